@@ -1,0 +1,1 @@
+"""One adapter a file. Each exposes a `BACKEND`."""

@@ -1,0 +1,181 @@
+"""EnvPool behind Stable-Baselines3's `VecEnv` interface."""
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
+
+from vecbackends import envpool_checks
+
+_SEED_LIMIT = 2**31
+_SHARED_ATTRIBUTES = ("render_mode", "observation_space", "action_space")
+_NO_PYTHON_ENVS = "EnvPool's envs are C++ objects. Pass EnvPool options to the constructor, or use DummyVecEnv."
+
+
+class EnvPoolVecEnv(VecEnv):
+    """A `VecEnv` over one of EnvPool's C++ envs, with same-step reset.
+
+    `envpool_options` go to `envpool.make`. `num_threads` defaults to the CPUs that this process may use,
+    at most one an env, and `seed` to a random one.
+
+    There are no Python envs inside, so Gymnasium wrappers, per-env attributes and methods, and reset
+    options are not available. Use `VecEnvWrapper`s such as `VecMonitor` and `VecNormalize`.
+    """
+
+    def __init__(self, task_id: str, num_envs: int, **envpool_options: Any) -> None:
+        self._pool: Any = None
+        options = envpool_checks.checked_options(task_id, num_envs, envpool_options)
+        seed = options.pop("seed", None)
+        self.render_mode = options.get("render_mode")
+        if self.render_mode == "human":
+            options["render_mode"] = "rgb_array"  # EnvPool's own window shows one env only.
+        self._task_id = task_id
+        self._pool_options = options
+        self._owner_pid = os.getpid()
+        self._started = self._waiting = False
+        if "env_seed" in options:
+            seed = options.pop("env_seed")
+        if seed is None:
+            seed = secrets.randbelow(_SEED_LIMIT)
+        self._open(seed if np.ndim(seed) else range(seed, seed + num_envs))
+        super().__init__(num_envs, self._pool.observation_space, self._pool.action_space)
+        self._checked_actions = envpool_checks.action_checker(self.action_space, num_envs)
+
+    def _open(self, seeds: Sequence[int]) -> None:
+        import envpool
+
+        in_range = [int(seed) % _SEED_LIMIT for seed in seeds]
+        self._pool = envpool.make_gymnasium(self._task_id, seed=in_range, **self._pool_options)
+
+    def _require_open(self) -> None:
+        if self._pool is None:
+            raise RuntimeError("This EnvPoolVecEnv is closed.")
+        if os.getpid() != self._owner_pid:
+            raise RuntimeError("EnvPool's threads don't survive a fork. Build the env in the process that uses it.")
+
+    def _require_idle(self) -> None:
+        self._require_open()
+        if not self._started:
+            raise RuntimeError("Call reset() first.")
+        if self._waiting:
+            raise RuntimeError("A step is in progress: call step_wait() first.")
+
+    def _drop_pending_step(self) -> None:
+        if self._waiting:
+            self._waiting = False
+            self._pool.recv()
+
+    def reset(self) -> VecEnvObs:
+        self._require_open()
+        self._drop_pending_step()
+        if self._seeds[0] is not None:
+            # A pool's seeds are fixed when it is built.
+            self._open([seed or 0 for seed in self._seeds])
+            self._reset_seeds()
+        observations: VecEnvObs
+        observations, info = self._pool.reset()
+        self.reset_infos = _split_info(info, self.num_envs)
+        self._started = True
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._require_idle()
+        self._actions = self._checked_actions(actions)
+        self._pool.send(self._actions)
+        self._waiting = True
+
+    def step_wait(self) -> VecEnvStepReturn:
+        self._require_open()
+        if not self._waiting:
+            raise RuntimeError("Call step_async() before step_wait().")
+        self._waiting = False
+        observations, rewards, terminated, truncated, info = self._pool.recv()
+        dones = terminated | truncated
+        finished = dones.nonzero()[0]
+        if len(finished):
+            # Stepping a finished env makes EnvPool reset it and ignore the action. `reset(ids)` would
+            # restart the whole game after a lost life. The pool works on it while the infos are built.
+            self._pool.send(self._actions[finished], finished)
+        info["TimeLimit.truncated"] = truncated
+        infos = _split_info(info, self.num_envs)
+        if len(finished):
+            firsts, _, _, _, first_info = self._pool.recv()
+            first_infos = _split_info(first_info, len(finished))
+            for row, index in enumerate(finished.tolist()):
+                infos[index]["terminal_observation"] = _swap_row(observations, index, firsts, row)
+                self.reset_infos[index] = first_infos[row]
+        return observations, rewards, dones, infos
+
+    def close(self) -> None:
+        if self._pool is None or os.getpid() != self._owner_pid:
+            return
+        self._drop_pending_step()
+        self._pool.close()
+        self._pool = None  # The threads end with the last reference, not with `close`.
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        self._require_idle()
+        if self.render_mode is None:
+            raise RuntimeError("Pass render_mode='rgb_array' to EnvPoolVecEnv to get images.")
+        envpool_checks.require_renderer(self._task_id, self._pool)
+        return list(self._pool.render(env_ids=np.arange(self.num_envs)))
+
+    def render(self, mode: str | None = None) -> np.ndarray | None:
+        if self.render_mode != "human":
+            return super().render(mode)
+        # The base class shows frames in a window only for "rgb_array" envs.
+        self.render_mode = "rgb_array"
+        try:
+            return super().render(mode or "human")
+        finally:
+            self.render_mode = "human"
+
+    def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
+        if any(options) if isinstance(options, list) else options:
+            raise NotImplementedError(f"EnvPool takes no reset options. {_NO_PYTHON_ENVS}")
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name not in _SHARED_ATTRIBUTES:
+            raise AttributeError(f"Can't get {attr_name!r} of each env. {_NO_PYTHON_ENVS}")
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise NotImplementedError(f"Can't set {attr_name!r} on each env. {_NO_PYTHON_ENVS}")
+
+    def env_method(
+        self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
+    ) -> list[Any]:
+        raise NotImplementedError(f"Can't call {method_name!r} on each env. {_NO_PYTHON_ENVS}")
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+def _split_info(batched: Mapping[str, Any], size: int) -> list[dict[str, Any]]:
+    """One dict an env from EnvPool's dict of arrays, without its routing ids."""
+    infos: list[dict[str, Any]] = [{} for _ in range(size)]
+    for key, column in batched.items():
+        if key in ("env_id", "players"):
+            continue
+        if isinstance(column, dict):
+            column = _split_info(column, size)
+        elif column.ndim == 1:
+            column = column.tolist()
+        for info, value in zip(infos, column, strict=True):
+            info[key] = value
+    return infos
+
+
+def _swap_row(batch: Any, index: int, source: Any, row: int) -> Any:
+    """Put `source[row]` in place of `batch[index]`, and return a copy of what was there."""
+    if isinstance(batch, dict):
+        return {key: _swap_row(part, index, source[key], row) for key, part in batch.items()}
+    old = batch[index].copy()
+    batch[index] = source[row]
+    return old

@@ -1,0 +1,161 @@
+"""What an adapter gives the harness: a `Backend` that describes it, and a `Vector` for each build."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import batch_space, iterate
+
+Result = tuple[Any, ...]
+"""What a backend's `step` returns: observations first, rewards second, infos last."""
+
+
+class UnsupportedError(Exception):
+    """The backend can't run this job. The message gives the reason and the remedy; the case is skipped."""
+
+
+class Workers(Enum):
+    """How many processes or threads step the envs."""
+
+    ONE = auto()
+    PER_ENV = auto()
+    ANY = auto()
+
+
+class Api(StrEnum):
+    """The interface that a trainer gets."""
+
+    SB3 = "sb3"
+    GYMNASIUM = "gymnasium"
+
+
+@dataclass(frozen=True)
+class NativeTask:
+    """What to ask of a native library so that it does the same work as the Python env."""
+
+    task_id: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One vector env to build. Env i is seeded with `seed + i`."""
+
+    env_fn: Callable[[], gym.Env[Any, Any]]
+    num_envs: int
+    workers: int = 1
+    seed: int = 0
+    start_method: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    native: NativeTask | None = None
+    fixed_shape: bool = True
+    """Every part of an observation is an array of one shape: no Text, Sequence, Graph or OneOf."""
+    nested: bool = False
+    """The observation space has a Dict or Tuple inside another."""
+
+    @property
+    def env_fns(self) -> list[Callable[[], gym.Env[Any, Any]]]:
+        return [self.env_fn] * self.num_envs
+
+
+class Vector(ABC):
+    """A built vector env, as the step loop sees it. The spaces are those of one env."""
+
+    resets_next_step = False
+    """The call after an episode's end resets that env instead of stepping it."""
+    reuses_buffers = False
+    """A later call may overwrite the observations that an earlier one returned."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the figures should know about this build."""
+
+    def __init__(
+        self, raw: Any, job: Job, observation_space: gym.Space[Any], action_space: gym.Space[Any]
+    ) -> None:
+        self.raw = raw
+        self.num_envs = job.num_envs
+        self.observation_space = observation_space
+        self.action_space = action_space
+        # The library's own bound method, so that the adapter adds nothing to the timed call.
+        self.step: Callable[[Any], Result] = raw.step
+        self._batched_space = batch_space(observation_space, job.num_envs)
+
+    @abstractmethod
+    def reset(self) -> Result:
+        """Reset every env, seeded the first time only. Returns a result in which nothing has ended."""
+
+    @abstractmethod
+    def end_flags(self, result: Result) -> bytes:
+        """One or more runs of `num_envs` bytes, each non-zero where an episode ended.
+
+        This is called inside the timed loop, so it should cost well under a microsecond.
+        """
+
+    @abstractmethod
+    def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
+        """For each env, the info that belongs to the observation in `result`."""
+
+    @abstractmethod
+    def call(self, method: str) -> Sequence[Any]:
+        """Call a method of every env, through the backend."""
+
+    def info_values(self, result: Result, key: str) -> Sequence[Any]:
+        """One entry of every env's info. Raises `KeyError` where it is missing."""
+        return [info[key] for info in self.infos(result)]
+
+    def observations(self, result: Result) -> Sequence[Any]:
+        """The observations in `result`, one for each env."""
+        return list(iterate(self._batched_space, result[0]))
+
+    def batch(self, actions: Any) -> Any:
+        """Turn a sequence of one action for each env into what `step` takes."""
+        if self.action_space.shape is None:
+            return list(actions)
+        return np.asarray(actions, dtype=self.action_space.dtype)
+
+    def close(self) -> None:
+        self.raw.close()
+
+
+@dataclass(frozen=True)
+class Code:
+    """Source that builds a job's vector env from a list named `env_fns` and an int named `SEED`."""
+
+    import_line: str
+    expression: str
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One way to step many envs. Its module must be light: import the library inside `build`."""
+
+    summary: str
+    build: Callable[[Job], Vector]
+    workers: Workers
+    api: Api | None = None
+    imports: tuple[str, ...] = ()
+    """Modules that it needs, in the order to preload them."""
+    install: str = ""
+    """The command that provides them."""
+    native: str | None = None
+    """The library whose own implementation of the env it steps, if not the Python env."""
+    has_start_method: bool = False
+    options: frozenset[str] = frozenset()
+    """The backend kwargs that users may set."""
+    ceiling: bool = False
+    """Not a way to train: the harness runs one independent copy a worker, as an upper bound."""
+    code: Callable[[Job], Code] | None = None
+
+    def missing(self) -> str | None:
+        """Why it can't run in this interpreter, with the remedy, or None."""
+        absent = [name for name in self.imports if find_spec(name.partition(".")[0]) is None]
+        return f"not installed: {', '.join(absent)}. Run: {self.install}" if absent else None
+
+
+def keywords(options: Mapping[str, Any]) -> str:
+    """Source for `options` as further keyword arguments of a call."""
+    return "".join(f", {key}={value!r}" for key, value in options.items())

@@ -1,0 +1,27 @@
+"""Benchmarks for vectorized reinforcement-learning environments."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vecbench.api import load, run
+    from vecbench.envs.synthetic_env import SyntheticEnv
+    from vecbench.errors import InputError
+    from vecbench.results.loaded import Results
+
+__all__ = ["InputError", "Results", "SyntheticEnv", "load", "run"]
+
+_HOMES = {
+    "InputError": "vecbench.errors",
+    "Results": "vecbench.results.loaded",
+    "SyntheticEnv": "vecbench.envs.synthetic_env",
+    "load": "vecbench.api",
+    "run": "vecbench.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, because measured processes import this package and must stay light.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

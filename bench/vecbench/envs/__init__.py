@@ -1,0 +1,1 @@
+"""Workloads: how to name an env, build it, and choose its actions. Runs inside measured processes."""

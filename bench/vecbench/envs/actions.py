@@ -1,0 +1,169 @@
+"""Chooses actions. Env i's choices depend on `seed + i` alone, so every backend gets the same ones."""
+
+import copy
+import inspect
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from vecbackends.protocol import Result, Vector
+from vecbench.envs import imports
+from vecbench.errors import InputError
+
+FORMS = "random, mask:INFO_KEY, mask-method:NAME or module:callable"
+_MOST_TURNS = 1024
+_MOST_VALUES = 2**17  # For each env, so that a huge action space doesn't fill the memory.
+
+
+def ended(vector: Vector, result: Result) -> np.ndarray:
+    """For each env, whether its episode ended in this call."""
+    flags = np.frombuffer(vector.end_flags(result), np.uint8)
+    return np.asarray(flags.reshape(-1, vector.num_envs).any(axis=0))
+
+
+class Chooser(ABC):
+    """Call it with the latest result to get the next batch of actions."""
+
+    def __init__(self, vector: Vector) -> None:
+        self.vector = vector
+        self._turns = np.zeros(vector.num_envs, int)
+        self._everyone = np.ones(vector.num_envs, bool)
+
+    def __call__(self, result: Result) -> Any:
+        # An env that this call will only reset doesn't use up a choice.
+        acting = ~ended(self.vector, result) if self.vector.resets_next_step else self._everyone
+        actions = self._choose(result, acting)
+        self._turns += acting
+        return self.vector.batch(actions)
+
+    @abstractmethod
+    def _choose(self, result: Result, acting: np.ndarray) -> Any: ...
+
+    def for_timing(self) -> Callable[[Result], Any]:
+        return self
+
+
+class RandomChooser(Chooser):
+    def __init__(self, vector: Vector, seed: int) -> None:
+        super().__init__(vector)
+        self._streams = [_sample(vector.action_space, seed + index) for index in range(vector.num_envs)]
+
+    def _choose(self, result: Result, acting: np.ndarray) -> Any:
+        return [stream[turn % len(stream)] for stream, turn in zip(self._streams, self._turns, strict=True)]
+
+    def for_timing(self) -> Callable[[Result], Any]:
+        """Batches made beforehand. `next` takes the result as its default, which it never needs."""
+        batches = [self.vector.batch(row) for row in zip(*self._streams, strict=True)]
+        return partial(next, itertools.cycle(batches))
+
+
+def _sample(space: gym.Space[Any], seed: int) -> Any:
+    turns = max(16, min(_MOST_TURNS, _MOST_VALUES // int(np.prod(space.shape or (1,)))))
+    generator = np.random.default_rng([seed, 1])  # Apart from the env's own stream, which has that seed.
+    if type(space) is gym.spaces.Discrete:
+        return space.start + generator.integers(space.n, size=turns)
+    if type(space) is gym.spaces.Box and np.issubdtype(space.dtype, np.floating):
+        low, high = space.low.astype(float), space.high.astype(float)
+        if space.is_bounded() and np.abs([low, high]).max() < 1e30:
+            # Single precision, since a native env may declare another type for the same actions.
+            low32, high32 = low.astype(np.float32), high.astype(np.float32)
+            drawn = generator.uniform(low32, high32, (turns, *space.shape)).astype(np.float32)
+            return np.clip(drawn, space.low, space.high)
+    own = copy.deepcopy(space)
+    own.seed(int(generator.integers(2**31)))
+    return [own.sample() for _ in range(turns)]
+
+
+class MaskChooser(Chooser):
+    """Picks evenly among the legal actions. A MultiDiscrete mask is its parts' masks end to end."""
+
+    def __init__(self, vector: Vector, seed: int, fetch: Callable[[Result], Any], origin: str) -> None:
+        super().__init__(vector)
+        space = vector.action_space
+        if not isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+            raise InputError(
+                f"Masks need a Discrete or MultiDiscrete action space, not {space}. "
+                "Use --actions module:callable."
+            )
+        sizes = np.ravel(space.n if isinstance(space, gym.spaces.Discrete) else space.nvec)
+        self._edges = [0, *np.cumsum(sizes).tolist()]
+        self._start, self._fetch, self._origin = space.start, fetch, origin
+        self._rows = np.arange(vector.num_envs)
+        generators = [np.random.default_rng([seed + index, 1]) for index in self._rows.tolist()]
+        self._draws = np.stack([generator.random((_MOST_TURNS, len(sizes))) for generator in generators])
+
+    def _masks(self, result: Result, acting: np.ndarray) -> np.ndarray:
+        masks = np.ones((len(acting), self._edges[-1]), bool)
+        if not acting.any():
+            return masks
+        given = self._fetch(result)
+        for index in acting.nonzero()[0].tolist():
+            mask = given[index]
+            mask = np.hstack(mask) if isinstance(mask, tuple | list) and np.ndim(mask[0]) else np.ravel(mask)
+            if mask.size != masks.shape[1]:
+                raise InputError(f"{self._origin} has {mask.size} entries; the actions need {masks.shape[1]}.")
+            masks[index] = mask
+        return masks
+
+    def _choose(self, result: Result, acting: np.ndarray) -> Any:
+        masks = self._masks(result, acting)
+        draws = self._draws[self._rows, self._turns % _MOST_TURNS]
+        picks = np.empty(draws.shape, int)
+        for part, (first, last) in enumerate(itertools.pairwise(self._edges)):
+            counts = masks[:, first:last].cumsum(axis=1)
+            if not counts[:, -1].all():
+                raise RuntimeError(f"{self._origin} allows no action, though the episode has not ended.")
+            picks[:, part] = (counts > draws[:, part, None] * counts[:, -1:]).argmax(axis=1)
+        return picks.reshape(-1, *np.shape(self._start)) + self._start
+
+
+class PolicyChooser(Chooser):
+    """Calls `function(observation, info)` for each env, with a seeded `rng` if it has that parameter."""
+
+    def __init__(self, vector: Vector, seed: int, reference: str) -> None:
+        super().__init__(vector)
+        function = imports.load_callable(reference)
+        signature = inspect.signature(function)
+        self._functions = [function] * vector.num_envs
+        if "rng" in signature.parameters:
+            generators = [np.random.default_rng([seed + index, 1]) for index in range(vector.num_envs)]
+            self._functions = [partial(function, rng=generator) for generator in generators]
+        try:
+            inspect.signature(self._functions[0]).bind(None, None)
+        except TypeError:
+            raise InputError(
+                f"{reference} must take (observation, info) or (observation, info, rng), not {signature}."
+            ) from None
+        self._latest: list[Any] = [None] * vector.num_envs
+
+    def _choose(self, result: Result, acting: np.ndarray) -> Any:
+        observations, infos = self.vector.observations(result), self.vector.infos(result)
+        for index in acting.nonzero()[0].tolist():
+            self._latest[index] = self._functions[index](observations[index], infos[index])
+        return self._latest
+
+
+def make_chooser(actions: str, vector: Vector, seed: int) -> Chooser:
+    if actions == "random":
+        return RandomChooser(vector, seed)
+    kind, _, name = actions.partition(":")
+
+    def from_info(result: Result) -> Any:
+        try:
+            return vector.info_values(result, name)
+        except KeyError:
+            keys = ", ".join(map(str, vector.infos(result)[0])) or "nothing"
+            raise InputError(
+                f"--actions {actions} needs {name!r} in the info of reset() and step(), which holds: {keys}."
+            ) from None
+
+    if kind == "mask":
+        return MaskChooser(vector, seed, from_info, f"The mask info[{name!r}]")
+    if kind == "mask-method":
+        return MaskChooser(vector, seed, lambda _: vector.call(name), f"The mask from {name}()")
+    return PolicyChooser(vector, seed, actions)

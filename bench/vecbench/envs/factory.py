@@ -1,0 +1,116 @@
+"""Turns an env's definition into envs."""
+
+import importlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from vecbackends.protocol import UnsupportedError
+from vecbench.envs import imports
+from vecbench.envs.definition import EnvDefinition
+from vecbench.envs.families import FAMILIES, atari
+from vecbench.envs.families.family import Env, Family
+from vecbench.errors import InputError, did_you_mean
+
+SYNTHETIC = "synthetic"
+ALIASES = {SYNTHETIC: "vecbench:SyntheticEnv"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """What an id refers to: a registered env, with its family if it has one, or a callable."""
+
+    spec: EnvSpec | None = None
+    family: Family | None = None
+    function: Callable[..., Env] | None = None
+
+
+@cache
+def resolve(env_id: str) -> Target:
+    """Import whatever the id needs, and build nothing."""
+    source, name = imports.split(ALIASES.get(env_id, env_id))
+    if not source and name.endswith(".py"):
+        raise InputError(f"Name the function or class that makes the env too: {name}:make_env.")
+    if source:
+        module = imports.load_module(source)
+        if callable(function := imports.attribute(module, name)):
+            return Target(function=function)
+    spec = _registered(name)
+    if spec is None and source:
+        known = [*imports.public_names(module), *gym.registry]
+        raise InputError(f"{source} has no callable {name!r} and registers no such id.{did_you_mean(name, known)}")
+    if spec is None:
+        raise InputError(_unknown_id(name))
+    family = next((family for family in FAMILIES if family.has(spec)), None)
+    if family is not None:
+        if missing := family.missing():
+            raise UnsupportedError(missing)
+        for needed in family.imports:
+            importlib.import_module(needed)
+    if isinstance(spec.entry_point, str):
+        importlib.import_module(spec.entry_point.partition(":")[0])
+    return Target(spec=spec, family=family)
+
+
+def _registered(name: str) -> EnvSpec | None:
+    """Like `gym.make`, this takes the newest version of an id that names none."""
+    for attempt in range(2):
+        if name in gym.registry:
+            return gym.registry[name]
+        if versions := [spec for known, spec in gym.registry.items() if known.rpartition("-v")[0] == name]:
+            return max(versions, key=lambda spec: spec.version or 0)
+        if attempt == 0 and find_spec("ale_py"):
+            importlib.import_module("ale_py")  # Registers the Atari ids.
+    if name.startswith("ALE/") and (missing := atari.FAMILY.missing()):
+        raise UnsupportedError(missing)
+    return None
+
+
+def _unknown_id(name: str) -> str:
+    quoted = re.compile(f"""["']{re.escape(name)}["']""".encode())
+    for path in islice(sorted([*Path().glob("*.py"), *Path().glob("*/__init__.py")]), 500):
+        text = path.read_bytes() if path.is_file() and path.stat().st_size < 2**20 else b""
+        if b"register" in text and quoted.search(text):
+            module = path.parent.name or path.stem
+            return f"Unknown env {name!r}. {path} seems to register it: use {module}:{name}."
+    return (
+        f"Unknown env {name!r}.{did_you_mean(name, [*gym.registry, *ALIASES])} "
+        f"If a module of yours registers it, put the module first: my_module:{name}."
+    )
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    """Makes one env a call. It pickles as its definition, so it works under every start method.
+
+    `for_check` takes the randomness out of the env's start, to compare it with a native one.
+    """
+
+    env: EnvDefinition
+    for_check: bool = False
+
+    def load(self) -> None:
+        """Do all the importing that making an env needs."""
+        resolve(self.env.id)
+        for wrapper in self.env.wrappers:
+            imports.load_callable(wrapper)
+
+    def __call__(self) -> Env:
+        target, kwargs = resolve(self.env.id), dict(self.env.kwargs)
+        if target.function is not None:
+            env = target.function(**kwargs)
+        else:
+            assert target.spec is not None
+            make: Any = target.family.make if target.family else Family.make_plain
+            env = make(target.spec, kwargs, self.for_check)
+        for wrapper in self.env.wrappers:
+            env = imports.load_callable(wrapper)(env)
+        return env

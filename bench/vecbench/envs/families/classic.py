@@ -1,0 +1,35 @@
+"""Classic control: the defaults match. Start states differ, so the check copies the native one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from vecbench.envs.families.family import Env, Family, Match, entry_module, native_options
+
+# How many (cosine, sine) pairs an observation starts with. The rest of it is the state as it is.
+_ANGLES = {"PendulumEnv": 1, "AcrobotEnv": 2}
+
+
+class Classic(Family):
+    name = "classic"
+    examples = "CartPole-v1, Pendulum-v1, Acrobot-v1, MountainCar-v0"
+
+    def has(self, spec: EnvSpec) -> bool:
+        return entry_module(spec).startswith("gymnasium.envs.classic_control")
+
+    def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
+        given = {"max_episode_steps": spec.max_episode_steps, **spec.kwargs, **kwargs}
+        options = native_options(given, {"max_episode_steps"})
+        return {"envpool": Match(spec.id, options, check_steps=8, tolerance=1e-4)}
+
+    def adopt_start(self, env: Env, observation: np.ndarray) -> bool:
+        core: Any = env.unwrapped
+        end = 2 * _ANGLES.get(type(core).__name__, 0)
+        angles = np.arctan2(observation[1:end:2], observation[0:end:2])
+        core.state = np.concatenate([angles, observation[end:]])
+        return True
+
+
+FAMILY = Classic()

@@ -1,0 +1,78 @@
+"""What every family provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from vecbackends.protocol import UnsupportedError, keywords
+
+Env = gym.Env[Any, Any]
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a native library does an env's work, and how far the two can be compared."""
+
+    task_id: str
+    options: dict[str, Any]
+    check_options: dict[str, Any] = field(default_factory=dict)
+    """Further options that give both sides the same start, for the check only."""
+    check_steps: int = 0
+    """For how many steps they agree; 0 if they can't be given the same start."""
+    tolerance: float = 0.0
+
+
+class Family(ABC):
+    name: str
+    examples: str
+    imports: tuple[str, ...] = ()
+    install = ""
+
+    @abstractmethod
+    def has(self, spec: EnvSpec) -> bool: ...
+
+    @abstractmethod
+    def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
+        """The match for each native library. Raises `UnsupportedError` if there can be none."""
+
+    def missing(self) -> str | None:
+        absent = [name for name in self.imports if find_spec(name) is None]
+        return f"not installed: {', '.join(absent)}. Run: {self.install}" if absent else None
+
+    @staticmethod
+    def make_plain(spec: EnvSpec, kwargs: Mapping[str, Any], for_check: bool) -> Env:
+        return gym.make(spec.id, **kwargs)
+
+    @staticmethod
+    def plain_source(spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
+        return [f"env = gym.make({spec.id!r}{keywords(kwargs)})"]
+
+    def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: bool) -> Env:
+        return self.make_plain(spec, kwargs, for_check)
+
+    def source(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
+        """Lines that do what `make` does, and leave the result in `env`."""
+        return self.plain_source(spec, kwargs)
+
+    def adopt_start(self, env: Env, observation: np.ndarray) -> bool:
+        """Put a freshly reset env in the state that a native one showed. False if there is no need."""
+        return False
+
+
+def entry_module(spec: EnvSpec) -> str:
+    return spec.entry_point.partition(":")[0] if isinstance(spec.entry_point, str) else ""
+
+
+def native_options(kwargs: Mapping[str, Any], shared: Collection[str]) -> dict[str, Any]:
+    """`kwargs`, if each is among those that mean the same to a native env."""
+    if others := sorted(set(kwargs) - {*shared, "disable_env_checker"}):
+        raise UnsupportedError(
+            f"a native env can't honour the kwarg {', '.join(others)}. Drop it, or use a backend of Python envs."
+        )
+    return {key: value for key, value in kwargs.items() if key in shared}
