@@ -67,7 +67,7 @@ def checked_options(task_id: str, num_envs: int, given: Mapping[str, Any]) -> di
     if (defaults | options)["max_num_players"] != 1:
         raise ValueError(f"{task_id} is set up for several players, which a VecEnv can't represent.")
     for name in ("seed", "env_seed"):
-        if np.ndim(options.get(name)) and len(options[name]) != num_envs:
+        if np.ndim(options.get(name, 0)) and len(options[name]) != num_envs:
             raise ValueError(f"{name} must be one number, or one for each of the {num_envs} envs.")
     # EnvPool's own default counts every CPU of the machine, whatever the affinity.
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

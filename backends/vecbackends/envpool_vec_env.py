@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import envpool
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
@@ -27,7 +28,6 @@ class EnvPoolVecEnv(VecEnv):
     """
 
     def __init__(self, task_id: str, num_envs: int, **envpool_options: Any) -> None:
-        self._pool: Any = None
         options = envpool_checks.checked_options(task_id, num_envs, envpool_options)
         seed = options.pop("seed", None)
         self.render_mode = options.get("render_mode")
@@ -46,10 +46,8 @@ class EnvPoolVecEnv(VecEnv):
         self._checked_actions = envpool_checks.action_checker(self.action_space, num_envs)
 
     def _open(self, seeds: Sequence[int]) -> None:
-        import envpool
-
         in_range = [int(seed) % _SEED_LIMIT for seed in seeds]
-        self._pool = envpool.make_gymnasium(self._task_id, seed=in_range, **self._pool_options)
+        self._pool: Any = envpool.make_gymnasium(self._task_id, seed=in_range, **self._pool_options)
 
     def _require_open(self) -> None:
         if self._pool is None:
@@ -76,11 +74,10 @@ class EnvPoolVecEnv(VecEnv):
             # A pool's seeds are fixed when it is built.
             self._open([seed or 0 for seed in self._seeds])
             self._reset_seeds()
-        observations: VecEnvObs
-        observations, info = self._pool.reset()
-        self.reset_infos = _split_info(info, self.num_envs)
+        start: tuple[VecEnvObs, dict[str, Any]] = self._pool.reset()
+        self.reset_infos = _split_info(start[1], self.num_envs)
         self._started = True
-        return observations
+        return start[0]
 
     def step_async(self, actions: np.ndarray) -> None:
         self._require_idle()

@@ -73,9 +73,7 @@ class Vector(ABC):
     notes: tuple[str, ...] = ()
     """What a reader of the figures should know about this build."""
 
-    def __init__(
-        self, raw: Any, job: Job, observation_space: gym.Space[Any], action_space: gym.Space[Any]
-    ) -> None:
+    def __init__(self, raw: Any, job: Job, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
         self.raw = raw
         self.num_envs = job.num_envs
         self.observation_space = observation_space

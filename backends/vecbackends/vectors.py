@@ -76,7 +76,8 @@ class GymnasiumVector(Vector):
     def batch(self, actions: Any) -> Any:
         space = self.action_space
         if space.shape is None:
-            return concatenate(space, list(actions), create_empty_array(space, self.num_envs))
+            empty: Any = create_empty_array(space, self.num_envs)
+            return concatenate(space, list(actions), empty)
         return super().batch(actions)
 
 

@@ -24,9 +24,7 @@ def build(job: Job) -> Vector:
 
 
 def code(job: Job) -> Code:
-    return Code(
-        "from gymnasium.vector import AsyncVectorEnv", f"AsyncVectorEnv(env_fns{keywords(_arguments(job))})"
-    )
+    return Code("from gymnasium.vector import AsyncVectorEnv", f"AsyncVectorEnv(env_fns{keywords(_arguments(job))})")
 
 
 BACKEND = Backend(

@@ -87,8 +87,7 @@ class MaskChooser(Chooser):
         space = vector.action_space
         if not isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
             raise InputError(
-                f"Masks need a Discrete or MultiDiscrete action space, not {space}. "
-                "Use --actions module:callable."
+                f"Masks need a Discrete or MultiDiscrete action space, not {space}. Use --actions module:callable."
             )
         sizes = np.ravel(space.n if isinstance(space, gym.spaces.Discrete) else space.nvec)
         self._edges = [0, *np.cumsum(sizes).tolist()]

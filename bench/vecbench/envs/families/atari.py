@@ -11,7 +11,7 @@ from vecbench.envs.families.family import Env, Family, Match, entry_module, nati
 from vecbench.errors import InputError
 
 _FIXED = {"frameskip": 1, "obs_type": "grayscale"}
-_NOT_STICKY = {"repeat_action_probability": 0.0}
+_NOT_STICKY: dict[str, Any] = {"repeat_action_probability": 0.0}
 
 
 def _is_matched(spec: EnvSpec) -> bool:

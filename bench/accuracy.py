@@ -1,0 +1,156 @@
+"""Measures the benchmark itself: `make accuracy`, or `make accuracy ARGS="twice loop"` for some parts.
+
+docs/accuracy.md holds the figures. Run nothing else meanwhile.
+"""
+
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import vecbench
+from vecbackends import registry
+from vecbackends.protocol import Job
+from vecbench import api, runner
+from vecbench.envs.actions import make_chooser
+from vecbench.envs.definition import EnvDefinition
+from vecbench.envs.factory import EnvFactory
+from vecbench.measure.loop import StepLoop
+from vecbench.report.findings import with_interval
+from vecbench.results import stats, store
+
+MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
+MAIN_BACKENDS = ["dummy", "subproc", "envpool"]
+REFERENCE = Path(__file__).parent.parent / "results" / "reference"
+
+
+def summary(**settings: Any) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as folder:
+        run = runner.new_run(None, {"cold_num_envs": [], **settings})
+        return vecbench.load(runner.measure(run, Path(folder))).summary
+
+
+def show_speedups(rows: pd.DataFrame) -> None:
+    for row in rows[rows.case_id != rows.reference].to_dict("records"):
+        ratio = stats.Estimate(row["speedup"], row["speedup_low"], row["speedup_high"])
+        print(f"  {row['env']}, {row['backend']}, {row['workers']} workers: {with_interval(ratio, ratio=True)}")
+
+
+def known() -> None:
+    """The measured rate of envs whose CPU cost is known, as a share of the true one."""
+    costs = {
+        "2 ms": ({"step_ms": 2}, 500),
+        "2 ms, jitter 0.5": ({"step_ms": 2, "jitter": 0.5}, 500),
+        "1 ms, 50 ms reset every 50": ({"step_ms": 1, "reset_ms": 50, "episode_steps": 50}, 500),
+    }
+    envs = [{"id": "synthetic", "name": name, "kwargs": kwargs} for name, (kwargs, _) in costs.items()]
+    for row in summary(envs=envs, backends=["dummy", "gym-sync"], num_envs=[1, 8]).to_dict("records"):
+        print(
+            f"  {row['env']}, {row['backend']}, {row['num_envs']} envs: {row['steps_per_s'] / costs[row['env']][1]:.3f}"
+        )
+
+
+def interleaving(repeats: int = 10, **settings: Any) -> None:
+    """The interleaved rate over the --no-interleave rate, in runs that alternate."""
+    settings = {"envs": MAIN_ENVS, "backends": MAIN_BACKENDS, "num_envs": 8, "workers": 2, "rounds": 1} | settings
+    ratios = []
+    for repeat in range(repeats):
+        order = (True, False) if repeat % 2 else (False, True)
+        runs = {mode: summary(**settings, interleave=mode, seed=repeat) for mode in order}
+        rates = {mode: rows.set_index(["env", "backend"]).steps_per_s for mode, rows in runs.items()}
+        ratios.append(rates[True] / rates[False])
+    for key, own in pd.concat(ratios, axis=1).iterrows():
+        print(f"  {key}: {with_interval(stats.ratio(own.tolist()), ratio=True)}")
+
+
+def twice() -> None:
+    """The speed-up of a backend over itself, at default settings."""
+    for backend in MAIN_BACKENDS:
+        show_speedups(summary(envs=MAIN_ENVS, backends=[backend, backend], num_envs=8, workers=2))
+
+
+def loop() -> None:
+    """What the loop adds to a call, against the shortest call in the reference run."""
+    vector = registry.get("dummy").build(Job(EnvFactory(EnvDefinition("CartPole-v1", "CartPole-v1")), num_envs=2))
+    choose = make_chooser("random", vector, 0).for_timing()
+    result = vector.step(choose(vector.reset()))
+    vector.step = lambda _: result
+    turns = [StepLoop(vector, choose, result, 0).run(2000) for _ in range(200)]
+    cost_us = statistics.fmean(turn.end_s - turn.start_s for turn in turns) / 2000 * 1e6
+    rows = vecbench.load(REFERENCE).summary
+    for name, own in (("backend", rows[rows.backend != "bare"]), ("case, the ceiling included", rows)):
+        call_us = (own.num_envs / own.steps_per_s).min() * 1e6
+        print(f"  {cost_us:.2f} us a call: {cost_us / call_us:.2%} of the {call_us:.0f} us of the fastest {name}")
+
+
+def adapter() -> None:
+    """envpool over envpool-native, at 8 envs."""
+    show_speedups(summary(envs=MAIN_ENVS, backends=["envpool-native", "envpool"], num_envs=8, workers=2, rounds=10))
+
+
+def tuning() -> None:
+    """How the case that tune picks fares in a separate sweep of all its candidates."""
+    for kwargs in ({}, {"step_ms": 2}, {"step_ms": 5, "sleep": True}):
+        with tempfile.TemporaryDirectory() as folder:
+            command = ["tune", "synthetic", "--env-kwargs", json.dumps(kwargs), "--out", folder]
+            start_s = time.monotonic()
+            subprocess.run([sys.executable, "-m", "vecbench", *command], check=True, capture_output=True)
+            took_s = time.monotonic() - start_s
+            pick = json.loads(Path(folder, "recommendation.json").read_text())["case_id"]
+            sizes = vecbench.load(folder).summary.num_envs.unique().tolist()
+            trained = subprocess.run([sys.executable, Path(folder, "snippet.py")], capture_output=True)
+        rates = summary(envs="synthetic", kwargs=kwargs, backends=MAIN_BACKENDS, num_envs=sizes).set_index("case_id")
+        print(
+            f"  {kwargs}: {pick} in {took_s:.0f} s, at {rates.steps_per_s[pick] / rates.steps_per_s.max():.1%} of the "
+            f"sweep's best ({rates.steps_per_s.idxmax()}); the snippet exited with {trained.returncode}"
+        )
+
+
+def scale_once(times: int) -> None:
+    """Plan, store and report the reference run with its envs repeated. Meant for a process of its own."""
+    run, start_s = store.read(REFERENCE), time.perf_counter()
+    envs = [{"id": name, "name": f"{name} {copy}"} for copy in range(times) for name in run.plan.workloads]
+    large = runner.new_run(None, {**run.suite, "envs": envs})
+    planned_s = time.perf_counter()
+    large.facts = {env["name"]: run.facts[env["id"]] for env in envs}
+    # This machine's budget may give other cases than the reference has, so they are copied too.
+    cases = [replace(c, env=f"{c.env} {k}", case_id=f"{c.case_id}-{k}") for k in range(times) for c in run.plan.cases]
+    large.plan = replace(large.plan, cases=cases)
+    large.records = {case.case_id: run.records[case.case_id.rpartition("-")[0]] for case in cases}
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(5):
+            store.save(large, Path(folder))
+        stored_s = time.perf_counter()
+        api.publish(folder)
+    print(
+        f"  {len(cases)} cases: planning {planned_s - start_s:.3f} s, 5 saves {stored_s - planned_s:.2f} s, report "
+        f"{time.perf_counter() - stored_s:.1f} s, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB"
+    )
+
+
+def scale() -> None:
+    """The runner's own time and memory for the default suite's cases, and for ten times as many."""
+    for times in (1, 10):
+        code = f"import accuracy; accuracy.scale_once({times})"
+        subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+
+
+PARTS: dict[str, Callable[[], None]] = {
+    part.__name__: part for part in (known, interleaving, twice, loop, adapter, tuning, scale)
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"Unknown part {unknown.pop()}. Choose from: {', '.join(PARTS)}.")
+    for name in sys.argv[1:] or PARTS:
+        print(f"{name}: {PARTS[name].__doc__}", flush=True)
+        PARTS[name]()

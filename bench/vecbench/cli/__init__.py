@@ -1,0 +1,37 @@
+"""The command line."""
+
+import os
+import signal
+import sys
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    FINE = 0
+    FAULT = 1
+    BAD_INPUT = 2
+    INTERRUPTED = 130
+
+
+def _interrupt(*_: object) -> None:
+    # Once is enough. A second signal would cut short the saving of what was measured.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def main() -> None:
+    for number in _STOP_SIGNALS:
+        if number != getattr(signal, "SIGHUP", None) or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, _interrupt)
+    try:
+        # Imported here, so that Ctrl-C during the imports is as quiet as at any other time.
+        from vecbench.cli.app import app
+
+        app(prog_name="vecbench")
+    except KeyboardInterrupt:
+        os.write(2, b"Interrupted.\n")
+        sys.exit(Exit.INTERRUPTED)

@@ -1,0 +1,161 @@
+"""What each command prints, and the exit code that goes with it."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.syntax import Syntax
+
+from vecbackends import registry
+from vecbench import runner
+from vecbench.cli import Exit
+from vecbench.cli.options import ENV_FORMS
+from vecbench.cli.progress import duration
+from vecbench.envs.factory import SYNTHETIC
+from vecbench.envs.families import FAMILIES
+from vecbench.measure import cold, estimates
+from vecbench.measure.records import Run, Status
+from vecbench.plan.builtin import SUITES
+from vecbench.plan.cases import counted, grouped
+from vecbench.report import findings
+from vecbench.report.sections import Section, make_sections
+from vecbench.report.terminal import make_console, print_grid, print_run
+
+if TYPE_CHECKING:
+    from vecbench.diagnostics import Examination
+
+
+def _exit_code(statuses: Iterable[Status]) -> Exit:
+    seen = set(statuses)
+    if any(status.is_fault for status in seen):
+        return Exit.FAULT
+    return Exit.FINE if Status.OK in seen else Exit.BAD_INPUT
+
+
+def _statuses(run: Run) -> list[Status]:
+    return [record.failure.status if record.failure else Status.OK for record in run.records.values()]
+
+
+def write_summary(folder: Path) -> None:
+    from vecbench.api import load
+    from vecbench.results.loaded import write_csv
+
+    write_csv(load(folder))
+
+
+def _show(folder: Path) -> tuple[Run, list[Section]]:
+    from vecbench.api import publish
+
+    results, console = publish(folder), make_console()
+    sections = make_sections(results._run, results._rows)
+    print_run(console, results._run, sections)
+    console.print(f"Charts and figures: {results.folder / 'report.html'}")
+    return results._run, sections
+
+
+def show_run(folder: Path) -> Exit:
+    return _exit_code(row.status for section in _show(folder)[1] for row in section.rows)
+
+
+def show_tuning(folder: Path, snippet: str | None) -> Exit:
+    (run, (section,)), console = _show(folder), make_console()
+    code = _exit_code(row.status for row in section.rows)
+    if snippet is None or section.ranking is None:
+        make_console(stderr=True).print("Error: no case can be recommended. The reasons are above.", style="red")
+        return code or Exit.BAD_INPUT
+    console.print(f"\n{findings.recommendation(run, section.ranking)}\n", style="bold")
+    if console.is_terminal:
+        highlighted = Syntax(snippet, "python", theme="ansi_dark", background_color="default").highlight(snippet)
+        console.print(highlighted)
+    else:
+        console.print(snippet)
+    console.print(f"# Saved as {folder / 'snippet.py'}")
+    return code
+
+
+def show_plan(run: Run) -> Exit:
+    console, rows = make_console(), []
+    for case in run.plan.cases:
+        workload = run.plan.workloads[case.env]
+        cells = [case.env, case.entry, str(case.num_envs), str(case.workers), case.start_method or ""]
+        cells.append(f"{case.policy_ms:g}")
+        if failure := run.record(case).failure:
+            rows.append([*cells, "", "", f"{failure.status}: {failure.reason}"])
+        else:
+            time_s = workload.rounds * estimates.trial_s(run, case, workload.seconds)
+            rows.append([*cells, duration(time_s), f"{findings.number(estimates.memory_mb(run, case))} MB", ""])
+    print_grid(console, ["env", "backend", "envs", "workers", "start", "policy ms", "time", "memory", ""], rows)
+    live = run.live(run.plan.cases)
+    # Groups are split to fit, so the larger of a whole env's trials and one cold start bounds the peak.
+    together = [
+        sum(estimates.memory_mb(run, c, warm=True) for c in own) for own in grouped(live, lambda c: c.env).values()
+    ]
+    launchers_mb = sum({footprint.total_mb for footprint in run.footprints.values()})
+    alone = [estimates.memory_mb(run, case) for case in cold.due(run)]
+    peak_mb = min(max([launchers_mb + max(together, default=0), *alone]), run.machine.budget.memory_mb)
+    console.print(
+        f"\n{counted(len(live), 'case')} to measure, {len(rows) - len(live):,} left out. Estimated time: "
+        f"{duration(runner.estimate_s(run))}. Estimated peak memory: {findings.number(peak_mb)} MB of "
+        f"{run.machine.budget.memory_mb:,.0f} MB. Nothing was measured or written."
+    )
+    return _exit_code(_statuses(run))
+
+
+def show_checks(run: Run) -> Exit:
+    rows = []
+    for (env, backend, method), cases in grouped(run.plan.cases, lambda c: (c.env, c.entry, c.start_method)).items():
+        record = run.record(cases[0])
+        status, detail = (record.failure.status, record.failure.reason) if record.failure else (Status.OK, record.check)
+        rows.append([env, f"{backend}, {method}" if method else backend, str(status), detail or ""])
+    print_grid(make_console(), ["env", "backend", "status", "finding"], rows)
+    return _exit_code(_statuses(run))
+
+
+def show_examination(found: "Examination") -> None:
+    console, machine = make_console(), found.machine
+    rows = [
+        [
+            "CPU",
+            f"{machine.cpu}: {machine.logical_cpus} logical, {machine.physical_cores or 'unknown'} physical",
+        ],
+        ["CPU budget", f"{machine.budget.cpus:g}, from {machine.budget.cpus_source}"],
+        ["Memory budget", f"{machine.budget.memory_mb:,.0f} MB, from {machine.budget.memory_source}"],
+        [
+            "Noise",
+            f"{found.noise:.1%} between slices of the same work; {found.steal_share:.1%} of CPU time stolen",
+        ],
+    ]
+    if found.parallelism:
+        workers = math.ceil(machine.budget.cpus)
+        gain = findings.with_interval(found.parallelism, ratio=True)
+        rows.append(["Real parallelism", f"{workers} independent processes do {gain} the work of one"])
+    else:
+        rows.append(["Real parallelism", "none: the budget is one CPU"])
+    rows += [["py-spy", found.profiler], ["System", machine.system], *map(list, machine.versions.items())]
+    print_grid(console, ["", "this machine"], rows)
+    console.print()
+    for warning in found.warnings:
+        console.print(f"Warning: {warning}", style="yellow")
+    if not found.warnings:
+        console.print("Nothing found that would distort a run.")
+
+
+def _backend_row(name: str) -> list[str]:
+    try:
+        backend = registry.get(name)
+    except Exception as error:
+        return [name, "A plug-in", f"can't be loaded: {error!r}"]
+    return [name, backend.summary, backend.missing() or "ready"]
+
+
+def show_catalogue() -> None:
+    console = make_console()
+    envs = [[family.name, family.examples, family.missing() or "ready"] for family in FAMILIES]
+    envs.append([SYNTHETIC, "kwargs: step_ms, jitter, reset_ms, episode_steps, obs_bytes, sleep", "ready"])
+    envs.append(["your own", ENV_FORMS, "ready"])
+    print_grid(console, ["envs", "for --env", "state"], envs)
+    console.print()
+    print_grid(console, ["backend", "what it is", "state"], map(_backend_row, registry.locations()))
+    console.print()
+    print_grid(console, ["suite", "what it measures"], [[name, make.__doc__ or ""] for name, make in SUITES.items()])

@@ -1,0 +1,78 @@
+"""Reads what the harness needs to know from a built env."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from vecbench.envs.families.family import Env
+
+_CONTAINERS = (gym.spaces.Dict, gym.spaces.Tuple)
+# Wrappers that repeat an action, with the attribute that says how often.
+_SKIPPING_WRAPPERS = {
+    "AtariPreprocessing": "frame_skip",
+    "MaxAndSkipEnv": "_skip",
+    "MaxAndSkipObservation": "_skip",
+}
+
+
+def _parts(space: Any) -> list[Any]:
+    if not isinstance(space, _CONTAINERS):
+        return []
+    return list(space.spaces.values() if isinstance(space, gym.spaces.Dict) else space.spaces)
+
+
+def _leaves(space: Any) -> Iterator[Any]:
+    if not isinstance(space, _CONTAINERS):
+        yield space
+    for part in _parts(space):
+        yield from _leaves(part)
+
+
+def frame_skip(env: Any) -> int:
+    """Simulator frames in one step: the env's own skip, times that of the wrappers known to add one."""
+    skips = [getattr(env.unwrapped, "frame_skip", None) or getattr(env.unwrapped, "_frameskip", None)]
+    while isinstance(env, gym.Wrapper):
+        skips.append(vars(env).get(_SKIPPING_WRAPPERS.get(type(env).__name__, "")))
+        env = env.env
+    return math.prod(int(skip) for skip in skips if isinstance(skip, int | np.integer) and skip > 0)
+
+
+def _sb3_policy(env: Env) -> str | None:
+    """The Stable-Baselines3 policy that takes this env's spaces, if one does."""
+    space, actions = env.observation_space, env.action_space
+    if actions.shape is None or (isinstance(actions, gym.spaces.Box) and not actions.is_bounded()):
+        return None
+    if any(getattr(part, "start", np.zeros(1)).any() for part in (actions, *_leaves(space))):
+        return None
+    if isinstance(space, _CONTAINERS):
+        return "MultiInputPolicy" if isinstance(space, gym.spaces.Dict) else None
+    shape = space.shape or ()
+    is_image = isinstance(space, gym.spaces.Box) and space.dtype == np.uint8 and len(shape) == 3
+    return "CnnPolicy" if is_image and sorted(shape)[1] >= 36 and np.all(space.high == 255) else "MlpPolicy"  # type: ignore[attr-defined]
+
+
+def describe(env: Env) -> dict[str, Any]:
+    leaves = list(_leaves(env.observation_space))
+    arrays = [leaf for leaf in leaves if leaf.shape is not None and leaf.dtype is not None]
+    return {
+        "frame_skip": frame_skip(env),
+        "fixed_shape": len(arrays) == len(leaves),
+        "nested": any(isinstance(part, _CONTAINERS) for part in _parts(env.observation_space)),
+        "obs_bytes": sum(int(np.prod(leaf.shape)) * np.dtype(leaf.dtype).itemsize for leaf in arrays),
+        "sb3_policy": _sb3_policy(env),
+    }
+
+
+def mask_hint(env: Env, info: Mapping[Any, Any]) -> str | None:
+    """The value for --actions that would use the mask that this env seems to offer."""
+    for key in info:
+        if isinstance(key, str) and ("mask" in key.lower() or "legal" in key.lower()):
+            return f"mask:{key}"
+    for name in dir(env.unwrapped):
+        looks_right = not name.startswith("_") and "mask" in name and "action" in name
+        if looks_right and callable(getattr(type(env.unwrapped), name, None)):
+            return f"mask-method:{name}"
+    return "mask-method:action_masks" if env.has_wrapper_attr("action_masks") else None

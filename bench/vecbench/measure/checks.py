@@ -1,0 +1,142 @@
+"""Checks that each backend does the work that a plain loop over the Python envs does."""
+
+from dataclasses import replace
+from typing import Any
+
+from vecbackends import registry
+from vecbackends.protocol import NativeTask
+from vecbench.measure import estimates
+from vecbench.measure.agreement import Trace, shape_difference, step_difference
+from vecbench.measure.lab import BUILD_PHASES, Lab
+from vecbench.measure.launchers import Launchers
+from vecbench.measure.records import Run, Status
+from vecbench.measure.remote import RemoteError
+from vecbench.measure.trial.session import Order
+from vecbench.plan.cases import Case, grouped
+
+MOST_ENVS = 5
+_PLAIN_LOOP = registry.locations()["bare"]
+
+
+class _WrongOutputError(Exception):
+    pass
+
+
+def _unchecked(run: Run) -> list[list[Case]]:
+    """Cases that one check stands for."""
+    waiting = [case for case in run.live(run.plan.cases) if run.record(case).check is None]
+    return list(grouped(waiting, lambda case: (case.env, case.backend, case.start_method)).values())
+
+
+def _small(cases: list[Case]) -> Case:
+    """The smallest case that has several envs, with its most workers, cut down to a few envs."""
+    case = min(cases, key=lambda case: (case.num_envs == 1, case.num_envs, -case.workers))
+    return replace(case, num_envs=min(case.num_envs, MOST_ENVS), workers=min(case.workers, MOST_ENVS), policy_ms=0)
+
+
+def _estimate_s(run: Run, cases: list[Case]) -> float:
+    return 1.5 * estimates.trial_s(run, _small(cases), 0.05)
+
+
+def estimate_s(run: Run) -> float:
+    return sum(_estimate_s(run, cases) for cases in _unchecked(run))
+
+
+def check_all(lab: Lab, *, thorough: bool = False) -> None:
+    """Record each live case's `check`, or rule it out."""
+    checker = None
+    for cases in _unchecked(lab.run):
+        case = _small(cases)
+        if checker is None or checker.env != case.env:
+            lab.launchers.drop_envs()
+            checker = _Checker(lab, case.env, thorough)
+        lab.progress.begin(f"Checking the backends on {case.env}", _estimate_s(lab.run, cases))
+        try:
+            finding = checker.native(case) if case.native else checker.shared(case)
+        except RemoteError as error:
+            lab.fail(cases, error)
+        except _WrongOutputError as error:
+            lab.rule_out(cases, Status.INVALID, f"its output is wrong: {error}.")
+        else:
+            for each in cases:
+                lab.run.record(each).check = finding
+    lab.launchers.drop_envs()
+
+
+class _Checker:
+    def __init__(self, lab: Lab, env: str, thorough: bool) -> None:
+        self.env, self._lab, self._facts = env, lab, lab.run.facts[env]
+        self._most_steps, self._seconds = (300, 5.0) if thorough else (64, 0.1)
+        self._references: dict[int, Trace] = {}
+        self._reproducible: dict[int, bool] = {}
+
+    def _steps(self, case: Case) -> int:
+        return max(8, min(self._most_steps, int(self._seconds / (self._facts.step_s * case.num_envs))))
+
+    def _trace(self, case: Case, order: Order, launchers: Launchers | None = None, **arguments: Any) -> Trace:
+        lab, steps = self._lab, self._steps(case)
+        with lab.open(case, order, launchers) as remote:
+            for command, phase in BUILD_PHASES.items():
+                remote.ask(command, phase, lab.phase_timeout_s(case, command))
+            expected_s = steps * case.num_envs * self._facts.step_s
+            found = remote.ask("trace", "stepping", lab.timeout_s(case) + 3 * expected_s, steps=steps, **arguments)
+            lab.close_politely(case, remote)
+        if found["flaw"]:
+            raise _WrongOutputError(found["flaw"])
+        trace: Trace = found["envs"]
+        return trace
+
+    def _plain(self, case: Case, **changes: Any) -> Order:
+        plain: dict[str, Any] = {"workers": 1, "start_method": None, "options": {}, "native": None, "replicated": False}
+        return replace(self._lab.order(case, 0), backend=_PLAIN_LOOP, **plain | changes)
+
+    def shared(self, case: Case) -> str:
+        """A backend of Python envs must match the plain loop step for step, if the env matches itself."""
+        order = self._lab.order(case, 0)
+        trace = self._trace(case, order)
+        if case.num_envs not in self._references:
+            self._references[case.num_envs] = self._trace(case, self._plain(case))
+        reference = self._references[case.num_envs]
+        difference = step_difference(trace, reference)
+        if difference is None:
+            return f"identical to a plain loop over {self._steps(case)} steps"
+        if flaw := shape_difference(trace, reference, fixed_shape=self._facts.fixed_shape):
+            raise _WrongOutputError(flaw)
+        if not self._is_reproducible(case, reference):
+            return "shapes only: the env does not repeat itself from a seed"
+        if step_difference(self._trace(case, order), reference) is None:
+            return "identical to a plain loop in one of two tries: the env may not always repeat itself"
+        raise _WrongOutputError(f"unlike a plain loop over the same envs, {difference}")
+
+    def _is_reproducible(self, case: Case, reference: Trace) -> bool:
+        """Each env gets a process of its own, in new interpreters, which shows hidden shared state too."""
+
+        def repeats() -> bool:
+            launchers = Launchers(self._lab.tick)
+            try:
+                order = self._plain(case, workers=case.num_envs, replicated=True)
+                return step_difference(self._trace(case, order, launchers), reference) is None
+            finally:
+                launchers.close()
+
+        if case.num_envs not in self._reproducible:
+            self._reproducible[case.num_envs] = repeats() and repeats()
+        return self._reproducible[case.num_envs]
+
+    def native(self, case: Case) -> str:
+        """A native env is compared with the Python one for as long as its family says they agree."""
+        match = self._facts.matches[case.native or ""]
+        task = NativeTask(match.task_id, match.options | match.check_options)
+        trace = self._trace(case, replace(self._lab.order(case, 0), native=task))
+        starts = [moments[0]["values"] for moments in trace]
+        reference = self._trace(case, self._plain(case, for_check=bool(match.check_steps)), starts=starts)
+        if flaw := shape_difference(trace, reference, fixed_shape=self._facts.fixed_shape):
+            raise _WrongOutputError(flaw)
+        if not match.check_steps:
+            return "shapes only: the two implementations can't be given the same start"
+        steps = min(match.check_steps, self._steps(case))
+        head = [moments[: steps + 1] for moments in trace]
+        if difference := step_difference(head, reference, match.tolerance, one_episode=True):
+            raise _WrongOutputError(f"unlike the Python env, {difference}")
+        how = f"within {match.tolerance:g} of" if match.tolerance else "identical to"
+        return f"{how} the Python env over {steps} step{'s' * (steps > 1)}, or to the first episode's end"

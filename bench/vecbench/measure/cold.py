@@ -1,0 +1,51 @@
+"""Start-up time and memory as the user's own script would see them."""
+
+import time
+
+from vecbench.measure import estimates
+from vecbench.measure.diagnosis import diagnose
+from vecbench.measure.lab import BUILD_PHASES, Lab
+from vecbench.measure.records import Cold, Run
+from vecbench.measure.remote import RemoteError
+from vecbench.measure.trial import proctree
+from vecbench.plan.cases import Case
+
+_SETTLING_CALLS = 2
+
+
+def due(run: Run) -> list[Case]:
+    return [
+        case
+        for case in run.live(run.plan.cases)
+        if case.num_envs in run.plan.workloads[case.env].cold_num_envs
+        and not (case.ceiling or run.record(case).cold_tried)
+    ]
+
+
+def measure(lab: Lab, case: Case) -> None:
+    """One trial in a new interpreter, with no launcher alive to share its pages."""
+    lab.launchers.close()
+    lab.progress.begin(f"Start-up and memory: {case.env}", estimates.setup_s(lab.run, case, warm=False))
+    record, timeout_s = lab.run.record(case), lab.timeout_s(case)
+    order = lab.order(case, lab.run.plan.workloads[case.env].seed, warm=False)
+    try:
+        start_s = time.perf_counter()
+        with lab.open(case, order) as remote:
+            phases_s = {"interpreter": time.perf_counter() - start_s}
+            for command, phase in BUILD_PHASES.items():
+                remote.ask(command, phase, lab.phase_timeout_s(case, command, warm=False))
+                phases_s[phase] = remote.took_s
+            remote.ask("prepare", "choice of actions", timeout_s)
+            patience_s = timeout_s + _SETTLING_CALLS * case.policy_ms / 1000
+            began_s, ended_s = remote.ask("warm_up", "the first step", patience_s, calls=1)
+            phases_s["first step"] = ended_s - began_s
+            remote.ask("warm_up", "the warm-up steps", patience_s, calls=_SETTLING_CALLS)
+            memory_mb = sum(proctree.memory_mb(pid, "Pss") for pid in remote.pids())
+            lab.close_politely(case, remote)
+        record.cold = Cold({phase: round(took_s, 6) for phase, took_s in phases_s.items()}, round(memory_mb, 1))
+    except RemoteError as error:
+        if error.kind == "timeout":
+            record.warn(f"no start-up time or memory: a cold start stopped {diagnose(error)[1].rstrip('.')}")
+        else:
+            lab.fail([case], error)
+    record.cold_tried = True

@@ -1,0 +1,82 @@
+"""The one step loop that every backend goes through."""
+
+import math
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from vecbackends.protocol import Result, Vector
+from vecbench.envs.burn import burn
+
+BINS_PER_E = 100
+"""Latencies are counted in bins 1% wide: bin b holds calls that took exp(b / BINS_PER_E) nanoseconds."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a run of calls left behind. Counting waits until the timing is over."""
+
+    start_s: float
+    end_s: float
+    latencies_s: "array[float]"
+    end_flags: bytes
+
+
+class StepLoop:
+    def __init__(self, vector: Vector, choose: Callable[[Result], Any], first: Result, policy_s: float) -> None:
+        self._vector, self._choose, self._policy_s = vector, choose, policy_s
+        self.result = first
+
+    def run(self, calls: int) -> Turn:
+        """Make `calls` calls. Choosing actions and the policy are inside the rate, outside the latency."""
+        step, end_flags, choose = self._vector.step, self._vector.end_flags, self._choose
+        policy_s, result = self._policy_s, self.result
+        latencies_s, flags = [], []
+        start_s = perf_counter()
+        for _ in range(calls):
+            if policy_s:
+                burn(policy_s)
+            actions = choose(result)
+            before_s = perf_counter()
+            result = step(actions)
+            latencies_s.append(perf_counter() - before_s)
+            flags.append(end_flags(result))
+        end_s = perf_counter()
+        self.result = result
+        return Turn(start_s, end_s, array("d", latencies_s), b"".join(flags))
+
+
+class Tally:
+    """Counts real steps and episodes over consecutive turns."""
+
+    def __init__(self, num_envs: int, resets_next_step: bool) -> None:
+        self._resets_next_step = resets_next_step
+        self._just_ended = np.zeros(num_envs, bool)
+        self._age = np.zeros(num_envs, np.int64)
+
+    def add(self, turn: Turn) -> tuple[int, int, int]:
+        """The turn's steps, the episodes that ended in it, and the whole length of those episodes."""
+        flags = np.frombuffer(turn.end_flags, np.uint8)
+        ended = np.asarray(flags.reshape(len(turn.latencies_s), -1, len(self._age)).any(axis=1))
+        stepped = np.ones_like(ended)
+        if self._resets_next_step:
+            stepped = ~np.vstack([self._just_ended, ended[:-1]])
+        ages = self._age + stepped.cumsum(axis=0)
+        at_last_end = np.where(ended, ages, 0).max(axis=0)
+        self._just_ended, self._age = ended[-1], ages[-1] - at_last_end
+        return int(stepped.sum()), int(ended.sum()), int(at_last_end.sum())
+
+
+def latency_bins(turns: list[Turn]) -> list[tuple[int, int]]:
+    """Pairs of bin and count."""
+    nanoseconds = np.concatenate([turn.latencies_s for turn in turns]) * 1e9
+    bins, counts = np.unique(np.rint(np.log(np.maximum(nanoseconds, 1)) * BINS_PER_E), return_counts=True)
+    return list(zip(bins.astype(int).tolist(), counts.tolist(), strict=True))
+
+
+def bin_ms(number: int) -> float:
+    return math.exp(number / BINS_PER_E) / 1e6

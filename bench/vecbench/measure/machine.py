@@ -1,0 +1,79 @@
+"""Describes the machine and the software, without naming either the host or the user."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from vecbench.measure.launchers import THREAD_VARIABLES
+from vecbench.measure.records import Machine
+from vecbench.plan.budget import Budget, read_text
+
+_PACKAGES = (
+    "vecenv-bench",
+    "gymnasium",
+    "numpy",
+    "stable-baselines3",
+    "torch",
+    "envpool",
+    "ale-py",
+    "opencv-python-headless",
+    "opencv-python",
+    "mujoco",
+)
+# EnvPool doesn't report the MuJoCo that it is built with; a test pins these against its binary.
+_MUJOCO_IN_ENVPOOL = {"1.2.5": "3.6.0"}
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    if "envpool" in found:
+        found["mujoco in envpool"] = _MUJOCO_IN_ENVPOOL.get(found["envpool"], "unknown")
+    return found
+
+
+def _commit() -> str | None:
+    """Of the repository that the run is started in."""
+    try:
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip() or None
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+
+
+def tracer() -> str | None:
+    """The debugger or tracer that this process runs under, if any."""
+    if "pydevd" in sys.modules:
+        return "debugpy" if "debugpy" in sys.modules else "pydevd"
+    if (function := sys.gettrace()) is not None:
+        return str(getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
+    attached = re.search(r"^TracerPid:\s*[1-9]", read_text(Path("/proc/self/status")), re.MULTILINE)
+    return "ptrace" if attached else None
+
+
+def describe_machine(budget: Budget) -> Machine:
+    cpuinfo = read_text(Path("/proc/cpuinfo"))
+    model = re.search(r"^model name\s*: (.+)", cpuinfo, re.MULTILINE)
+    return Machine(
+        cpu=model.group(1) if model else platform.machine(),
+        logical_cpus=os.cpu_count() or 1,
+        usable_cpus=len(os.sched_getaffinity(0)),
+        physical_cores=psutil.cpu_count(logical=False),
+        sockets=len(set(re.findall(r"^physical id\s*: (\d+)", cpuinfo, re.MULTILINE))) or None,
+        budget=budget,
+        load=round(os.getloadavg()[0], 2),
+        system=f"{platform.system()} {platform.release().partition('-')[0]} {platform.machine()}",
+        versions=versions(),
+        commit=_commit(),
+        inherited_threads={name: os.environ[name] for name in THREAD_VARIABLES if name in os.environ},
+        tracer=tracer(),
+    )

@@ -1,0 +1,81 @@
+"""Before anything is timed or written: meet each env, and rule out the cases that can't run."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from vecbackends import registry
+from vecbench.envs.families.family import Match
+from vecbench.errors import InputError
+from vecbench.measure import estimates
+from vecbench.measure.lab import BUILD_PHASES, Lab
+from vecbench.measure.launchers import LIBRARY_TIMEOUT_S
+from vecbench.measure.records import Facts, Status
+from vecbench.measure.remote import Remote, RemoteError
+from vecbench.plan.cases import Case, grouped
+
+
+def preflight(lab: Lab) -> None:
+    """Raises `InputError` for a mistake in the suite. A fault of an env only rules out its own cases."""
+    run = lab.run
+    for name, cases in grouped(run.plan.cases, lambda case: case.backend).items():
+        if missing := registry.get(name).missing():
+            lab.rule_out(cases, Status.SKIPPED, missing)
+    for name, cases in grouped(run.plan.cases, lambda case: case.env).items():
+        lab.progress.begin(f"Trying {name}")
+        _probe(lab, cases)
+        if facts := run.facts.get(name):
+            unmatched = [case for case in cases if case.native and case.native not in facts.matches]
+            lab.rule_out(unmatched, Status.SKIPPED, facts.no_match_reason or "no native env does the same work.")
+    for name, cases in grouped(run.live(run.plan.cases), lambda case: case.backend).items():
+        try:
+            run.footprints[name] = lab.launchers.footprint(lab.runtime_of(cases[0]), registry.get(name).imports)
+        except RemoteError as error:
+            lab.fail(cases, error)
+    _respect_memory(lab)
+
+
+def _probe(lab: Lab, cases: list[Case]) -> None:
+    name = cases[0].env
+    found: dict[str, Any] = {}
+    try:
+        with lab.launchers.warm(lab.runtime_of(cases[0])) as remote:
+            _ask_about(lab, cases, remote, found)
+    except RemoteError as error:
+        if error.kind == "input":
+            named = name in error.text
+            raise InputError(error.text if named else f"Env {name!r}: {error.text}") from None
+        lab.fail(cases, error, found.get("mask_hint"))
+        return
+    found["matches"] = {library: Match(**match) for library, match in found["matches"].items()}
+    lab.run.facts[name] = Facts(**found)
+
+
+def _ask_about(lab: Lab, cases: list[Case], remote: Remote, found: dict[str, Any]) -> None:
+    workload = lab.run.plan.workloads[cases[0].env]
+    timeout_s, seconds = workload.timeout_s, min(max(workload.seconds, 0.2), 1.0)
+    remote.ask("become_probe", "start-up", LIBRARY_TIMEOUT_S, env=asdict(workload.env), seed=workload.seed)
+    took_s = {}
+    for command, phase in BUILD_PHASES.items():
+        found |= remote.ask(command, phase, timeout_s)
+        took_s[command] = remote.took_s
+    found |= {"import_s": took_s["load"], "build_s": took_s["build"] + took_s["reset"]}
+    found |= remote.ask("step", "stepping", timeout_s + 3 * seconds, seconds=seconds)
+    with suppress(RemoteError):  # The cases themselves will meet whatever goes wrong here.
+        brief_s = min(timeout_s, 2 + 2 * found["build_s"])
+        if max(case.num_envs for case in cases) > 1:
+            found |= remote.ask("weigh", "construction", brief_s)
+        remote.ask("close", "close", brief_s)
+
+
+def _respect_memory(lab: Lab) -> None:
+    run, budget = lab.run, lab.run.machine.budget
+    for case in run.live(run.plan.cases):
+        if (needed_mb := estimates.memory_mb(run, case)) > budget.memory_mb:
+            reason = (
+                f"needs about {needed_mb:,.0f} MB, over the limit of {budget.memory_mb:,.0f} MB "
+                f"({budget.memory_source}). Lower num_envs."
+            )
+            if run.plan.workloads[case.env].sizes_given and run.command == "run":
+                raise InputError(f"{case.env}: {case} {reason}")
+            lab.rule_out([case], Status.SKIPPED, reason)

@@ -1,0 +1,166 @@
+"""Everything that a run observes. These classes are the schema of run.json: see docs/results.md."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from vecbench.envs.families.family import Match
+from vecbench.plan.budget import Budget
+from vecbench.plan.cases import Case, Plan
+
+FORMAT = 1
+
+
+class Status(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    INVALID = "invalid"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+
+    @property
+    def is_fault(self) -> bool:
+        return self not in (Status.OK, Status.SKIPPED)
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str
+    logical_cpus: int
+    usable_cpus: int
+    """Those in the affinity mask."""
+    physical_cores: int | None
+    sockets: int | None
+    budget: Budget
+    load: float
+    system: str
+    versions: dict[str, str]
+    commit: str | None
+    inherited_threads: dict[str, str]
+    """Thread variables that the runner was started with, and that trials don't get."""
+    tracer: str | None
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What one copy of an env showed when it ran alone."""
+
+    family: str | None
+    matches: dict[str, Match]
+    no_match_reason: str | None
+    frame_skip: int
+    fixed_shape: bool
+    nested: bool
+    obs_bytes: int
+    sb3_policy: str | None
+    mask_hint: str | None
+    forkable: bool
+    """Importing it left no thread and no open file, so trials may be forked from a process that has."""
+    import_s: float
+    import_mb: float
+    build_s: float
+    env_mb: float
+    step_s: float
+    episode_steps: float | None
+    stall_period: int | None
+    source: list[str]
+    source_folders: list[str]
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What importing a backend's libraries costs a process."""
+
+    import_s: float
+    total_mb: float
+    private_mb: float
+
+
+@dataclass(frozen=True)
+class Slices:
+    """One entry a slice in each list."""
+
+    calls: list[int]
+    steps: list[int]
+    episodes: list[int]
+    episode_steps: list[int]
+    """The whole length of the episodes that ended in the slice."""
+    elapsed_s: list[float]
+    cpu_s: list[float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    round: int
+    group: int
+    """Trials of one round and group took turns with each other."""
+    slices: Slices
+    latency_bins: list[tuple[int, int]]
+    phases_s: dict[str, float]
+    steal_share: float = 0.0
+    """Of the CPU time that the group wanted, the share that the hypervisor kept."""
+    other_cpus: float = 0.0
+    """CPUs' worth of other programs' work meanwhile."""
+    screening: bool = False
+    """Only used to choose finalists, which are then judged on fresh trials."""
+
+    @property
+    def steps_per_s(self) -> float:
+        return sum(self.slices.steps) / sum(self.slices.elapsed_s)
+
+
+@dataclass(frozen=True)
+class Cold:
+    """From one trial in a new interpreter, with no other alive."""
+
+    phases_s: dict[str, float]
+    memory_mb: float
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: Status
+    reason: str
+    log: str | None = None
+    """The log's path inside the run's folder."""
+
+
+@dataclass
+class CaseRecord:
+    failure: Failure | None = None
+    check: str | None = None
+    """What the check before timing found, once it has passed."""
+    measured_class: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
+    reset_s: float | None = None
+    cold: Cold | None = None
+    cold_tried: bool = False
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+
+@dataclass
+class Run:
+    format: int
+    command: str
+    started: str
+    suite: dict[str, Any]
+    suite_folder: str | None
+    machine: Machine
+    plan: Plan
+    records: dict[str, CaseRecord]
+    facts: dict[str, Facts] = field(default_factory=dict)
+    footprints: dict[str, Footprint] = field(default_factory=dict)
+    """By backend."""
+    warnings: list[str] = field(default_factory=list)
+    finished: bool = False
+
+    def record(self, case: Case) -> CaseRecord:
+        return self.records[case.case_id]
+
+    def live(self, cases: list[Case]) -> list[Case]:
+        """Those that nothing has ruled out so far."""
+        return [case for case in cases if self.record(case).failure is None]

@@ -1,0 +1,162 @@
+"""The runner's handle on one host process: requests with deadlines, its log, and its end."""
+
+import os
+import select
+import signal
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from vecbench.measure.trial import channel, proctree
+from vecbench.measure.trial.host import STACK_SIGNAL
+
+DESCRIPTORS = 3
+"""How many a `Remote` keeps open."""
+_MOST_LOG_BYTES, _KEPT_LOG_BYTES = 2**25, 2**18
+_POLL_S, _END_S = 0.5, 15.0
+
+
+class RemoteError(Exception):
+    """A request that was not answered. `kind` is input, unsupported, crash, exit or timeout."""
+
+    def __init__(self, phase: str, log: str, kind: str, text: str, worker_codes: Sequence[int] = ()) -> None:
+        super().__init__(text)
+        self.phase, self.log, self.kind, self.text, self.worker_codes = phase, log, kind, text, worker_codes
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    name = signal.Signals(-code).name if -code in signal.Signals.__members__.values() else "a signal"
+    guess = ", as happens when memory runs out" if name == "SIGKILL" else ""
+    return f"was killed by {name} (signal {-code}){guess}"
+
+
+class Remote:
+    """`start` gets the far ends of the channel and the lifeline, and the log, and starts the host on them.
+
+    `on_wait` is called about twice a second during a long wait, and may raise to end it.
+    """
+
+    def __init__(self, start: Callable[[int, int, int], object], on_wait: Callable[[], None]) -> None:
+        self._on_wait = on_wait
+        self._keeper: int | None = None
+        self._link, far_link = socket.socketpair()
+        self._lifeline, far_lifeline = socket.socketpair()
+        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._lifeline.settimeout(_END_S)
+        self._link.settimeout(_END_S)
+        self.took_s = 0.0
+        """How long the host spent on the latest request."""
+        try:
+            with far_link, far_lifeline:
+                start(far_link.fileno(), far_lifeline.fileno(), self._log.fileno())
+        except BaseException:
+            self.end()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def send(self, command: str, phase: str, timeout_s: float, fds: Sequence[int] = (), /, **arguments: Any) -> None:
+        self._phase, self._timeout_s, self._deadline = phase, timeout_s, time.monotonic() + timeout_s
+        with suppress(OSError):  # `receive` says how it ended.
+            channel.send(self._link, (command, arguments), fds)
+
+    def ask(self, command: str, phase: str, timeout_s: float, fds: Sequence[int] = (), /, **arguments: Any) -> Any:
+        self.send(command, phase, timeout_s, fds, **arguments)
+        return self.receive()
+
+    def _poller(self) -> "select.poll":
+        poller = select.poll()
+        for end in (self._link, self._lifeline):
+            poller.register(end, select.POLLIN)
+        return poller
+
+    def ready(self, wait_s: float) -> bool:
+        """Whether `receive` has an answer or a failure to give."""
+        self.trim_log()
+        self._meet_keeper()
+        return bool(self._poller().poll(wait_s * 1000)) or time.monotonic() > self._deadline
+
+    def receive(self) -> Any:
+        poller = self._poller()
+        while True:
+            left_s = self._deadline - time.monotonic()
+            ready = dict(poller.poll(max(0, min(left_s, _POLL_S)) * 1000))
+            if self._link.fileno() in ready:
+                try:
+                    return self._unpack(channel.receive(self._link)[0])
+                except (EOFError, OSError):
+                    poller.unregister(self._link)
+            elif ready:
+                self._hear_keeper()
+            elif left_s <= 0:
+                self._dump_stacks()
+                raise self._error("timeout", f"no answer within {round(self._timeout_s, 1):g} s")
+            else:
+                self.trim_log()
+                self._on_wait()
+
+    def _unpack(self, reply: dict[str, Any]) -> Any:
+        if "error" in reply:
+            raise self._error(**reply["error"])
+        self.took_s = reply["took_s"]
+        return reply["value"]
+
+    def _hear_keeper(self) -> None:
+        try:
+            news = channel.receive(self._lifeline)[0]
+        except (EOFError, OSError):
+            raise self._error("exit", "the process ended, and so did its keeper") from None
+        if "exit_code" in news:
+            raise self._error("exit", f"the process {describe_exit(news['exit_code'])}")
+        self._keeper = news["keeper"]
+
+    def _error(self, kind: str, text: str, worker_codes: Sequence[int] = ()) -> RemoteError:
+        size = os.fstat(self._log.fileno()).st_size
+        tail = os.pread(self._log.fileno(), _KEPT_LOG_BYTES, max(0, size - _KEPT_LOG_BYTES))
+        return RemoteError(self._phase, tail.decode(errors="replace"), kind, text, worker_codes)
+
+    def _dump_stacks(self) -> None:
+        for pid in self.pids()[:8]:
+            if not proctree.is_resource_tracker(pid):
+                proctree.signal_all([pid], STACK_SIGNAL)
+                time.sleep(0.02)  # One at a time, or their lines are mixed up.
+
+    def trim_log(self) -> None:
+        """Keep an env that prints without end from filling the disk."""
+        if os.fstat(self._log.fileno()).st_size > _MOST_LOG_BYTES:
+            self._log.truncate(0)
+
+    def _meet_keeper(self) -> None:
+        if self._keeper is None:
+            with suppress(RemoteError):
+                self._hear_keeper()
+
+    def pids(self) -> list[int]:
+        """The host and everything below it."""
+        self._meet_keeper()
+        return proctree.descendants(self._keeper) if self._keeper else []
+
+    def release(self) -> None:
+        """Have the keeper start killing."""
+        with suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+
+    def end(self) -> None:
+        """Kill the host and everything below it, and wait until they are gone. May be called twice."""
+        self.release()
+        try:
+            with suppress(OSError):
+                while self._lifeline.recv(4096):
+                    pass
+        finally:
+            for end in (self._link, self._lifeline, self._log):
+                end.close()

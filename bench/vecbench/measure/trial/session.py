@@ -1,0 +1,126 @@
+"""One case, built in this process. Each public method is a phase that the runner asks for."""
+
+import gc
+import sys
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from vecbackends import registry
+from vecbackends.protocol import Job, NativeTask
+from vecbench.envs.actions import make_chooser
+from vecbench.envs.definition import EnvDefinition
+from vecbench.envs.factory import EnvFactory, resolve
+from vecbench.measure.loop import StepLoop, Tally, Turn, latency_bins
+from vecbench.measure.trial import trace, workers
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that a trial is told."""
+
+    env: EnvDefinition
+    backend: str
+    """Where the `Backend` is, as module:attribute."""
+    num_envs: int
+    workers: int = 1
+    seed: int = 0
+    start_method: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    policy_ms: float = 0.0
+    native: NativeTask | None = None
+    fixed_shape: bool = True
+    nested: bool = False
+    replicated: bool = False
+    warm: bool = True
+    for_check: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Order":
+        parts: dict[str, Any] = {
+            "env": EnvDefinition(**data["env"]),
+            "native": data["native"] and NativeTask(**data["native"]),
+        }
+        return cls(**data | parts)
+
+    def job(self) -> Job:
+        return Job(
+            env_fn=EnvFactory(self.env, self.for_check),
+            num_envs=self.num_envs,
+            workers=self.workers,
+            seed=self.seed,
+            start_method=self.start_method,
+            options=self.options,
+            native=self.native,
+            fixed_shape=self.fixed_shape,
+            nested=self.nested,
+        )
+
+
+class Session:
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self._untimed: list[Turn] = []
+        self._timed: list[Turn] = []
+
+    def load(self) -> None:
+        """Import what the user's own script would."""
+        self._backend = registry.load(self._order.backend)
+        for module in self._backend.imports:
+            __import__(module)
+        if self._backend.native is None:
+            EnvFactory(self._order.env).load()
+
+    def build(self) -> dict[str, Any]:
+        self._vector = vector = self._backend.build(self._order.job())
+        kind = type(vector.raw)
+        return {
+            "measured_class": f"{kind.__module__}.{kind.__qualname__}",
+            "notes": vector.notes,
+            "resets_next_step": vector.resets_next_step,
+            "traced": sys.gettrace() is not None,
+        }
+
+    def reset(self) -> None:
+        self._first = self._vector.reset()
+
+    def prepare(self) -> None:
+        """Make the actions."""
+        choose = make_chooser(self._order.env.actions, self._vector, self._order.seed).for_timing()
+        self._loop = StepLoop(self._vector, choose, self._first, self._order.policy_ms / 1000)
+        gc.collect()
+
+    def warm_up(self, calls: int) -> tuple[float, float]:
+        """Make calls that don't count, and say when they started and ended."""
+        self._untimed.append(turn := self._loop.run(calls))
+        trace.require_whole_batch(self._vector, self._loop.result)
+        return turn.start_s, turn.end_s
+
+    def slice(self, calls: int) -> tuple[float, float]:
+        self._timed.append(turn := self._loop.run(calls))
+        return turn.start_s, turn.end_s
+
+    def count(self) -> dict[str, Any]:
+        tally = Tally(self._vector.num_envs, self._vector.resets_next_step)
+        counts = [tally.add(turn) for turn in self._untimed + self._timed]
+        return {"slices": counts[len(self._untimed) :], "latency_bins": latency_bins(self._timed)}
+
+    def time_reset(self) -> tuple[float, float]:
+        start_s = time.perf_counter()
+        self._vector.reset()
+        return start_s, time.perf_counter()
+
+    def trace(self, steps: int, starts: list[Any] | None = None) -> dict[str, Any]:
+        """Record each env's first transitions, from the given first observations if the family needs them."""
+        first = self._first
+        if starts and (family := resolve(self._order.env.id).family):
+            first = trace.adopt_starts(self._vector, first, family, starts)
+        chooser = make_chooser(self._order.env.actions, self._vector, self._order.seed)
+        return trace.record(self._vector, chooser, first, steps)
+
+    def close(self) -> None:
+        workers.stop_watching()
+        self._vector.close()

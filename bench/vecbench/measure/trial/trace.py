@@ -1,0 +1,97 @@
+"""Records what a backend returns, in a form that doesn't depend on how it batches or when it resets."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from vecbackends.protocol import Result, Vector
+from vecbench.envs.actions import Chooser, ended
+from vecbench.envs.families.family import Family
+
+_MOST_VALUES = 512  # Larger observations are compared by digest alone.
+
+
+def _leaves(value: Any, space: Any) -> Iterator[np.ndarray]:
+    """The arrays in an observation, in the space's types, since some backends cast and others don't."""
+    parts: Any = getattr(space, "spaces", None)
+    if isinstance(value, Mapping):
+        for key in sorted(parts if isinstance(parts, Mapping) else value, key=str):
+            yield from _leaves(value[key], parts[key] if isinstance(parts, Mapping) else None)
+    elif isinstance(space, gym.spaces.Tuple):
+        for item, part in zip(value, parts, strict=False):
+            yield from _leaves(item, part)
+    elif getattr(space, "shape", None) is not None:
+        yield np.asarray(value, space.dtype)
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from _leaves(item, None)
+    else:
+        leaf = np.asarray(value)
+        yield np.asarray(repr(value)) if leaf.dtype.hasobject else leaf
+
+
+def _fingerprint(observation: Any, space: gym.Space[Any]) -> dict[str, Any]:
+    leaves = list(_leaves(observation, space))
+    digest = hashlib.sha1(usedforsecurity=False)
+    for leaf in leaves:
+        digest.update(leaf.tobytes())
+    size = sum(leaf.size for leaf in leaves)
+    small = isinstance(space, gym.spaces.Box) and size <= _MOST_VALUES
+    values = leaves[0].ravel().astype(float).tolist() if small else None
+    return {"digest": digest.hexdigest(), "size": size, "values": values}
+
+
+def _fingerprints(vector: Vector, result: Result) -> list[dict[str, Any]]:
+    return [_fingerprint(observation, vector.observation_space) for observation in vector.observations(result)]
+
+
+def _batch_flaw(vector: Vector, result: Result) -> str | None:
+    sizes = {len(vector.observations(result)), len(result[1])} - {vector.num_envs}
+    return f"it returned {sizes.pop()} results for {vector.num_envs} envs" if sizes else None
+
+
+def require_whole_batch(vector: Vector, result: Result) -> None:
+    if flaw := _batch_flaw(vector, result):
+        raise RuntimeError(f"The backend is wrong: {flaw}.")
+
+
+def adopt_starts(vector: Vector, first: Result, family: Family, starts: list[Any]) -> Result:
+    """Start the plain loop's envs where the native ones did."""
+    if any(start is None for start in starts):
+        return first
+    observations = [np.asarray(start) for start in starts]
+    adopted = [family.adopt_start(*pair) for pair in zip(vector.raw.envs, observations, strict=True)]
+    return (observations, *first[1:]) if all(adopted) else first
+
+
+def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> dict[str, Any]:
+    """For each env, its start and then `steps` moments: reward, end, and the observation acted on next."""
+    if flaw := _batch_flaw(vector, first):
+        return {"envs": [], "flaw": flaw}
+    result, seen = first, _fingerprints(vector, first)
+    moments = [[{**observation, "reward": 0.0, "ended": False}] for observation in seen]
+    resetting = np.zeros(vector.num_envs, bool)
+    # Some backends take turns between two or more buffers, so look back further than one call.
+    recent = [(result, seen)]
+    while any(len(own) - waits <= steps for own, waits in zip(moments, resetting.tolist(), strict=True)):
+        result = vector.step(choose(result))
+        if flaw := _batch_flaw(vector, result):
+            return {"envs": [], "flaw": flaw}
+        if not vector.reuses_buffers and _fingerprints(vector, recent[0][0]) != recent[0][1]:
+            return {
+                "envs": [],
+                "flaw": "it overwrites observations that it returned earlier, and doesn't say so",
+            }
+        seen, ends = _fingerprints(vector, result), ended(vector, result)
+        recent = [*recent[-3:], (result, seen)]
+        for index, own in enumerate(moments):
+            if resetting[index]:
+                own[-1] |= seen[index]
+            else:
+                reward = float(np.sum(result[1][index]))
+                own.append({**seen[index], "reward": reward, "ended": bool(ends[index])})
+        resetting = ends & vector.resets_next_step
+    return {"envs": [own[: steps + 1] for own in moments], "flaw": None}

@@ -1,0 +1,85 @@
+"""The built-in suites, and the axes that follow the machine."""
+
+from collections.abc import Callable
+from typing import Any
+
+_MAIN_BACKENDS = ["dummy", "subproc", "envpool"]
+_MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
+
+DEFAULT_BACKENDS = [*_MAIN_BACKENDS, "gym-sync", "gym-async", "bare"]
+
+
+def default_sizes(cpus: int) -> list[int]:
+    return [max(2, cpus // 8), max(8, cpus // 2), max(16, 2 * cpus)]
+
+
+def doublings(first: int, last: int) -> list[int]:
+    return [first << power for power in range(last.bit_length()) if first << power < last] + [last]
+
+
+def default_workers(cpus: int) -> list[int]:
+    """Up to the CPU budget, and past it once."""
+    return [*doublings(1, cpus), 2 * cpus]
+
+
+def _quick(cpus: int) -> dict[str, Any]:
+    """A first look in under a minute: CartPole at two sizes."""
+    return {
+        "envs": ["CartPole-v1"],
+        "backends": _MAIN_BACKENDS,
+        "num_envs": default_sizes(cpus)[:2],
+        "cold_num_envs": [],
+        "rounds": 3,
+        "seconds": 0.4,
+    }
+
+
+def _default(cpus: int) -> dict[str, Any]:
+    """dummy, subproc, envpool and the ceiling on CartPole, Pong and HalfCheetah, at three sizes."""
+    return {"envs": _MAIN_ENVS, "backends": [*_MAIN_BACKENDS, "bare"], "seconds": 0.6}
+
+
+def _full(cpus: int) -> dict[str, Any]:
+    """Every backend on six envs at more sizes, and each start method on CartPole. Takes about an hour."""
+    starts = {
+        "name": "CartPole-v1 by start method",
+        "id": "CartPole-v1",
+        "backends": ["dummy", "subproc", "gym-async"],
+        "start_method": ["fork", "forkserver", "spawn"],
+        "num_envs": default_sizes(cpus)[1],
+    }
+    return {
+        "envs": [*_MAIN_ENVS, "Pendulum-v1", "ALE/Breakout-v5", "Ant-v5", starts],
+        "backends": [*_MAIN_BACKENDS, "envpool-native", "gym-sync", "gym-async", "bare"],
+        "num_envs": sorted({1, *default_sizes(cpus), max(32, 4 * cpus)}),
+        "cold_num_envs": default_sizes(cpus)[1],
+        "rounds": 8,
+    }
+
+
+def _crossover(cpus: int) -> dict[str, Any]:
+    """Where processes start to pay: a map over the synthetic env's step cost and observation size."""
+    grid = [
+        {
+            "name": f"{step_ms:g} ms, {label}",
+            "id": "synthetic",
+            "kwargs": {"step_ms": step_ms, "obs_bytes": size},
+        }
+        for label, size in (("16 B", 16), ("32 KiB", 2**15), ("1 MiB", 2**20))
+        for step_ms in (0, 0.03, 0.1, 0.3, 1, 3)
+    ]
+    return {
+        "envs": grid,
+        "backends": ["dummy", "subproc", "gym-sync", "gym-async"],
+        "num_envs": max(4, cpus),
+        "cold_num_envs": [],
+        "seconds": 0.4,
+    }
+
+
+SUITES: dict[str, Callable[[int], dict[str, Any]]] = {
+    "quick": _quick,
+    "default": _default,
+    "full": _full,
+    "crossover": _crossover,
+}

@@ -1,0 +1,181 @@
+"""Expands a suite into cases."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+from vecbackends import registry
+from vecbackends.protocol import Backend, Workers
+from vecbench.envs.definition import EnvDefinition
+from vecbench.errors import InputError
+from vecbench.plan import limits
+from vecbench.plan.builtin import DEFAULT_BACKENDS, default_sizes, default_workers
+from vecbench.plan.sources import overridden
+from vecbench.plan.suite import Suite
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+DEFAULTS: dict[str, Any] = {
+    "backends": DEFAULT_BACKENDS,
+    "start_method": ["forkserver"],
+    "policy_ms": [0.0],
+    "kwargs": {},
+    "wrappers": [],
+    "actions": "random",
+    "backend_kwargs": {},
+    "seconds": 1.0,
+    "rounds": 5,
+    "timeout": 120.0,
+    "seed": 0,
+    "threads": 1,
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An env, with how its cases are measured."""
+
+    env: EnvDefinition
+    seconds: float
+    rounds: int
+    timeout_s: float
+    seed: int
+    threads: int
+    cold_num_envs: list[int]
+    sizes_given: bool
+    """The suite chose `num_envs`, rather than leaving it to the machine."""
+
+
+@dataclass(frozen=True)
+class Case:
+    case_id: str
+    env: str
+    backend: str
+    copy: int
+    """1, or higher where the backend was named again."""
+    backend_options: dict[str, Any]
+    num_envs: int
+    workers: int
+    start_method: str | None
+    policy_ms: float
+    ceiling: bool
+    native: str | None
+
+    @property
+    def entry(self) -> str:
+        """The backend as it was asked for, told apart from a repeat of it."""
+        return self.backend if self.copy == 1 else f"{self.backend} #{self.copy}"
+
+    @property
+    def peers(self) -> tuple[str, int, float]:
+        """Cases that share this are compared with one reference."""
+        return self.env, self.num_envs, self.policy_ms
+
+    def __str__(self) -> str:
+        parts = [counted(self.num_envs, "env"), counted(self.workers, "worker")]
+        parts += [self.start_method] if self.start_method else []
+        return f"{self.entry} ({', '.join(parts)})"
+
+
+@dataclass(frozen=True)
+class Plan:
+    workloads: dict[str, Workload]
+    cases: list[Case]
+    """Within an env, in the order of the backends asked for, then of size and workers."""
+    interleave: bool
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def slug(text: str) -> str:
+    """Text reduced to what is safe in a file name. Different texts may give the same slug."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", text)[:40].strip("-") or "env"
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _worker_counts(backend: Backend, num_envs: int, settings: dict[str, Any], cpus: int) -> list[int]:
+    if backend.workers is Workers.ONE:
+        return [1]
+    if backend.workers is Workers.PER_ENV:
+        return [num_envs]
+    if "envs_per_worker" in settings:
+        wanted = [math.ceil(num_envs / each) for each in settings["envs_per_worker"]]
+    elif "workers" in settings:
+        wanted = settings["workers"]
+    else:
+        # One process an env is the ceiling for an env that waits rather than computes.
+        wanted = [cpus, num_envs] if backend.ceiling else default_workers(cpus)
+    return sorted({min(workers, num_envs) for workers in wanted})
+
+
+def _cases(env: EnvDefinition, settings: dict[str, Any], cpus: int) -> Iterator[Case]:
+    copies: Counter[str] = Counter()
+    sizes, policies = sorted(set(settings["num_envs"])), sorted(set(settings["policy_ms"]))
+    identity = digest(asdict(env))
+    for name in settings["backends"]:
+        copies[name] += 1
+        backend, options = registry.get(name), settings["backend_kwargs"].get(name, {})
+        methods = list(dict.fromkeys(settings["start_method"])) if backend.has_start_method else [None]
+        for policy_ms, num_envs in itertools.product(policies, sizes):
+            for workers, method in itertools.product(_worker_counts(backend, num_envs, settings, cpus), methods):
+                axes = (name, copies[name], options, num_envs, workers, method, policy_ms)
+                case_id = f"{slug(env.name)}_{slug(name)}_n{num_envs}_w{workers}_{digest([identity, *axes])}"
+                yield Case(case_id, env.name, *axes, backend.ceiling, backend.native)
+
+
+def _definitions(entries: list[dict[str, Any]]) -> list[EnvDefinition]:
+    """Unnamed envs go by their id, and by their options too where the id alone is taken twice."""
+    uses = Counter(entry.get("name", entry["id"]) for entry in entries)
+    found: dict[str, EnvDefinition] = {}
+    for entry in entries:
+        name, details = entry.get("name", entry["id"]), (entry["kwargs"], entry["wrappers"], entry["actions"])
+        if "name" not in entry and uses[name] > 1:
+            name = f"{name} {EnvDefinition(name, name, *details).options}".strip()
+        if name in found:
+            raise InputError(f"Two envs go by {name!r}. Drop one, or give each its own name.")
+        found[name] = EnvDefinition(name, entry["id"], *details)
+    return list(found.values())
+
+
+def make_plan(suite: Suite, cpus: int) -> Plan:
+    shared = overridden(DEFAULTS, suite.given())
+    entries = [overridden(shared, entry) for entry in shared.pop("envs")]
+    workloads, cases = {}, list[Case]()
+    for env, settings in zip(_definitions(entries), entries, strict=True):
+        sizes_given = "num_envs" in settings
+        sizes = settings.setdefault("num_envs", default_sizes(cpus))
+        workloads[env.name] = Workload(
+            env=env,
+            seconds=settings["seconds"],
+            rounds=settings["rounds"],
+            timeout_s=settings["timeout"],
+            seed=settings["seed"],
+            threads=settings["threads"],
+            cold_num_envs=sorted(set(settings.get("cold_num_envs", sizes if sizes_given else sizes[1:2]))),
+            sizes_given=sizes_given,
+        )
+        cases += itertools.islice(_cases(env, settings, cpus), limits.MAX_CASES + 1 - len(cases))
+        if len(cases) > limits.MAX_CASES:
+            raise InputError(
+                f"The suite is over the limit of {limits.MAX_CASES:,} cases. Shorten an axis, or split the suite."
+            )
+    return Plan(workloads, cases, interleave=suite.interleave is not False)

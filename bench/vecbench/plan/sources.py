@@ -1,0 +1,73 @@
+"""Where a suite comes from: a built-in name or a file, with flags on top."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from vecbench.errors import InputError, did_you_mean
+from vecbench.plan import limits
+from vecbench.plan.builtin import SUITES
+from vecbench.plan.suite import Suite, parse
+
+_FOR_NAMED_ENVS = {"kwargs": "--env-kwargs", "wrappers": "--wrapper", "actions": "--actions"}
+
+
+def read_file(path: Path) -> Suite:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.MAX_SUITE_BYTES + 1)
+        if len(content) > limits.MAX_SUITE_BYTES:
+            raise InputError(f"{path} is over the limit of 1 MiB for a suite file.")
+        data = tomllib.loads(content.decode(json.detect_encoding(content)))
+    except FileNotFoundError:
+        known = [*SUITES, *map(str, path.parent.glob("*.toml"))]
+        raise InputError(
+            f"{str(path)!r} is neither a built-in suite ({', '.join(SUITES)}) nor a file."
+            + (did_you_mean(str(path), known) or " To measure an env, use --env.")
+        ) from None
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    return parse(data, str(path))
+
+
+def overridden(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
+    """`top` replaces what it sets. Kwargs are merged, and the two ways to count workers are one axis."""
+    counts = {"workers", "envs_per_worker"}
+    kept = {key: value for key, value in base.items() if not (key in counts and counts & set(top))}
+    merged = kept | dict(top)
+    if "kwargs" in base and "kwargs" in top:
+        merged["kwargs"] = base["kwargs"] | top["kwargs"]
+    if "backend_kwargs" in base and "backend_kwargs" in top:
+        under, over = base["backend_kwargs"], top["backend_kwargs"]
+        merged["backend_kwargs"] = {name: under.get(name, {}) | over.get(name, {}) for name in under | over}
+    return merged
+
+
+def suite_folder(source: str | Path | None) -> str | None:
+    """The folder of a suite file, where the files that it names are looked for too."""
+    return None if source is None or source in SUITES else str(Path(source).expanduser().parent)
+
+
+def assemble(source: str | Path | None, flags: Mapping[str, Any], cpus: int) -> Suite:
+    """The suite to run. A flag replaces that setting for every env, even one that overrides it."""
+    top = parse(flags).given()
+    if "envs" not in top and (stray := [flag for key, flag in _FOR_NAMED_ENVS.items() if key in top]):
+        raise InputError(f"{stray[0]} applies to the envs given with --env. In a suite, set it on the env.")
+    if source is None and "envs" in top:
+        base = {}
+    elif source is None or source in SUITES:
+        base = parse(SUITES[str(source or "default")](cpus)).given()
+    else:
+        base = read_file(Path(source).expanduser()).given()
+    if "envs" not in top:
+        if "envs" not in base:
+            raise InputError(f'{source} names no env. Add envs = ["CartPole-v1"] or [[envs]], or use --env.')
+        shared = {key: value for key, value in top.items() if key != "interleave"}
+        base["envs"] = [overridden(entry, shared) for entry in base["envs"]]
+    return parse(overridden(base, top))

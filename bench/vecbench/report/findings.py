@@ -1,0 +1,117 @@
+"""What a run shows, in sentences."""
+
+from vecbench.measure.records import Run
+from vecbench.plan.cases import Case, counted, grouped
+from vecbench.report.sections import Section
+from vecbench.results import comparison, stats
+from vecbench.results.figures import Measured, Row
+from vecbench.results.ranking import Ranking
+from vecbench.results.stats import Estimate
+
+_MOST_NAMED = 4
+
+
+def number(value: float) -> str:
+    """Three significant digits: the measurements support no more."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def with_interval(estimate: Estimate, *, ratio: bool = False) -> str:
+    show = "{:.2f}".format if ratio else number
+    value = show(estimate.value) + "x" * ratio
+    if estimate.low is None or estimate.high is None:
+        return value
+    return f"{value} ({show(estimate.low)} to {show(estimate.high)})"
+
+
+def _listed(cases: list[Case]) -> str:
+    names = [str(case) for case in cases[:_MOST_NAMED]]
+    names += [f"{len(cases) - _MOST_NAMED} more"] if len(cases) > _MOST_NAMED else []
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _lead(run: Run, ranking: Ranking, pick: Measured) -> str:
+    """How `pick` compares with the best case of any other backend, where it is shown to be faster."""
+    others = [row for row in ranking.measured if row.case.backend != pick.case.backend]
+    if not others:
+        return ""
+    ours, theirs = run.record(pick.case).trials, run.record(others[0].case).trials
+    lead, lag = comparison.paired(ours, theirs), comparison.paired(theirs, ours)
+    if lead is None or lag is None or not stats.is_slower(lag):
+        return ""
+    return f", {with_interval(lead, ratio=True)} the best {others[0].case.backend}"
+
+
+def verdict(run: Run, section: Section) -> str:
+    ranking = section.ranking
+    if ranking is None:
+        return "Only the ceiling was measured." if section.measured else "Nothing was measured."
+    best = ranking.top[0]
+    speed = f"{number(best.figures.fps.value)} fps"
+    if len(ranking.measured) == 1:
+        return f"Only one case was measured: {best.case} at {speed}."
+    if best.figures.rounds < 2:
+        return f"No winner: one round gives no intervals. The highest rate was {best.case} at {speed}."
+    if len(ranking.top) == 1:
+        return f"Winner: {best.case} at {speed}{_lead(run, ranking, best)}."
+    return (
+        f"Tie: {_listed([row.case for row in ranking.top])}, at up to {speed}{_lead(run, ranking, best)}. "
+        f"The cheapest of them is {ranking.cheapest.case}."
+    )
+
+
+def recommendation(run: Run, ranking: Ranking) -> str:
+    pick, best = ranking.cheapest, ranking.top[0]
+    speed = f"{number(pick.figures.rate.value)} steps/s{_lead(run, ranking, pick)}"
+    if len(ranking.measured) == 1:
+        why = f"It is the only case that could be measured, at {speed}."
+    elif pick.figures.rounds < 3 or all(trial.screening for trial in run.record(pick.case).trials):
+        why = f"It looks best, at {speed}, but the time was too short to confirm that: raise --budget."
+    elif len(ranking.top) == 1:
+        why = f"It was the fastest, at {speed}."
+    else:
+        other = best if pick is not best else ranking.top[1]
+        why = f"It is the cheapest of {len(ranking.top)} cases that tie for fastest, such as {other.case}, at {speed}."
+    return (
+        f"Use {pick.case}. {why} Training will gain less than stepping does, since it also runs and updates the policy."
+    )
+
+
+def _who(rows: list[Row], among: list[Row]) -> str:
+    """Names cases briefly: a backend stands for all of its own."""
+    if len(rows) == len(among) > 1:
+        return "all cases"
+    sizes = {entry: len(own) for entry, own in grouped(among, lambda row: row.case.entry).items()}
+    parts = []
+    for entry, own in grouped(rows, lambda row: row.case.entry).items():
+        if len(own) == sizes[entry]:
+            parts.append(entry)
+        else:
+            parts.append(str(own[0].case) if len(own) == 1 else f"{entry} ({counted(len(own), 'case')})")
+    return ", ".join(parts)
+
+
+def notes(run: Run, section: Section) -> list[str]:
+    """Each failure, skip and warning once, with the cases that it concerns."""
+    lines = []
+    unmeasured = [row for row in section.rows if not row.figures]
+    for (status, reason), rows in grouped(unmeasured, lambda row: (row.status, row.reason)).items():
+        failure = run.record(rows[0].case).failure
+        log = f" See {failure.log}" if failure and failure.log else ""
+        lines.append(f"{status}, {_who(rows, section.rows)}: {reason}{log}")
+    done = [row for row in section.rows if row.figures]
+    warned = [(warning, row) for row in done for warning in row.warnings]
+    for warning, pairs in grouped(warned, lambda pair: pair[0]).items():
+        lines.append(f"warning, {_who([row for _, row in pairs], done)}: {warning}")
+    return lines
+
+
+def machine_line(run: Run) -> str:
+    machine = run.machine
+    return f"{machine.cpu}, CPU budget {machine.budget.cpus:g}, Python {machine.versions.get('python')}, {run.started[:10]}"
+
+
+def run_warnings(run: Run) -> list[str]:
+    unfinished = "This run is not finished." + " Finish it with --resume." * (run.command == "run")
+    return [*run.warnings, *([] if run.finished else [unfinished])]

@@ -1,0 +1,111 @@
+"""How charts look: one fixed colour and marker a backend, from Okabe and Ito's colour-blind-safe palette."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from vecbench.plan.cases import Case, digest
+from vecbench.results import store
+from vecbench.results.stats import Estimate
+
+CEILING: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1.2}
+CEILING_LABEL = "ceiling for Python envs (bare)"
+_LOOKS = {
+    "dummy": ("#0072B2", "o"),
+    "subproc": ("#D55E00", "s"),
+    "envpool": ("#009E73", "^"),
+    "envpool-native": ("#000000", "v"),
+    "gym-sync": ("#56B4E9", "D"),
+    "gym-async": ("#E69F00", "P"),
+    "bare": ("#777777", "x"),
+}
+_SPARE_MARKERS = "X*hp<>"
+_LINES = {"fork": ":", "spawn": "-."}
+_SETTINGS: Any = {
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 11,
+    "font.size": 10,
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "vecbench",
+    "text.parse_math": False,  # An env may be named $x$.
+    "text.usetex": False,
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    stem: str
+    description: str
+
+
+def look(case: Case) -> dict[str, Any]:
+    spare = ("#CC79A7", _SPARE_MARKERS[int(digest(case.backend), 16) % len(_SPARE_MARKERS)])
+    colour, marker = _LOOKS.get(case.backend, spare)
+    return {
+        "color": colour,
+        "marker": marker,
+        "linestyle": _LINES.get(case.start_method or "", "-"),
+        "markerfacecolor": colour if case.copy == 1 else "white",
+    }
+
+
+def error_bars(estimates: Iterable[Estimate]) -> list[list[float]]:
+    spans = [(e.value - (e.low or e.value), (e.high or e.value) - e.value) for e in estimates]
+    return [[max(0, below) for below, _ in spans], [max(0, above) for _, above in spans]]
+
+
+def fps_label(frame_skip: int) -> str:
+    return f"frames per second (frame skip {frame_skip})"
+
+
+def thousands() -> FuncFormatter:
+    return FuncFormatter(lambda value, _: f"{value / 1000:,g}k" if value >= 1000 else f"{value:g}")
+
+
+def doubling_axis(axes: Axes, values: Iterable[int], label: str) -> None:
+    ticks = sorted(set(values))
+    axes.set_xscale("log", base=2)
+    axes.set_xlim(ticks[0] / 1.35, ticks[-1] * 1.35)
+    ticks = ticks[:: 1 + len(ticks) // 12]
+    axes.set_xticks(ticks, [str(tick) for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel(label)
+
+
+def legend_below(figure: Figure, columns: int = 4) -> None:
+    handles: dict[str, Any] = {}
+    for axes in figure.axes:
+        found, labels = axes.get_legend_handles_labels()
+        handles |= dict(zip(labels, found, strict=True))
+    if handles:
+        figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=min(columns, len(handles)))
+
+
+@contextmanager
+def drawing(folder: Path, chart: Chart, title: str, size: tuple[float, float]) -> Iterator[Figure]:
+    """A figure that is saved as PNG and SVG. It leaves pyplot and the caller's settings alone."""
+    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=size, layout="constrained", facecolor="white")
+        lines = [fill(line, int(size[0] * 10)) for line in title.split("\n")]
+        figure.suptitle("\n".join(lines), fontsize=12)
+        yield figure
+        for kind, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
+            save = partial(figure.savefig, format=kind, dpi=110, metadata=metadata)
+            store.write_atomically(folder / f"{chart.stem}.{kind}", save)
+            figure.set_layout_engine("none")  # The layout is done, and is most of the cost.

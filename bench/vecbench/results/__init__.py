@@ -1,0 +1,1 @@
+"""Stored runs, and the figures that derive from them."""

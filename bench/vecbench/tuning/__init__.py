@@ -1,0 +1,1 @@
+"""`vecbench tune`: a search for the best case within a time budget."""

@@ -1,0 +1,166 @@
+"""The pipeline of `vecbench tune`."""
+
+import json
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from vecbackends import registry
+from vecbackends.protocol import Api
+from vecbench import runner
+from vecbench.errors import InputError
+from vecbench.measure import checks, cold, estimates, scheduler
+from vecbench.measure.lab import Lab, OutOfTimeError, Progress
+from vecbench.measure.preflight import preflight
+from vecbench.measure.records import Run, Status
+from vecbench.plan.budget import read_budget
+from vecbench.plan.builtin import default_sizes, doublings
+from vecbench.plan.cases import Case
+from vecbench.plan.suite import parse
+from vecbench.results import store
+from vecbench.results.figures import measured
+from vecbench.results.folder import require_usable
+from vecbench.results.ranking import rank
+from vecbench.results.rows import columns, make_rows
+from vecbench.tuning import search
+from vecbench.tuning.snippet import make_snippet
+
+_REPORT_S = 6.0
+_ESTIMATE_SLACK = 1.1
+
+
+@dataclass(frozen=True)
+class Goal:
+    budget_s: float
+    max_memory_mb: float | None
+    started_s: float
+    """When the budget began, on the monotonic clock."""
+
+    @property
+    def deadline_s(self) -> float:
+        """Measuring stops here, which leaves time to write the report."""
+        return self.started_s + self.budget_s - min(_REPORT_S, self.budget_s / 2)
+
+    def left_s(self) -> float:
+        return self.deadline_s - time.monotonic()
+
+
+def _backends(asked: list[str] | None, trainer: Api | None) -> list[str]:
+    usable = {
+        name: backend.api for name in asked or registry.locations() if (backend := _loaded(name)) and backend.code
+    }
+    if asked is None:
+        installed = {api for name, api in usable.items() if registry.get(name).missing() is None}
+        trainer = trainer or (Api.SB3 if Api.SB3 in installed else Api.GYMNASIUM)
+        return [name for name, api in usable.items() if api is trainer]
+    for name in asked:
+        if not registry.get(name).ceiling and (name not in usable or trainer not in (None, usable[name])):
+            raise InputError(f"{name} is not a backend for {trainer or 'any trainer'}. Change --backend or --for.")
+    if not usable:
+        raise InputError("The ceiling can't be trained on. Name another backend too.")
+    return asked
+
+
+def _loaded(name: str) -> Any:
+    """A broken plug-in that the user didn't ask for is no reason to stop."""
+    with suppress(Exception):
+        return registry.get(name)
+    return None
+
+
+def plan_search(env: str, flags: Mapping[str, Any], trainer: Api | None) -> Run:
+    runner.require_linux()
+    asked = parse({**flags, "envs": env})
+    if len(asked.envs or ()) > 1 or len(asked.policy_ms or ()) > 1:
+        raise InputError("tune takes one env and one --policy-ms. To compare several, use `vecbench run`.")
+    sizes = asked.num_envs or doublings(2, default_sizes(read_budget().whole_cpus)[-1])
+    if asked.workers and not asked.num_envs:
+        sizes = sorted({size for size in (*sizes, *asked.workers) if size >= min(asked.workers)})
+    settings = {"backends": _backends(asked.backends, trainer), "num_envs": sizes, "cold_num_envs": []}
+    run = runner.new_run(None, asked.given() | settings, "tune")
+    # A backend that fixes its own worker count would otherwise slip past the user's.
+    for case in run.plan.cases:
+        fixed = asked.workers and case.workers > max(asked.workers)
+        if fixed:
+            Lab(run).rule_out([case], Status.SKIPPED, "it needs more workers than --workers allows.")
+    return run
+
+
+def _over_limit(lab: Lab, case: Case, goal: Goal, memory_mb: float, how: str) -> None:
+    reason = f"{how} {memory_mb:,.0f} MB, over --max-memory-mb {goal.max_memory_mb:g}."
+    lab.rule_out([case], Status.SKIPPED, reason)
+
+
+def _narrow(lab: Lab, goal: Goal) -> None:
+    """Rule out what can't fit in the memory, and the slowest to build if one round can't fit in the time."""
+    run = lab.run
+    for case in run.live(run.plan.cases):
+        if goal.max_memory_mb and (needed := estimates.memory_mb(run, case)) > _ESTIMATE_SLACK * goal.max_memory_mb:
+            _over_limit(lab, case, goal, needed, "would need about")
+    cases = sorted(run.live(run.plan.cases), key=lambda case: (case.num_envs, case.workers))
+    smallest = cases[0].num_envs if cases else 0
+    while (
+        cases
+        and cases[-1].num_envs > smallest
+        and search.least_round_s(run, cases) > search.SCREENING_SHARE * goal.left_s()
+    ):
+        lab.rule_out([cases.pop()], Status.SKIPPED, "too slow to try within the time. Raise --budget.")
+
+
+def _cold_reserve_s(run: Run, goal: Goal, cases: list[Case]) -> float:
+    """Time for one cold start, if that is affordable. It matters more when it decides a memory limit."""
+    needed_s = 1.3 * max((estimates.setup_s(run, case, warm=False) for case in cases), default=0)
+    return needed_s if needed_s < (0.5 if goal.max_memory_mb else 0.3) * goal.left_s() else 0
+
+
+def _pick(run: Run) -> Case | None:
+    ranking = rank(run, measured(make_rows(run)))
+    return ranking.cheapest.case if ranking else None
+
+
+def _settle(lab: Lab, goal: Goal) -> Case | None:
+    """The case to recommend, started cold if time allows, and within the memory limit."""
+    run = lab.run
+    while (case := _pick(run)) and not run.record(case).cold_tried:
+        record = run.record(case)
+        if estimates.setup_s(run, case, warm=False) < goal.left_s():
+            with suppress(OutOfTimeError):
+                cold.measure(lab, case)
+        record.cold_tried = True
+        memory_mb = record.cold.memory_mb if record.cold else estimates.memory_mb(run, case)
+        if goal.max_memory_mb and memory_mb > goal.max_memory_mb:
+            _over_limit(lab, case, goal, memory_mb, "needs" if record.cold else "would need about")
+        elif record.cold is None:
+            record.warn(f"no time was left for a cold start; its memory is estimated at {memory_mb:,.0f} MB")
+    return case
+
+
+def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> tuple[Path, str | None]:
+    """Search, and return the run's folder with the snippet, or None if nothing can be recommended."""
+    require_usable(out, resume=False)
+    runner.note_hazards(run)
+    with Lab(run, progress) as lab:
+        lab.deadline = goal.deadline_s
+        try:
+            preflight(lab)
+        except OutOfTimeError:
+            raise InputError(f"--budget {goal.budget_s:g} ran out before anything was measured. Raise it.") from None
+        with runner.recording(lab, out) as folder:
+            _narrow(lab, goal)
+            with suppress(OutOfTimeError):
+                checks.check_all(lab)
+                rule = search.search(run, goal.left_s, partial(_cold_reserve_s, run, goal))
+                scheduler.run_rounds(lab, rule, folder.checkpoint)
+            case = _settle(lab, goal)
+        if case is None:
+            return folder.path, None
+        snippet = make_snippet(lab, case)
+    stored = store.read(folder.path)
+    row = next(row for row in make_rows(stored) if row.case.case_id == case.case_id)
+    store.write_text(folder.path / "recommendation.json", json.dumps(columns(stored, row), indent=2) + "\n")
+    store.write_text(folder.path / "snippet.py", snippet)
+    return folder.path, snippet
