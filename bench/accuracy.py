@@ -3,7 +3,9 @@
 docs/accuracy.md holds the figures. Run nothing else meanwhile.
 """
 
+import itertools
 import json
+import math
 import resource
 import statistics
 import subprocess
@@ -24,7 +26,10 @@ from vecbench import api, runner
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
+from vecbench.measure.group import Assignment, Group
+from vecbench.measure.lab import Lab
 from vecbench.measure.loop import StepLoop
+from vecbench.measure.preflight import preflight
 from vecbench.report.findings import with_interval
 from vecbench.results import stats, store
 
@@ -59,17 +64,27 @@ def known() -> None:
         )
 
 
-def interleaving(repeats: int = 10, **settings: Any) -> None:
-    """The interleaved rate over the --no-interleave rate, in runs that alternate."""
-    settings = {"envs": MAIN_ENVS, "backends": MAIN_BACKENDS, "num_envs": 8, "workers": 2, "rounds": 1} | settings
-    ratios = []
-    for repeat in range(repeats):
-        order = (True, False) if repeat % 2 else (False, True)
-        runs = {mode: summary(**settings, interleave=mode, seed=repeat) for mode in order}
-        rates = {mode: rows.set_index(["env", "backend"]).steps_per_s for mode, rows in runs.items()}
-        ratios.append(rates[True] / rates[False])
-    for key, own in pd.concat(ratios, axis=1).iterrows():
-        print(f"  {key}: {with_interval(stats.ratio(own.tolist()), ratio=True)}")
+def interleaving() -> None:
+    """The interleaved rate over the --no-interleave rate: 10 repeats, each in the order A B B A or B A A B."""
+    run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": MAIN_BACKENDS, "num_envs": 8, "workers": 2})
+    rates = []
+    with Lab(run) as lab:
+        preflight(lab)
+        for repeat, env in itertools.product(range(10), MAIN_ENVS):
+            first = repeat % 2 == 0
+            for interleave in (first, not first, not first, first):
+                group = Group(lab, Assignment(repeat, 0, run.plan.workloads[env].seconds, interleave))
+                for case, trial in group.measure([case for case in run.plan.cases if case.env == env]):
+                    run.record(case).trials.append(trial)
+                    rates.append((case.backend, env, repeat, interleave, math.log(trial.steps_per_s)))
+            if env == MAIN_ENVS[-1]:
+                lab.launchers.close()
+    frame = pd.DataFrame(rates, columns=["backend", "env", "repeat", "interleave", "log_rate"])
+    for keys in (["backend", "env"], ["backend"]):
+        for key, own in frame.groupby(keys):
+            means = own.pivot_table("log_rate", "repeat", "interleave")
+            ratios = (means[True] - means[False]).map(math.exp).tolist()
+            print(f"  {key}: {with_interval(stats.ratio(ratios), ratio=True)}")
 
 
 def twice() -> None:

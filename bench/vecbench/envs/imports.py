@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 import sys
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -64,7 +64,10 @@ def _load_file(path: Path) -> ModuleType:
 
 
 def attribute(module: ModuleType, name: str) -> Any | None:
-    return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
 
 
 def public_names(module: ModuleType) -> list[str]:

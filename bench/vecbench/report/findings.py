@@ -73,9 +73,7 @@ def recommendation(run: Run, ranking: Ranking) -> str:
     else:
         other = best if pick is not best else ranking.top[1]
         why = f"It is the cheapest of {len(ranking.top)} cases that tie for fastest, such as {other.case}, at {speed}."
-    return (
-        f"Use {pick.case}. {why} Training will gain less than stepping does, since it also runs and updates the policy."
-    )
+    return f"Use {pick.case}. {why} Training gains less than stepping does, since the policy takes time too."
 
 
 def _who(rows: list[Row], among: list[Row]) -> str:

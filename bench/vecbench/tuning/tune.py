@@ -1,6 +1,7 @@
 """The pipeline of `vecbench tune`."""
 
 import json
+import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,7 +17,7 @@ from vecbench.errors import InputError
 from vecbench.measure import checks, cold, estimates, scheduler
 from vecbench.measure.lab import Lab, OutOfTimeError, Progress
 from vecbench.measure.preflight import preflight
-from vecbench.measure.records import Run, Status
+from vecbench.measure.records import Failure, Run, Status
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import default_sizes, doublings
 from vecbench.plan.cases import Case
@@ -82,11 +83,11 @@ def plan_search(env: str, flags: Mapping[str, Any], trainer: Api | None) -> Run:
         sizes = sorted({size for size in (*sizes, *asked.workers) if size >= min(asked.workers)})
     settings = {"backends": _backends(asked.backends, trainer), "num_envs": sizes, "cold_num_envs": []}
     run = runner.new_run(None, asked.given() | settings, "tune")
-    # A backend that fixes its own worker count would otherwise slip past the user's.
+    # A backend that fixes its own worker count may stay under the user's, but not slip past it.
     for case in run.plan.cases:
-        fixed = asked.workers and case.workers > max(asked.workers)
-        if fixed:
-            Lab(run).rule_out([case], Status.SKIPPED, "it needs more workers than --workers allows.")
+        allowed = asked.workers or [math.ceil(case.num_envs / each) for each in asked.envs_per_worker or [1]]
+        if case.workers > max(allowed):
+            run.record(case).failure = Failure(Status.SKIPPED, "it needs more workers than you asked for.")
     return run
 
 

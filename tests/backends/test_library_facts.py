@@ -1,0 +1,50 @@
+"""What the code assumes about libraries, so that an upgrade that changes one shows here."""
+
+from importlib import metadata
+from pathlib import Path
+
+import envpool
+import gymnasium as gym
+import numpy as np
+
+from vecbench.envs.definition import EnvDefinition
+from vecbench.envs.factory import EnvFactory
+from vecbench.envs.inspection import frame_skip
+from vecbench.measure.machine import versions
+
+
+def test_envpool_returns_a_partial_step_in_the_order_of_the_ids():
+    pool = envpool.make_gymnasium("CartPole-v1", num_envs=6, num_threads=3)
+    pool.reset()
+    ids = np.array([5, 0, 3])
+    assert {tuple(pool.step(np.zeros(3, int), ids)[4]["env_id"]) for _ in range(200)} == {(5, 0, 3)}
+
+
+def test_envpool_never_reports_termination_and_truncation_together():
+    def run(limit):
+        pool = envpool.make_gymnasium("CartPole-v1", num_envs=1, seed=0, max_episode_steps=limit)
+        pool.reset()
+        return [tuple(flag[0] for flag in pool.step(np.zeros(1, int))[2:4]) for _ in range(min(limit, 15))]
+
+    falls_at = run(500).index((True, False)) + 1
+    assert run(falls_at)[-1] == (False, True)
+
+
+def test_the_recorded_mujoco_is_the_one_inside_envpool():
+    assert metadata.version("envpool") == versions()["envpool"]
+    binaries = [path for path in Path(envpool.__file__).parent.rglob("*.so") if "mujoco" in str(path.name)]
+    wanted = b"\0" + versions()["mujoco in envpool"].encode() + b"\0"
+    assert any(wanted in path.read_bytes() for path in binaries)
+
+
+def test_frame_skips_match_envpool():
+    for ours, theirs in [("ALE/Pong-v5", "Pong-v5"), ("HalfCheetah-v5", "HalfCheetah-v5"), ("Hopper-v5", "Hopper-v5")]:
+        assert frame_skip(EnvFactory(EnvDefinition(ours, ours))()) == envpool.make_spec(theirs).config.frame_skip
+
+
+def test_skipping_wrappers_multiply_the_frame_skip():
+    from stable_baselines3.common.atari_wrappers import AtariWrapper
+
+    raw = EnvFactory(EnvDefinition("p", "PongNoFrameskip-v4"))()
+    assert (frame_skip(raw), frame_skip(gym.wrappers.MaxAndSkipObservation(raw, 3))) == (1, 3)
+    assert frame_skip(AtariWrapper(gym.make("ALE/Pong-v5"))) == 16

@@ -1,0 +1,88 @@
+"""Stopping the runner at any moment loses nothing that was finished, and leaves nothing running."""
+
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from support import VECBENCH, cli, environment, nothing_left
+from vecbench import InputError, load, runner
+from vecbench.results import store
+
+ROUNDS = 3
+SUITE = f"""
+envs = "odd_envs:Litters"
+backends = ["gym-sync", "gym-async"]
+num_envs = 2
+rounds = {ROUNDS}
+seconds = 0.05
+cold_num_envs = []
+"""
+
+
+@pytest.fixture(autouse=True)
+def _suite(tmp_path):
+    (tmp_path / "suite.toml").write_text(SUITE)
+
+
+def start(out):
+    command = [*VECBENCH, "run", "suite.toml", "--out", out]
+    return subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+
+def trials(folder):
+    return {case_id: record.trials for case_id, record in store.read(folder).records.items()}
+
+
+def assert_completed(folder, before):
+    assert load(folder).summary.rounds.tolist() == [ROUNDS] * 2
+    for case_id, after in trials(folder).items():
+        assert [trial.round for trial in after] == list(range(ROUNDS))
+        assert after[: len(before.get(case_id, []))] == before.get(case_id, [])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_gives_one_message_and_a_run_to_resume(tmp_path, number):
+    with nothing_left(), start("run") as process:
+        next(line for line in process.stderr if line.startswith("Round 2"))
+        process.send_signal(number)
+        said = process.stderr.read()
+    assert (process.returncode, said.count("\n")) == (130, 1), said
+    assert "vecbench run --resume --out run" in said
+    assert load("run").summary.rounds.tolist() == [1, 1]
+    assert (tmp_path / "run" / "summary.csv").exists()
+    before = trials(tmp_path / "run")
+    with pytest.raises(InputError, match="another suite or other flags"):
+        runner.open_run("suite.toml", {"num_envs": 3}, tmp_path / "run", resume=True)
+    (tmp_path / "suite.toml").unlink()
+    assert cli("run", "--resume", "--out", "run", cwd=tmp_path).returncode == 0
+    assert_completed(tmp_path / "run", before)
+
+
+def test_killing_the_runner_at_twenty_moments(tmp_path):
+    began = time.monotonic()
+    with start("whole") as process:
+        next(line for line in process.stderr if line.startswith(f"Round {ROUNDS}"))
+        span_s = 1.3 * (time.monotonic() - began)
+    generator, rounds_kept = random.Random(0), set()
+    for attempt in range(20):
+        folder = tmp_path / f"run{attempt}"
+        with nothing_left(within_s=5), start(folder) as process:
+            time.sleep(span_s * (attempt + generator.random()) / 20)
+            process.kill()
+        before = trials(folder) if (folder / "run.json").exists() else {}
+        rounds_kept.add(max(map(len, before.values()), default=None))
+        runner.measure(*runner.open_run("suite.toml", {}, folder, resume=True))
+        assert_completed(folder, before)
+    assert None in rounds_kept
+    assert len(rounds_kept) >= 3
+
+
+def test_a_run_from_another_setup_is_not_resumed(tmp_path):
+    run = runner.new_run("suite.toml", {})
+    run.machine.versions["numpy"] = "1.0"
+    store.save(run, tmp_path)
+    with pytest.raises(InputError, match=r"numpy 1\.0 is now"):
+        runner.open_run(None, {}, tmp_path, resume=True)

@@ -1,0 +1,29 @@
+import pytest
+from hypothesis import settings
+
+from vecbackends import registry
+
+pytest.register_assert_rewrite("support")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def plugins(tmp_path, monkeypatch):
+    """Installs the backends of wrong_backends.py the way a package would."""
+    record = tmp_path / "site" / "wrong-1.dist-info"
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: wrong\nVersion: 1\n")
+    names = ["constant", "overwriting", "deaf", "short", "honest", "absent"]
+    lines = "".join(f"{name} = wrong_backends:{name}\n" for name in names)
+    (record / "entry_points.txt").write_text(f"[vecbench.backends]\n{lines}")
+    monkeypatch.syspath_prepend(record.parent)
+    registry.locations.cache_clear()
+    yield
+    registry.locations.cache_clear()

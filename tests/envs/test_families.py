@@ -1,0 +1,67 @@
+"""Native and Python envs do equal work, or are not compared."""
+
+import gymnasium as gym
+import pytest
+
+from support import measure, nothing_left, one
+from vecbench.diagnostics import verify_backends
+from vecbench.envs.families import classic, mujoco
+from vecbench.measure.lab import Quiet
+
+CANT_START_ALIKE = {"Reacher-v5", "Pusher-v5"}
+
+
+def test_envpool_agrees_with_every_classic_and_mujoco_env_and_with_atari_games():
+    ids = [spec.id for spec in gym.registry.values() if classic.FAMILY.has(spec)]
+    ids += [spec.id for spec in gym.registry.values() if mujoco.FAMILY.has(spec) and spec.version == 5]
+    ids += ["Ant-v4", "ALE/Breakout-v5", "ALE/TicTacToe3D-v5"]
+    with nothing_left():
+        run = verify_backends({"envs": ids, "backends": "envpool-native"}, Quiet())
+    assert len(run.plan.cases) > 19
+    for case in run.plan.cases:
+        record = run.record(case)
+        assert record.failure is None, (case.env, record.failure)
+        assert record.check.startswith("shapes only") == (case.env in CANT_START_ALIKE)
+
+
+@pytest.fixture(scope="module")
+def summary(tmp_path_factory):
+    envs = [
+        {"id": "ALE/Pong-v5"},
+        {"id": "PongNoFrameskip-v4"},
+        {"id": "Taxi-v4"},
+        {"id": "odd_envs:Plain"},
+        {"id": "CartPole-v1", "name": "limit", "kwargs": {"max_episode_steps": 6}},
+        {"id": "Pendulum-v1", "name": "gravity", "kwargs": {"g": 1.6}},
+        {"id": "CartPole-v1", "name": "wrapped", "wrappers": ["gymnasium.wrappers:FlattenObservation"]},
+        {"id": "HalfCheetah-v5", "name": "skip", "kwargs": {"frame_skip": 2}},
+    ]
+    folder = tmp_path_factory.mktemp("families")
+    return measure(folder, envs=envs, backends=["gym-sync", "envpool-native"], workers=1).summary
+
+
+@pytest.mark.parametrize(("env", "frame_skip"), [("ALE/Pong-v5", 4), ("limit", 1), ("skip", 2)])
+def test_matched_envs_are_measured_on_both_sides(summary, env, frame_skip):
+    for backend in ("gym-sync", "envpool-native"):
+        row = one(summary, env=env, backend=backend)
+        assert (row.status, row.frame_skip) == ("ok", frame_skip)
+        assert row.fps == pytest.approx(frame_skip * row.steps_per_s)
+        assert env != "limit" or row.episode_steps == 6
+
+
+@pytest.mark.parametrize(
+    ("env", "reason"),
+    [
+        ("PongNoFrameskip-v4", "ALE/Game-v5"),
+        ("Taxi-v4", "written in Python"),
+        ("odd_envs:Plain", "written in Python"),
+        ("gravity", "kwarg g"),
+        ("wrapped", "wrappers"),
+    ],
+)
+def test_unequal_work_is_skipped_without_a_number(summary, env, reason):
+    row = one(summary, env=env, backend="envpool-native")
+    assert row.status == "skipped"
+    assert reason in row.reason
+    assert row[["steps_per_s", "fps", "speedup", "steps"]].isna().all()
+    assert one(summary, env=env, backend="gym-sync").status == "ok"

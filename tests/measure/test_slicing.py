@@ -1,0 +1,82 @@
+import random
+from array import array
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import made_up_run
+from vecbench.measure import slicing
+from vecbench.measure.loop import Tally, Turn
+from vecbench.measure.trial.probe import stall_period
+from vecbench.measure.trial.replicas import shards
+
+
+@given(st.integers(1, 10_000), st.integers(0, 200))
+def test_slices_share_the_calls_evenly(calls, count):
+    parts = slicing.split(calls, count)
+    assert sum(parts) == calls
+    assert min(parts) >= max(1, max(parts) - 1)
+
+
+@given(st.integers(1, 50), st.integers(1, 50))
+def test_shards_hold_every_env_once(num_envs, count):
+    assert [index for shard in shards(num_envs, count) for index in shard] == list(range(num_envs))
+
+
+@given(st.lists(st.integers(1, 50), min_size=2, max_size=6), st.integers())
+def test_no_trial_gets_ahead_of_another(counts, seed):
+    order, done = slicing.turn_order(counts, random.Random(seed)), Counter()
+    for trial in order:
+        done[trial] += 1
+        assert all((done[trial] - 1) / counts[trial] <= (done[other] + 1) / n for other, n in enumerate(counts))
+    assert [done[trial] for trial in range(len(counts))] == counts
+
+
+def test_turns_are_shuffled():
+    order = slicing.turn_order([40, 40], random.Random(0))
+    assert 10 < sum(order[::2]) < 30
+
+
+@given(st.floats(0.001, 0.004), st.integers(0, 49))
+def test_a_trial_holds_the_true_share_of_stalls_wherever_it_starts(calibrated_call_s, start):
+    calls = slicing.total_calls(0.17, calibrated_call_s, period=50)
+    elapsed_s = sum(0.051 if call % 50 == 49 else 0.001 for call in range(start, start + calls))
+    assert calls / elapsed_s == pytest.approx(500)
+
+
+def test_a_period_far_beyond_the_trial_is_not_waited_for():
+    assert slicing.total_calls(1, 0.01, period=10_000) == 100
+
+
+def test_stall_periods_are_found_despite_noise():
+    latencies, none = np.full(400, 0.001), np.array([], int)
+    assert stall_period(latencies, none, 0) is None
+    assert stall_period(latencies, np.array([99, 199]), reset_s=0.05) == 100
+    assert stall_period(latencies, np.array([99, 199]), reset_s=1e-6) is None
+    assert stall_period(latencies, np.array([99, 150]), reset_s=0.05) is None
+    latencies[49::50], latencies[77] = 0.05, 0.2
+    assert stall_period(latencies, none, 0) == 50
+
+
+@given(st.integers(1, 8), st.lists(st.integers(1, 6), min_size=1, max_size=3))
+def test_each_group_fits_and_holds_its_references(room, sizes):
+    cases = made_up_run(backends=["dummy", "subproc", "envpool"], num_envs=sizes, workers=[1, 2]).plan.cases
+    references = {case.peers: case for case in cases if case.backend == "dummy"}
+    groups = slicing.groups(cases, references, lambda group: len(group) <= room)
+    assert all(references[case.peers] in group for group in groups for case in group)
+    assert all(2 <= len(group) <= max(room, 2) for group in groups)
+    times = Counter(case.case_id for group in groups for case in group)
+    assert all(times[case.case_id] == 1 for case in cases if case.backend != "dummy")
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=12), st.booleans(), st.integers(1, 9))
+def test_counts_do_not_depend_on_where_slices_end(lengths, next_step, slices):
+    flags = [flag for length in lengths for flag in [0] * (length - 1) + [1] + [0] * next_step]
+    tally, totals, start = Tally(1, next_step), np.zeros(3, int), 0
+    for calls in slicing.split(len(flags), slices):
+        totals += tally.add(Turn(0, 1, array("d", [1] * calls), bytes(flags[start : start + calls])))
+        start += calls
+    assert totals.tolist() == [sum(lengths), len(lengths), sum(lengths)]

@@ -1,0 +1,87 @@
+import csv
+import io
+from dataclasses import replace
+from xml.etree import ElementTree
+
+from rich.console import Console
+
+from support import made_up_run
+from vecbench.api import publish
+from vecbench.measure.records import Cold, Failure, Status
+from vecbench.report.sections import make_sections
+from vecbench.report.terminal import print_run
+from vecbench.results import store
+from vecbench.results.rows import make_rows
+
+COLUMNS = """case_id env env_options backend backend_options num_envs workers start_method policy_ms frame_skip rounds
+status reason warnings steps_per_s steps_per_s_low steps_per_s_high fps reference speedup speedup_low speedup_high
+steps calls episodes step_p50_ms step_p99_ms reset_ms setup_s cpu_cores memory_mb ceiling_share episode_steps"""
+
+
+def published(run, tmp_path):
+    (folder := tmp_path / "run").mkdir()
+    store.save(run, folder)
+    return publish(folder).folder
+
+
+def printed(run, width=1000):
+    console = Console(file=io.StringIO(), width=width, markup=False, soft_wrap=True)
+    print_run(console, run, make_sections(run, make_rows(run)))
+    return console.file.getvalue()
+
+
+def words_in(chart):
+    return " ".join(ElementTree.parse(chart).getroot().itertext())
+
+
+def test_names_stay_text_and_files_stay_inside(tmp_path):
+    names = ["<b>x</b>", "=1+1", "a/b", "../a b", "$x$", "[red]|*"]
+    run = made_up_run(lambda _: [100, 110], envs=[{"id": "synthetic", "name": n} for n in names], backends="dummy")
+    folder = published(run, tmp_path)
+    assert [path for path in tmp_path.rglob("*") if path.parent != folder] == [folder]
+    assert len(list(folder.glob("*.png"))) == len(list(folder.glob("*.svg"))) == 3 * len(names) + 1
+    page, markdown = (folder / "report.html").read_text(), (folder / "report.md").read_text()
+    assert ("<b>" in page, "&lt;b&gt;x&lt;/b&gt;" in page) == (False, True)
+    assert all(text in markdown for text in (r"## \<b\>x\</b\>", r"## \$x\$", r"## \[red\]\|\*"))
+    rows = list(csv.DictReader((folder / "summary.csv").read_text().splitlines()))
+    assert [row["env"] for row in rows] == [name.replace("=", "'=") for name in names]
+    assert set(rows[0]) == set(COLUMNS.split())
+    assert all(name in words_in(folder / "overview.svg") and name in printed(run) for name in names)
+
+
+def test_the_ceiling_and_start_methods_are_drawn(tmp_path):
+    run = made_up_run(lambda _: [100, 110], backends=["subproc", "bare"], start_method=["fork", "spawn"])
+    for case in run.plan.cases[:2]:
+        run.record(case).cold = Cold({"construction": 12.3}, 456)
+    folder = published(run, tmp_path)
+    for name in ("fps-by-envs", "fps-by-workers", "speedup"):
+        assert "ceiling for Python envs" in words_in(folder / f"synthetic-{name}.svg")
+    assert all(text in words_in(folder / "synthetic-start-methods.svg") for text in ("fork", "spawn", "12.3", "456"))
+    assert "frame skip 4" in words_in(folder / "synthetic-fps-by-envs.svg")
+
+
+def test_the_crossover_map_names_winners_and_ties(tmp_path):
+    envs = [
+        {"id": "synthetic", "name": f"{ms} {size}", "kwargs": {"step_ms": ms, "obs_bytes": size}}
+        for ms in (0, 1, 2)
+        for size in (16, 2**20)
+    ]
+    subproc = {"0": 50, "1": 100, "2": 300}
+    run = made_up_run(
+        lambda c: [100 if c.backend == "dummy" else subproc[c.env[0]]] * 3, envs=envs, backends=["dummy", "subproc"]
+    )
+    words = words_in(published(run, tmp_path) / "crossover.svg")
+    assert [words.count(text) for text in ("2.00x", "tie:", "3.00x", "1 MiB")] == [2, 2, 2, 1]
+
+
+def test_a_run_with_nothing_measured_still_gets_a_page(tmp_path):
+    run = replace(made_up_run(backends=["dummy", "subproc"]), finished=False)
+    run.record(run.plan.cases[0]).failure = Failure(Status.FAILED, "it broke.")
+    page = (published(run, tmp_path) / "report.html").read_text()
+    assert all(text in page for text in ("it broke.", "Nothing was measured", "--resume"))
+
+
+def test_a_narrow_terminal_drops_columns_rather_than_digits():
+    run = made_up_run(lambda case: [123_456 * case.workers, 130_000 * case.workers], backends=["dummy", "subproc"])
+    assert ("p50" in printed(run), "p50" in printed(run, 80)) == (True, False)
+    assert "4,050,000 (2,920,000 to 5,630,000)" in printed(run, 90)

@@ -1,0 +1,111 @@
+"""Helpers that tests share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+import vecbench
+from vecbench import runner
+from vecbench.measure.records import Facts, Footprint, Slices, Trial
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+BRIEF = {"seconds": 0.05, "rounds": 1, "num_envs": 2, "cold_num_envs": []}
+BRIEF_FLAGS = ["--seconds", "0.05", "--rounds", "1", "--num-envs", "2"]
+VECBENCH = [sys.executable, "-m", "vecbench"]
+_MARK = "STARTED_BY_VECBENCH_TEST"
+
+
+def descendants_left():
+    """Processes that inherited our mark, even if their parents are gone."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get(_MARK) == os.environ[_MARK]:
+                found.append(process.cmdline())
+    return found
+
+
+def _files():
+    return {*Path("/dev/shm").iterdir(), *Path(tempfile.gettempdir()).glob("vecbench-*")}
+
+
+@contextmanager
+def nothing_left(within_s=0):
+    """Asserts that the block leaves no process, shared-memory block, scratch folder or descriptor."""
+    os.environ[_MARK] = f"{os.getpid()}-{time.monotonic()}"
+    files, descriptors = _files(), psutil.Process().num_fds()
+    try:
+        yield
+        deadline = time.monotonic() + within_s
+        while (descendants_left() or _files() - files) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert descendants_left() == []
+        assert _files() - files == set()
+        assert psutil.Process().num_fds() <= descriptors
+    finally:
+        del os.environ[_MARK]
+
+
+def measure(folder, **settings):
+    """A brief run on real processes, without charts."""
+    with nothing_left():
+        return vecbench.load(runner.measure(runner.new_run(None, BRIEF | settings), Path(folder) / "run"))
+
+
+def one(summary, **values):
+    rows = summary
+    for column, value in values.items():
+        rows = rows[rows[column] == value]
+    assert len(rows) == 1, summary[["env", "backend", "num_envs", "workers", "status", "reason"]]
+    return rows.iloc[0]
+
+
+def odd(name, label=None, **kwargs):
+    return {"id": f"odd_envs:{name}", "name": label or name, "kwargs": kwargs}
+
+
+def environment(**more):
+    return os.environ | {"PYTHONPATH": str(FIXTURES)} | more
+
+
+def cli(*arguments, cwd, prefix=(), **more_environment):
+    with nothing_left():
+        done = subprocess.run(
+            [*prefix, *VECBENCH, *map(str, arguments)],
+            cwd=cwd,
+            env=environment(**more_environment),
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def trial(number, steps_per_s, *, group=0, screening=False, steal_share=0.0):
+    slices = Slices([100], [1000], [10], [1000], [1000 / steps_per_s], [1000 / steps_per_s])
+    return Trial(number, group, slices, [(1200, 100)], {}, steal_share=steal_share, screening=screening)
+
+
+def made_up_run(rates=None, command="run", **settings):
+    """A run that nothing measured. `rates(case)` gives a case's steps per second in each round."""
+    run = runner.new_run(None, {"envs": "synthetic", "num_envs": 8, **settings}, command)
+    for name, workload in run.plan.workloads.items():
+        run.facts[name] = Facts(
+            family=None, matches={}, no_match_reason=None, frame_skip=4, fixed_shape=True, nested=False,
+            obs_bytes=workload.env.kwargs.get("obs_bytes", 16), sb3_policy="MlpPolicy", mask_hint=None, forkable=True,
+            import_s=0, import_mb=0, build_s=0, env_mb=1, step_s=1e-4, episode_steps=100, stall_period=None,
+            source=[], source_folders=[],
+        )  # fmt: skip
+    for case in run.plan.cases:
+        run.footprints[case.backend] = Footprint(1, 100, 80)
+        run.record(case).trials += [trial(number, rate) for number, rate in enumerate(rates(case) if rates else [])]
+    run.finished = True
+    return run

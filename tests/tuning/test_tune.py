@@ -1,0 +1,75 @@
+"""`tune` and its snippets, on real processes."""
+
+import json
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+from support import BRIEF, cli, environment, nothing_left, odd, one
+from vecbench import load, runner
+from vecbench.measure.lab import Lab
+from vecbench.measure.preflight import preflight
+from vecbench.tuning.snippet import make_snippet
+
+MINE = """
+from odd_envs import Plain
+import time
+
+class Waits(Plain):
+    def on_step(self, action):
+        time.sleep(0.005)
+"""
+
+
+def test_the_recommendation_fits_the_memory_and_its_snippet_trains(tmp_path):
+    (tmp_path / "my-env.py").write_text(MINE)
+    flags = ["--env-kwargs", '{"length": 9}', "--wrapper", "gymnasium.wrappers:FlattenObservation"]
+    flags += ["--num-envs", "2,16", "--max-memory-mb", 1500]
+    done = cli("tune", "my-env.py:Waits", *flags, "--budget", 45, "--out", "run", cwd=tmp_path)
+    assert done.returncode == 0
+    pick, summary = json.loads((tmp_path / "run/recommendation.json").read_text()), load(tmp_path / "run").summary
+    assert (pick["backend"], pick["num_envs"], list(pick)) == ("subproc", 2, list(summary))
+    assert pick["steps_per_s"] == one(summary, case_id=pick["case_id"]).steps_per_s
+    assert "--max-memory-mb" in one(summary, backend="subproc", num_envs=16).reason
+    assert (tmp_path / "run/snippet.py").read_text() in done.stdout
+    assert "Use subproc (2 envs" in (tmp_path / "run/report.md").read_text()
+    trained = subprocess.run(
+        [sys.executable, "snippet.py"], cwd=tmp_path / "run", env=environment(), capture_output=True, text=True
+    )
+    assert trained.returncode == 0, trained.stderr
+    assert [line.split()[3] for line in trained.stdout.splitlines() if "ep_len_mean" in line] == ["9"]
+
+
+def test_a_limit_that_nothing_meets_gives_no_recommendation(tmp_path):
+    done = cli("tune", "synthetic", "--for", "gymnasium", "--max-memory-mb", 5, "--out", "run", cwd=tmp_path)
+    assert (done.returncode, "no case can be recommended" in done.stderr) == (2, True)
+    assert not (tmp_path / "run/snippet.py").exists()
+
+
+@pytest.fixture(scope="module")
+def snippets():
+    envs = [
+        {"id": "CartPole-v1", "backends": "dummy,subproc,envpool,envpool-native,gym-sync,gym-async"},
+        {"id": "ALE/Pong-v5"},
+        {"id": "synthetic", "kwargs": {"obs_bytes": 3}},
+        odd("Spaced", "dict", kind="dict") | {"backends": "gym-sync"},
+        odd("Spaced", "multidiscrete", kind="multidiscrete"),
+        odd("Masked") | {"actions": "mask:action_mask"},
+    ]
+    run = runner.new_run(None, BRIEF | {"envs": envs, "backends": "dummy", "workers": 1, "start_method": "fork"})
+    with nothing_left(), Lab(run) as lab:
+        preflight(lab)
+        return {(case.env, case.backend): make_snippet(lab, case) for case in run.plan.cases}
+
+
+def test_every_kind_of_snippet_runs_as_pasted(snippets, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert len(snippets) == 11
+    for (env, backend), source in snippets.items():
+        (tmp_path / "pasted.py").write_text(source)
+        names = runpy.run_path(str(tmp_path / "pasted.py"), run_name="__main__")
+        trains = backend in ("dummy", "subproc", "envpool") and env != "Masked"
+        assert (names["model"].num_timesteps == 128) if trains else (names["env"].num_envs == 2), source
+        assert env != "ALE/Pong-v5" or names["env"].observation_space.shape == (4, 84, 84)
