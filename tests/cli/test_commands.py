@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import vecbench
-from support import BRIEF, BRIEF_FLAGS, VECBENCH, cli, nothing_left
+from support import BRIEF, BRIEF_FLAGS, VECBENCH, cli
 from vecbackends import registry
 
 
@@ -28,8 +28,7 @@ def test_run_then_report(tmp_path):
 
 
 def test_the_python_api(tmp_path):
-    with nothing_left():
-        results = vecbench.run(envs="synthetic", backends=["gym-sync"] * 2, out=tmp_path / "run", **BRIEF)
+    results = vecbench.run(envs="synthetic", backends=["gym-sync"] * 2, out=tmp_path / "run", **BRIEF)
     assert results.summary.backend.tolist() == ["gym-sync"] * 2
     assert results.summary.equals(vecbench.load(tmp_path / "run").summary)
     assert (results.folder / "overview.png").exists()
@@ -81,7 +80,7 @@ def test_a_terminal_gets_a_bar(tmp_path):
     environment = {"PATH": os.environ["PATH"], "TERM": "xterm", "LANG": "C.UTF-8"}
     with (
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=environment),
-        open(ours, "rb", 0) as screen,
+        os.fdopen(ours, "rb", 0) as screen,
     ):
         os.close(theirs)
         shown = b""

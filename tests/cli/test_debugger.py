@@ -38,7 +38,8 @@ def test_a_run_under_debugpy_ends_and_is_marked(tmp_path):
                 request(link, 2, "attach", subProcess=True)
                 heard = b""
                 while b'"initialized"' not in heard:
-                    assert (more := link.recv(65536))
+                    more = link.recv(65536)
+                    assert more
                     heard += more
                 request(link, 3, "configurationDone")
                 assert process.wait(timeout=150) == 0

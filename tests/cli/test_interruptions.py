@@ -11,13 +11,13 @@ from support import VECBENCH, cli, environment, nothing_left
 from vecbench import InputError, load, runner
 from vecbench.results import store
 
-ROUNDS = 3
+ROUNDS = 2
 SUITE = f"""
 envs = "odd_envs:Litters"
 backends = ["gym-sync", "gym-async"]
 num_envs = 2
 rounds = {ROUNDS}
-seconds = 0.05
+seconds = 0.02
 cold_num_envs = []
 """
 

@@ -82,7 +82,8 @@ def test_a_lock_held_at_import_stops_fork_only(tmp_path):
 
 def test_forty_cycles_under_a_low_descriptor_limit(tmp_path):
     (tmp_path / "suite.toml").write_text(
-        f'envs = "synthetic"\nbackends = {["gym-async"] * 40}\nnum_envs = 2\nrounds = 1\nseconds = 0.02\ncold_num_envs = []'
+        f'envs = "synthetic"\nbackends = {["gym-async"] * 40}\n'
+        "num_envs = 2\nrounds = 1\nseconds = 0.02\ncold_num_envs = []"
     )
     done = cli("run", "suite.toml", "--out", "run", cwd=tmp_path, prefix=["sh", "-c", 'ulimit -n 128; exec "$@"', "sh"])
     assert done.returncode == 0

@@ -27,7 +27,7 @@ def test_the_recommendation_fits_the_memory_and_its_snippet_trains(tmp_path):
     (tmp_path / "my-env.py").write_text(MINE)
     flags = ["--env-kwargs", '{"length": 9}', "--wrapper", "gymnasium.wrappers:FlattenObservation"]
     flags += ["--num-envs", "2,16", "--max-memory-mb", 1500]
-    done = cli("tune", "my-env.py:Waits", *flags, "--budget", 45, "--out", "run", cwd=tmp_path)
+    done = cli("tune", "my-env.py:Waits", *flags, "--budget", 30, "--out", "run", cwd=tmp_path)
     assert done.returncode == 0
     pick, summary = json.loads((tmp_path / "run/recommendation.json").read_text()), load(tmp_path / "run").summary
     assert (pick["backend"], pick["num_envs"], list(pick)) == ("subproc", 2, list(summary))

@@ -15,6 +15,7 @@ from vecbench.measure.trial.session import Order
 from vecbench.plan.cases import Case, grouped
 
 MOST_ENVS = 5
+_FEWEST_STEPS = 12
 _PLAIN_LOOP = registry.locations()["bare"]
 
 
@@ -71,7 +72,10 @@ class _Checker:
         self._reproducible: dict[int, bool] = {}
 
     def _steps(self, case: Case) -> int:
-        return max(8, min(self._most_steps, int(self._seconds / (self._facts.step_s * case.num_envs))))
+        steps = min(self._most_steps, int(self._seconds / (self._facts.step_s * case.num_envs)))
+        if case.native:
+            steps = min(steps, self._facts.matches[case.native].check_steps)
+        return max(_FEWEST_STEPS, steps)
 
     def _trace(self, case: Case, order: Order, launchers: Launchers | None = None, **arguments: Any) -> Trace:
         lab, steps = self._lab, self._steps(case)

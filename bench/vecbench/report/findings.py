@@ -106,8 +106,8 @@ def notes(run: Run, section: Section) -> list[str]:
 
 
 def machine_line(run: Run) -> str:
-    machine = run.machine
-    return f"{machine.cpu}, CPU budget {machine.budget.cpus:g}, Python {machine.versions.get('python')}, {run.started[:10]}"
+    machine, python = run.machine, run.machine.versions.get("python")
+    return f"{machine.cpu}, CPU budget {machine.budget.cpus:g}, Python {python}, {run.started[:10]}"
 
 
 def run_warnings(run: Run) -> list[str]:
