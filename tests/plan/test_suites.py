@@ -122,7 +122,7 @@ def test_built_in_suites_follow_the_cpu_budget(cpus):
     assert [workers for workers in default_workers(cpus) if workers >= cpus] == [cpus, 2 * cpus]
     assert all(plan(name, cpus).cases for name in SUITES)
     default = plan("default", cpus)
-    assert len({case.num_envs for case in default.cases}) == 3
+    assert all(len({case.num_envs for case in default.cases if case.env == env}) == 3 for env in default.workloads)
     assert {case.workers for case in default.cases if case.backend == "envpool"} >= set(default_workers(cpus))
     assert all(workload.rounds >= 5 for workload in default.workloads.values())
 

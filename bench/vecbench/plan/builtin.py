@@ -36,11 +36,14 @@ def _quick(cpus: int) -> dict[str, Any]:
 
 def _default(cpus: int) -> dict[str, Any]:
     """dummy, subproc, envpool and the ceiling on CartPole, Pong and HalfCheetah, at three sizes."""
-    return {"envs": _MAIN_ENVS, "backends": [*_MAIN_BACKENDS, "bare"], "seconds": 0.6}
+    small, middle, _ = default_sizes(cpus)
+    # Each Atari env takes a third of a second to build, and every round builds them all again.
+    pong = {"id": "ALE/Pong-v5", "num_envs": [small, middle // 2, middle], "cold_num_envs": middle}
+    return {"envs": ["CartPole-v1", pong, "HalfCheetah-v5"], "backends": [*_MAIN_BACKENDS, "bare"], "seconds": 0.5}
 
 
 def _full(cpus: int) -> dict[str, Any]:
-    """Every backend on six envs at more sizes, and each start method on CartPole. Takes about an hour."""
+    """Every backend on six envs at more sizes, and each start method on CartPole."""
     starts = {
         "name": "CartPole-v1 by start method",
         "id": "CartPole-v1",

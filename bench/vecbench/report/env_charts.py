@@ -63,7 +63,7 @@ def fps_by_envs(folder: Path, section: Section) -> Chart:
         style.doubling_axis(axes, (row.case.num_envs for row in section.measured), "envs (num_envs)")
         _fps_axis(axes, section.measured)
         axes.set_ylabel(style.fps_label(section.frame_skip))
-        style.legend_below(figure, columns=3)
+        style.legend_below(figure)
     return chart
 
 

@@ -1,0 +1,58 @@
+"""The docs' commands and examples work as written."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT, cli
+from vecbackends.protocol import Job
+from vecbench import SyntheticEnv
+from vecbench.plan import limits
+from vecbench.plan.cases import make_plan
+from vecbench.plan.sources import read_file
+from vecbench.plan.suite import Suite
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOONER = {"run": ["--seconds", "0.05", "--rounds", "2"], "tune": ["--budget", "22"]}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def test_the_guide_from_top_to_bottom(tmp_path):
+    (tmp_path / "warehouse.py").write_text(blocks("your-env.md", "python")[0])
+    commands = [shlex.split(line) for block in blocks("your-env.md", "sh") for line in block.splitlines()]
+    assert len(commands) == 6
+    for program, *arguments in commands:
+        if program == "vecbench":
+            done = cli(*arguments, *SOONER.get(arguments[0], []), cwd=tmp_path)
+        else:
+            done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert (tmp_path / "results/latest/report.html").exists()
+
+
+def test_the_examples(tmp_path):
+    (tmp_path / "suite.toml").write_text(blocks("suites.md", "toml")[0])
+    assert list(make_plan(read_file(tmp_path / "suite.toml"), 2).workloads) == ["ALE/Pong-v5", "warehouse-large"]
+    names = {}
+    exec(blocks("backends.md", "python")[0], names)
+    exec(blocks("adding-a-backend.md", "python")[0], names)
+    assert len(names["BACKEND"].build(Job(SyntheticEnv, 3)).reset()[0]) == 3
+
+
+def test_every_setting_and_limit_is_documented():
+    text = (ROOT / "docs" / "suites.md").read_text()
+    assert [key for key in Suite.model_fields if f"| `{key}` |" not in text] == []
+    stated = {name: value for name, value in vars(limits).items() if name.startswith("MAX") and "BYTES" not in name}
+    assert [name for name, value in stated.items() if f"| {value:,}" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
