@@ -13,7 +13,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ import pandas as pd
 
 import vecbench
 from vecbackends import registry
-from vecbackends.protocol import Job
+from vecbackends.protocol import Job, NativeTask
 from vecbench import api, runner
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
@@ -94,17 +96,19 @@ def twice() -> None:
 
 
 def loop() -> None:
-    """What the loop adds to a call, against the shortest call in the reference run."""
-    vector = registry.get("dummy").build(Job(EnvFactory(EnvDefinition("CartPole-v1", "CartPole-v1")), num_envs=2))
-    choose = make_chooser("random", vector, 0).for_timing()
-    result = vector.step(choose(vector.reset()))
-    vector.step = lambda _: result
-    turns = [StepLoop(vector, choose, result, 0).run(2000) for _ in range(200)]
-    cost_us = statistics.fmean(turn.end_s - turn.start_s for turn in turns) / 2000 * 1e6
+    """What the loop costs around a step that does nothing, against the shortest call in the reference run."""
     rows = vecbench.load(REFERENCE).summary
-    for name, own in (("backend", rows[rows.backend != "bare"]), ("case, the ceiling included", rows)):
+    cartpole = EnvFactory(EnvDefinition("CartPole-v1", "CartPole-v1"))
+    for name, own in rows.groupby("backend"):
+        job = Job(cartpole, num_envs=2, start_method="fork", native=NativeTask("CartPole-v1"))
+        with closing(registry.get(str(name)).build(job)) as vector:
+            choose = make_chooser("random", vector, 0).for_timing()
+            result = vector.step(choose(vector.reset()))
+            vector.step = partial(next, itertools.repeat(result))
+            turns = [StepLoop(vector, choose, result, 0).run(1000) for _ in range(2000)]
+        cost_us = statistics.fmean(turn.end_s - turn.start_s for turn in turns) / 1000 * 1e6
         call_us = (own.num_envs / own.steps_per_s).min() * 1e6
-        print(f"  {cost_us:.2f} us a call: {cost_us / call_us:.2%} of the {call_us:.0f} us of the fastest {name}")
+        print(f"  {name}: {cost_us:.2f} us, {cost_us / call_us:.2%} of its shortest call of {call_us:.0f} us")
 
 
 def adapter() -> None:

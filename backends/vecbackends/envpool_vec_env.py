@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import envpool
@@ -11,6 +11,7 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from vecbackends import envpool_checks
+from vecbackends.envpool_link import connect, split_info, without_routing
 
 _SEED_LIMIT = 2**31
 _SHARED_ATTRIBUTES = ("render_mode", "observation_space", "action_space")
@@ -48,6 +49,7 @@ class EnvPoolVecEnv(VecEnv):
     def _open(self, seeds: Sequence[int]) -> None:
         in_range = [int(seed) % _SEED_LIMIT for seed in seeds]
         self._pool: Any = envpool.make_gymnasium(self._task_id, seed=in_range, **self._pool_options)
+        self._link = connect(self._pool)
 
     def _require_open(self) -> None:
         if self._pool is None:
@@ -75,14 +77,14 @@ class EnvPoolVecEnv(VecEnv):
             self._open([seed or 0 for seed in self._seeds])
             self._reset_seeds()
         start: tuple[VecEnvObs, dict[str, Any]] = self._pool.reset()
-        self.reset_infos = _split_info(start[1], self.num_envs)
+        self.reset_infos = split_info(without_routing(start[1]), self.num_envs)
         self._started = True
         return start[0]
 
     def step_async(self, actions: np.ndarray) -> None:
         self._require_idle()
         self._actions = self._checked_actions(actions)
-        self._pool.send(self._actions)
+        self._link.send(self._actions, self._link.all_ids)
         self._waiting = True
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -90,18 +92,17 @@ class EnvPoolVecEnv(VecEnv):
         if not self._waiting:
             raise RuntimeError("Call step_async() before step_wait().")
         self._waiting = False
-        observations, rewards, terminated, truncated, info = self._pool.recv()
-        dones = terminated | truncated
+        observations, rewards, dones, truncated, info = self._link.receive()
         finished = dones.nonzero()[0]
         if len(finished):
             # Stepping a finished env makes EnvPool reset it and ignore the action. `reset(ids)` would
             # restart the whole game after a lost life. The pool works on it while the infos are built.
-            self._pool.send(self._actions[finished], finished)
+            self._link.send(self._actions[finished], finished)
         info["TimeLimit.truncated"] = truncated
-        infos = _split_info(info, self.num_envs)
+        infos = split_info(info, self.num_envs)
         if len(finished):
-            firsts, _, _, _, first_info = self._pool.recv()
-            first_infos = _split_info(first_info, len(finished))
+            firsts, _, _, _, first_info = self._link.receive()
+            first_infos = split_info(first_info, len(finished))
             for row, index in enumerate(finished.tolist()):
                 infos[index]["terminal_observation"] = _swap_row(observations, index, firsts, row)
                 self.reset_infos[index] = first_infos[row]
@@ -112,6 +113,7 @@ class EnvPoolVecEnv(VecEnv):
             return
         self._drop_pending_step()
         self._pool.close()
+        del self._link
         self._pool = None  # The threads end with the last reference, not with `close`.
 
     def get_images(self) -> Sequence[np.ndarray | None]:
@@ -152,21 +154,6 @@ class EnvPoolVecEnv(VecEnv):
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
-
-
-def _split_info(batched: Mapping[str, Any], size: int) -> list[dict[str, Any]]:
-    """One dict an env from EnvPool's dict of arrays, without its routing ids."""
-    infos: list[dict[str, Any]] = [{} for _ in range(size)]
-    for key, column in batched.items():
-        if key in ("env_id", "players"):
-            continue
-        if isinstance(column, dict):
-            column = _split_info(column, size)
-        elif column.ndim == 1:
-            column = column.tolist()
-        for info, value in zip(infos, column, strict=True):
-            info[key] = value
-    return infos
 
 
 def _swap_row(batch: Any, index: int, source: Any, row: int) -> Any:

@@ -6,7 +6,9 @@ from pathlib import Path
 import envpool
 import gymnasium as gym
 import numpy as np
+import pytest
 
+from vecbackends.envpool_link import DirectLink, PublicLink, connect
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
 from vecbench.envs.inspection import frame_skip
@@ -48,3 +50,20 @@ def test_skipping_wrappers_multiply_the_frame_skip():
     raw = EnvFactory(EnvDefinition("p", "PongNoFrameskip-v4"))()
     assert (frame_skip(raw), frame_skip(gym.wrappers.MaxAndSkipObservation(raw, 3))) == (1, 3)
     assert frame_skip(AtariWrapper(gym.make("ALE/Pong-v5"))) == 16
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "Acrobot-v1", "Breakout-v5", "Hopper-v5", "FrozenLake-v1"])
+def test_the_direct_link_gives_what_envpools_public_methods_give(task):
+    pools = [envpool.make_gymnasium(task, num_envs=3, seed=1, max_episode_steps=30) for _ in range(2)]
+    links, space, ends = [connect(pools[0]), PublicLink(pools[1])], pools[0].action_space, 0
+    assert type(links[0]) is DirectLink
+    np.testing.assert_equal(*(pool.reset() for pool in pools))
+    space.seed(0)
+    for _ in range(70):
+        actions = np.array([space.sample() for _ in range(3)])
+        for link in links:
+            link.send(actions, np.arange(3))
+        direct, public = (link.receive() for link in links)
+        np.testing.assert_equal(tuple(direct), tuple(public))
+        ends += direct.dones.sum()
+    assert ends

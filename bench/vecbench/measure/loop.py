@@ -34,18 +34,18 @@ class StepLoop:
     def run(self, calls: int) -> Turn:
         """Make `calls` calls. Choosing actions and the policy are inside the rate, outside the latency."""
         step, end_flags, choose = self._vector.step, self._vector.end_flags, self._choose
-        policy_s, result = self._policy_s, self.result
+        policy_s, result, clock = self._policy_s, self.result, perf_counter
         latencies_s, flags = [], []
-        start_s = perf_counter()
+        start_s = clock()
         for _ in range(calls):
             if policy_s:
                 burn(policy_s)
             actions = choose(result)
-            before_s = perf_counter()
+            before_s = clock()
             result = step(actions)
-            latencies_s.append(perf_counter() - before_s)
+            latencies_s.append(clock() - before_s)
             flags.append(end_flags(result))
-        end_s = perf_counter()
+        end_s = clock()
         self.result = result
         return Turn(start_s, end_s, array("d", latencies_s), b"".join(flags))
 
