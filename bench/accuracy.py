@@ -24,7 +24,7 @@ import pandas as pd
 import vecbench
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask
-from vecbench import api, runner
+from vecbench import runner
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
@@ -33,6 +33,7 @@ from vecbench.measure.lab import Lab
 from vecbench.measure.loop import StepLoop
 from vecbench.measure.preflight import preflight
 from vecbench.report.findings import with_interval
+from vecbench.report.pages import publish
 from vecbench.results import stats, store
 
 MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
@@ -60,7 +61,9 @@ def known() -> None:
         "1 ms, 50 ms reset every 50": ({"step_ms": 1, "reset_ms": 50, "episode_steps": 50}, 500),
     }
     envs = [{"id": "synthetic", "name": name, "kwargs": kwargs} for name, (kwargs, _) in costs.items()]
-    for row in summary(envs=envs, backends=["dummy", "gym-sync"], num_envs=[1, 8]).to_dict("records"):
+    for row in summary(envs=envs, backends=["dummy", "gym-sync", "bare"], num_envs=[1, 8], workers=1).to_dict(
+        "records"
+    ):
         print(
             f"  {row['env']}, {row['backend']}, {row['num_envs']} envs: {row['steps_per_s'] / costs[row['env']][1]:.3f}"
         )
@@ -149,7 +152,7 @@ def scale_once(times: int) -> None:
         for _ in range(5):
             store.save(large, Path(folder))
         stored_s = time.perf_counter()
-        api.publish(folder)
+        publish(Path(folder))
     print(
         f"  {len(cases)} cases: planning {planned_s - start_s:.3f} s, 5 saves {stored_s - planned_s:.2f} s, report "
         f"{time.perf_counter() - stored_s:.1f} s, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB"

@@ -102,7 +102,7 @@ def made_up_run(rates=None, command="run", **settings):
             family=None, matches={}, no_match_reason=None, frame_skip=4, fixed_shape=True, nested=False,
             obs_bytes=workload.env.kwargs.get("obs_bytes", 16), sb3_policy="MlpPolicy", mask_hint=None, forkable=True,
             import_s=0, import_mb=0, build_s=0, env_mb=1, step_s=1e-4, episode_steps=100, stall_period=None,
-            source=[], source_folders=[],
+            source=[], source_folders=[], own_code={}, records_episodes=False,
         )  # fmt: skip
     for case in run.plan.cases:
         run.footprints[case.backend] = Footprint(1, 100, 80)

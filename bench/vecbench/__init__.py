@@ -4,16 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vecbench.api import load, run
+    from vecbench.api import Results, load, run
     from vecbench.envs.synthetic_env import SyntheticEnv
     from vecbench.errors import InputError
-    from vecbench.results.loaded import Results
 
 __all__ = ["InputError", "Results", "SyntheticEnv", "load", "run"]
 
 _HOMES = {
     "InputError": "vecbench.errors",
-    "Results": "vecbench.results.loaded",
+    "Results": "vecbench.api",
     "SyntheticEnv": "vecbench.envs.synthetic_env",
     "load": "vecbench.api",
     "run": "vecbench.api",

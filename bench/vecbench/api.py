@@ -1,29 +1,30 @@
 """`vecbench.run` and `vecbench.load`."""
 
+from dataclasses import dataclass, field
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from vecbench.results import store
-from vecbench.results.loaded import Results, write_csv
+from vecbench.results.rows import make_rows
+from vecbench.results.summary import summary_frame
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`folder` is where the run is stored. `summary` has one row a case, with the columns of summary.csv."""
+
+    folder: Path
+    summary: pd.DataFrame = field(repr=False)
 
 
 def load(folder: str | PathLike[str]) -> Results:
     """Read the run stored in `folder`, finished or not. Raises `InputError` if there is none."""
-    path = Path(folder).expanduser()
-    path = path.parent if path.name == store.RUN_FILE and path.is_file() else path
-    return Results(path, store.read(path))
-
-
-def publish(folder: str | PathLike[str]) -> Results:
-    """Write summary.csv, the charts and the pages from what is stored."""
-    from vecbench.report.pages import write_report
-    from vecbench.report.sections import make_sections
-
-    results = load(folder)
-    write_csv(results)
-    write_report(results.folder, results._run, make_sections(results._run, results._rows))
-    return results
+    path = store.folder_of(Path(folder))
+    stored = store.read(path)
+    return Results(path, summary_frame(stored, make_rows(stored)))
 
 
 def run(
@@ -42,7 +43,10 @@ def run(
     Raises `InputError` for bad input. A case that fails doesn't raise: see the `status` column.
     """
     from vecbench import runner
+    from vecbench.report.pages import publish
 
     given = {key: value for key, value in settings.items() if value is not None}
     folder = None if out is None else Path(out).expanduser()
-    return publish(runner.measure(*runner.open_run(None if suite is None else fspath(suite), given, folder, resume)))
+    folder = runner.measure(*runner.open_run(None if suite is None else fspath(suite), given, folder, resume))
+    publish(folder)
+    return load(folder)

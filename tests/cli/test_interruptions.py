@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import VECBENCH, cli, environment, nothing_left
+from support import VECBENCH, cli, environment, measure, nothing_left
 from vecbench import InputError, load, runner
 from vecbench.results import store
 
@@ -86,3 +86,19 @@ def test_a_run_from_another_setup_is_not_resumed(tmp_path):
     store.save(run, tmp_path)
     with pytest.raises(InputError, match=r"numpy 1\.0 is now"):
         runner.open_run(None, {}, tmp_path, resume=True)
+
+
+def test_an_env_that_has_changed_since_leaves_the_run_as_it_was(tmp_path):
+    (tmp_path / "mine.py").write_text("from odd_envs import Plain as make")
+    run = store.read(folder := measure(tmp_path, envs="mine:make", backends="gym-sync").folder)
+    run.finished = False
+    store.save(run, folder)
+    edits = {
+        "def make(): raise OSError('it is down')": "it is down",
+        "from odd_envs import Constant as make": "mine has",
+    }
+    for source, message in edits.items():
+        (tmp_path / "mine.py").write_text(source)
+        with pytest.raises(InputError, match=message):
+            runner.measure(*runner.open_run(None, {}, folder, resume=True))
+        assert store.read(folder) == run

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 from rich.console import Console
 
 from support import made_up_run
-from vecbench.api import publish
 from vecbench.measure.records import Cold, Failure, Status
+from vecbench.report.pages import publish
 from vecbench.report.sections import make_sections
 from vecbench.report.terminal import print_run
 from vecbench.results import store
@@ -21,7 +21,8 @@ steps calls episodes step_p50_ms step_p99_ms reset_ms setup_s cpu_cores memory_m
 def published(run, tmp_path):
     (folder := tmp_path / "run").mkdir()
     store.save(run, folder)
-    return publish(folder).folder
+    publish(folder)
+    return folder
 
 
 def printed(run, width=1000):

@@ -56,6 +56,7 @@ def snippets():
         {"id": "synthetic", "kwargs": {"obs_bytes": 3}},
         odd("Spaced", "dict", kind="dict") | {"backends": "gym-sync"},
         odd("Spaced", "multidiscrete", kind="multidiscrete"),
+        odd("Plain") | {"wrappers": "gymnasium.wrappers:RecordEpisodeStatistics", "backends": "gym-sync"},
         odd("Masked") | {"actions": "mask:action_mask"},
     ]
     run = runner.new_run(None, BRIEF | {"envs": envs, "backends": "dummy", "workers": 1, "start_method": "fork"})
@@ -66,7 +67,7 @@ def snippets():
 
 def test_every_kind_of_snippet_runs_as_pasted(snippets, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    assert len(snippets) == 11
+    assert len(snippets) == 12
     for (env, backend), source in snippets.items():
         (tmp_path / "pasted.py").write_text(source)
         names = runpy.run_path(str(tmp_path / "pasted.py"), run_name="__main__")

@@ -23,11 +23,11 @@ def checked_arguments(job: Job) -> tuple[str, dict[str, Any]]:
     # Gymnasium's TicTacToe3D is EnvPool's TicTacToe3d.
     known = {name.lower(): name for name in envpool.list_all_envs()}
     if task_id.lower() not in known:
-        raise UnsupportedError(f"this EnvPool has no task {task_id}. Use a backend of Python envs.")
+        raise UnsupportedError(f"this EnvPool has no task {task_id}. Use another backend.")
     task_id = known[task_id.lower()]
     if unknown := sorted(set(options) - set(envpool.make_spec(task_id).config._fields)):
         raise UnsupportedError(
-            f"EnvPool's {task_id} has no option {', '.join(unknown)}. Drop it, or use a backend of Python envs."
+            f"EnvPool's {task_id} has no option {', '.join(unknown)}. Drop it, or use another backend."
         )
     return task_id, options
 

@@ -20,6 +20,7 @@ from vecbench.measure.lab import Lab
 from vecbench.measure.preflight import preflight
 from vecbench.plan import limits
 from vecbench.report.terminal import make_console
+from vecbench.results import store
 
 app = typer.Typer(
     help="Find out which vectorized env backend is fastest for your env on your machine.",
@@ -92,7 +93,8 @@ def run(
 
 @app.command()
 def tune(
-    env: Annotated[str, typer.Argument(help=o.ENV_FORMS)],
+    env: Annotated[str | None, typer.Argument(help=o.ENV_FORMS)] = None,
+    env_flag: Annotated[str | None, typer.Option("--env", hidden=True)] = None,
     backend: o.Backend = None,
     num_envs: o.NumEnvs = None,
     workers: o.Workers = None,
@@ -113,6 +115,8 @@ def tune(
 ) -> None:
     """Recommend a backend, num_envs and workers for one env. Axes that you give stay fixed."""
     with _exits():
+        if len(named := list(filter(None, (env, env_flag)))) != 1:
+            raise InputError("Name one env, such as: vecbench tune my_env.py:make_env")
         if not 0 < budget <= limits.MAX_TIMEOUT_S:
             raise InputError(f"--budget must be above 0 and at most {limits.MAX_TIMEOUT_S:,} seconds.")
         if max_memory_mb is not None and not max_memory_mb > 0:
@@ -126,7 +130,7 @@ def tune(
         )  # fmt: skip
         # Until now this process has only imported, so its CPU time is about its age.
         goal = tuning.Goal(budget, max_memory_mb, time.monotonic() - sum(psutil.Process().cpu_times()[:2]))
-        planned = tuning.plan_search(env, flags, trainer)
+        planned = tuning.plan_search(named[0], flags, trainer)
         with Display(make_console(stderr=True), goal.started_s + budget) as progress:
             folder, snippet = tuning.tune(planned, goal, out, progress)
         raise typer.Exit(views.show_tuning(folder, snippet))
@@ -171,7 +175,7 @@ def doctor() -> None:
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]) -> None:
     """Draw a stored run's table, charts and pages again."""
     with _exits():
-        views.show_run(folder)
+        views.show_run(store.folder_of(folder))
 
 
 @app.command("list")

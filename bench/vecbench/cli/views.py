@@ -19,8 +19,10 @@ from vecbench.measure.records import Run, Status
 from vecbench.plan.builtin import SUITES
 from vecbench.plan.cases import counted, grouped
 from vecbench.report import findings
-from vecbench.report.sections import Section, make_sections
+from vecbench.report.sections import Section
 from vecbench.report.terminal import make_console, print_grid, print_run
+from vecbench.results import store
+from vecbench.results.rows import make_rows
 
 if TYPE_CHECKING:
     from vecbench.diagnostics import Examination
@@ -38,20 +40,20 @@ def _statuses(run: Run) -> list[Status]:
 
 
 def write_summary(folder: Path) -> None:
-    from vecbench.api import load
-    from vecbench.results.loaded import write_csv
+    from vecbench.results.summary import write_csv
 
-    write_csv(load(folder))
+    run = store.read(folder)
+    write_csv(folder, run, make_rows(run))
 
 
 def _show(folder: Path) -> tuple[Run, list[Section]]:
-    from vecbench.api import publish
+    # Imported late: pandas and matplotlib would slow every command's start, and share pages with cold trials.
+    from vecbench.report.pages import publish
 
-    results, console = publish(folder), make_console()
-    sections = make_sections(results._run, results._rows)
-    print_run(console, results._run, sections)
-    console.print(f"Charts and figures: {results.folder / 'report.html'}")
-    return results._run, sections
+    (run, sections), console = publish(folder), make_console()
+    print_run(console, run, sections)
+    console.print(f"Report: {folder / 'report.html'}")
+    return run, sections
 
 
 def show_run(folder: Path) -> Exit:
@@ -75,18 +77,17 @@ def show_tuning(folder: Path, snippet: str | None) -> Exit:
 
 
 def show_plan(run: Run) -> Exit:
-    console, rows = make_console(), []
-    for case in run.plan.cases:
+    console, rows, live = make_console(), [], run.live(run.plan.cases)
+    for case in live:
         workload = run.plan.workloads[case.env]
-        cells = [case.env, case.entry, str(case.num_envs), str(case.workers), case.start_method or ""]
-        cells.append(f"{case.policy_ms:g}")
-        if failure := run.record(case).failure:
-            rows.append([*cells, "", "", f"{failure.status}: {failure.reason}"])
-        else:
-            time_s = workload.rounds * estimates.trial_s(run, case, workload.seconds)
-            rows.append([*cells, duration(time_s), f"{findings.number(estimates.memory_mb(run, case))} MB", ""])
-    print_grid(console, ["env", "backend", "envs", "workers", "start", "policy ms", "time", "memory", ""], rows)
-    live = run.live(run.plan.cases)
+        time_s = workload.rounds * estimates.trial_s(run, case, workload.seconds)
+        axes = [case.env, case.entry, str(case.num_envs), str(case.workers), case.start_method or ""]
+        rows.append([*axes, f"{case.policy_ms:g}", duration(time_s), findings.number(estimates.memory_mb(run, case))])
+    headings = ["env", "backend", "envs", "workers", "start", "policy ms", "time", "MB in your script"]
+    print_grid(console, headings, rows, left_columns=2)
+    left_out = [(c.env, c.entry, failure) for c in run.plan.cases if (failure := run.record(c).failure)]
+    for line in dict.fromkeys(f"{env}: {f.status}, {entry}: {f.reason}" for env, entry, f in left_out):
+        console.print(line, style="dim")
     # Groups are split to fit, so the larger of a whole env's trials and one cold start bounds the peak.
     together = [
         sum(estimates.memory_mb(run, c, warm=True) for c in own) for own in grouped(live, lambda c: c.env).values()
@@ -95,9 +96,9 @@ def show_plan(run: Run) -> Exit:
     alone = [estimates.memory_mb(run, case) for case in cold.due(run)]
     peak_mb = min(max([launchers_mb + max(together, default=0), *alone]), run.machine.budget.memory_mb)
     console.print(
-        f"\n{counted(len(live), 'case')} to measure, {len(rows) - len(live):,} left out. Estimated time: "
+        f"\n{counted(len(live), 'case')} to measure, {len(left_out):,} left out. Estimated time: "
         f"{duration(runner.estimate_s(run))}. Estimated peak memory: {findings.number(peak_mb)} MB of "
-        f"{run.machine.budget.memory_mb:,.0f} MB. Nothing was measured or written."
+        f"{run.machine.budget.memory_mb:,.0f} MB (trials share their imports). Nothing was measured or written."
     )
     return _exit_code(_statuses(run))
 

@@ -49,21 +49,22 @@ class Chooser(ABC):
 
 
 class RandomChooser(Chooser):
-    def __init__(self, vector: Vector, seed: int) -> None:
+    def __init__(self, vector: Vector, seed: int, turns: int) -> None:
         super().__init__(vector)
-        self._streams = [_sample(vector.action_space, seed + index) for index in range(vector.num_envs)]
+        self._streams = [_sample(vector.action_space, seed + index, turns) for index in range(vector.num_envs)]
 
     def _choose(self, result: Result, acting: np.ndarray) -> Any:
         return [stream[turn % len(stream)] for stream, turn in zip(self._streams, self._turns, strict=True)]
 
     def for_timing(self) -> Callable[[Result], Any]:
         """Batches made beforehand. `next` takes the result as its default, which it never needs."""
-        batches = [self.vector.batch(row) for row in zip(*self._streams, strict=True)]
-        return partial(next, itertools.cycle(batches))
+        are_arrays = isinstance(self._streams[0], np.ndarray)
+        rows: Any = np.stack(self._streams, axis=1) if are_arrays else zip(*self._streams, strict=True)
+        return partial(next, itertools.cycle([self.vector.batch(row) for row in rows]))
 
 
-def _sample(space: gym.Space[Any], seed: int) -> Any:
-    turns = max(16, min(_MOST_TURNS, _MOST_VALUES // int(np.prod(space.shape or (1,)))))
+def _sample(space: gym.Space[Any], seed: int, turns: int) -> Any:
+    turns = min(turns, max(16, _MOST_VALUES // int(np.prod(space.shape or (1,)))))
     generator = np.random.default_rng([seed, 1])  # Apart from the env's own stream, which has that seed.
     if type(space) is gym.spaces.Discrete:
         return space.start + generator.integers(space.n, size=turns)
@@ -147,9 +148,10 @@ class PolicyChooser(Chooser):
         return self._latest
 
 
-def make_chooser(actions: str, vector: Vector, seed: int) -> Chooser:
+def make_chooser(actions: str, vector: Vector, seed: int, *, brief: bool = False) -> Chooser:
+    """`brief` is for a few calls only, and keeps prepared actions out of a measurement of memory."""
     if actions == "random":
-        return RandomChooser(vector, seed)
+        return RandomChooser(vector, seed, 4 if brief else _MOST_TURNS)
     kind, _, name = actions.partition(":")
 
     def from_info(result: Result) -> Any:

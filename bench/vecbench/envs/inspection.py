@@ -10,6 +10,7 @@ import numpy as np
 from vecbench.envs.families.family import Env
 
 _CONTAINERS = (gym.spaces.Dict, gym.spaces.Tuple)
+_EPISODE_RECORDERS = ("Monitor", "RecordEpisodeStatistics")
 # Wrappers that repeat an action, with the attribute that says how often.
 _SKIPPING_WRAPPERS = {
     "AtariPreprocessing": "frame_skip",
@@ -31,12 +32,16 @@ def _leaves(space: Any) -> Iterator[Any]:
         yield from _leaves(part)
 
 
+def _wrappers(env: Env) -> Iterator[Env]:
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+
+
 def frame_skip(env: Any) -> int:
     """Simulator frames in one step: the env's own skip, times that of the wrappers known to add one."""
     skips = [getattr(env.unwrapped, "frame_skip", None) or getattr(env.unwrapped, "_frameskip", None)]
-    while isinstance(env, gym.Wrapper):
-        skips.append(vars(env).get(_SKIPPING_WRAPPERS.get(type(env).__name__, "")))
-        env = env.env
+    skips += [vars(layer).get(_SKIPPING_WRAPPERS.get(type(layer).__name__, "")) for layer in _wrappers(env)]
     return math.prod(int(skip) for skip in skips if isinstance(skip, int | np.integer) and skip > 0)
 
 
@@ -63,13 +68,25 @@ def describe(env: Env) -> dict[str, Any]:
         "nested": any(isinstance(part, _CONTAINERS) for part in _parts(env.observation_space)),
         "obs_bytes": sum(int(np.prod(leaf.shape)) * np.dtype(leaf.dtype).itemsize for leaf in arrays),
         "sb3_policy": _sb3_policy(env),
+        "records_episodes": any(type(layer).__name__ in _EPISODE_RECORDERS for layer in _wrappers(env)),
     }
 
 
 def mask_hint(env: Env, info: Mapping[Any, Any]) -> str | None:
     """The value for --actions that would use the mask that this env seems to offer."""
-    for key in info:
-        if isinstance(key, str) and ("mask" in key.lower() or "legal" in key.lower()):
+    space = env.action_space
+    if not isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+        return None
+    size = space.n if isinstance(space, gym.spaces.Discrete) else space.nvec.sum()
+    for key, value in info.items():
+        named_so = isinstance(key, str) and ("mask" in key.lower() or "legal" in key.lower())
+        # A list of the legal actions has that length too while all are legal, but it is no mask.
+        if (
+            named_so
+            and isinstance(value, np.ndarray | list)
+            and np.size(value) == size
+            and np.isin(value, (0, 1)).all()
+        ):
             return f"mask:{key}"
     for name in dir(env.unwrapped):
         looks_right = not name.startswith("_") and "mask" in name and "action" in name

@@ -1,5 +1,9 @@
-"""Python source that makes an env as `EnvFactory` does, for the snippet that `tune` prints."""
+"""The code behind an env: where it lies, and source that makes the env as `EnvFactory` does."""
 
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Collection
 from pathlib import Path
 
 from vecbackends.protocol import keywords
@@ -7,6 +11,8 @@ from vecbench.envs import imports
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import ALIASES, resolve
 from vecbench.envs.families.family import Family
+
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 def _module_name(source: str) -> str:
@@ -39,3 +45,25 @@ def source_lines(env: EnvDefinition) -> list[str]:
         needed, function = _lookup(wrapper)
         lines += [*needed, f"env = {function}(env)"]
     return lines
+
+
+def local_folders(env: EnvDefinition) -> list[str]:
+    """The folders that a script elsewhere must import from to find the user's own modules."""
+    folders = []
+    for source in filter(None, (imports.split(reference)[0] for reference in (env.id, *env.wrappers))):
+        top = imports.load_module(source) if source.endswith(".py") else sys.modules[source.partition(".")[0]]
+        folder = Path(next(iter(getattr(top, "__path__", ())), None) or top.__file__ or "").absolute().parent
+        if folder.name not in _INSTALLED:
+            folders.append(str(folder))
+    return list(dict.fromkeys(folders))
+
+
+def own_code(except_modules: Collection[str]) -> dict[str, str]:
+    """A digest of each imported module that is neither Python's nor an installed package's."""
+    digests = {}
+    for name, module in list(sys.modules.items()):
+        file = None if name in except_modules else getattr(module, "__dict__", {}).get("__file__")
+        path = Path(file if isinstance(file, str) else "")
+        if path.is_file() and not (_INSTALLED & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib"))):
+            digests[name] = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+    return digests

@@ -47,6 +47,10 @@ def diagnose(
             hint = " A fork copies locks that other threads hold: try --start-method spawn or forkserver."
     elif "pickle" in cause.lower():
         hint = " All that an env returns, its info too, must be picklable to leave a worker."
+    elif "daemonic processes" in cause:
+        hint = """ Use subprocess in the env, or gym-async with --backend-kwargs '{"gym-async": {"daemon": false}}'."""
+    elif "in _add_info" in error.log:
+        hint = " Gymnasium batches infos into arrays, so each entry must have one shape and type in every env."
     elif actions == "random" and error.kind == "crash" and "step" in error.phase:
         if mask_hint:
             hint = f" If it refuses illegal actions, try --actions {mask_hint}."

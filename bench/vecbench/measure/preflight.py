@@ -8,9 +8,10 @@ from vecbackends import registry
 from vecbench.envs.families.family import Match
 from vecbench.errors import InputError
 from vecbench.measure import estimates
+from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.lab import BUILD_PHASES, Lab
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S
-from vecbench.measure.records import Facts, Status
+from vecbench.measure.records import Facts, Run, Status
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.plan.cases import Case, grouped
 
@@ -22,6 +23,8 @@ def preflight(lab: Lab) -> None:
         if missing := registry.get(name).missing():
             lab.rule_out(cases, Status.SKIPPED, missing)
     for name, cases in grouped(run.plan.cases, lambda case: case.env).items():
+        if not run.live(cases) and (name in run.facts or any(_has_fault(run, case) for case in cases)):
+            continue  # A resumed run has nothing left to do for this env.
         lab.progress.begin(f"Trying {name}")
         _probe(lab, cases)
         if facts := run.facts.get(name):
@@ -35,6 +38,11 @@ def preflight(lab: Lab) -> None:
     _respect_memory(lab)
 
 
+def _has_fault(run: Run, case: Case) -> bool:
+    failure = run.record(case).failure
+    return failure is not None and failure.status.is_fault
+
+
 def _probe(lab: Lab, cases: list[Case]) -> None:
     name = cases[0].env
     found: dict[str, Any] = {}
@@ -43,10 +51,16 @@ def _probe(lab: Lab, cases: list[Case]) -> None:
             _ask_about(lab, cases, remote, found)
     except RemoteError as error:
         if error.kind == "input":
-            named = name in error.text
+            named = repr(name) in error.text
             raise InputError(error.text if named else f"Env {name!r}: {error.text}") from None
+        if name in lab.run.facts:
+            # Failing its cases would throw away the rounds that a resumed run has.
+            raise InputError(f"Can't resume: {name} worked before, but not now: {diagnose(error)[1]}") from None
         lab.fail(cases, error, found.get("mask_hint"))
         return
+    before = lab.run.facts[name].own_code if name in lab.run.facts else {}
+    if edited := [module for module, digest in before.items() if found["own_code"].get(module, digest) != digest]:
+        raise InputError(f"Can't resume: the module {edited[0]} has changed, so rounds would differ. Start a new run.")
     found["matches"] = {library: Match(**match) for library, match in found["matches"].items()}
     lab.run.facts[name] = Facts(**found)
 

@@ -53,6 +53,7 @@ class Facts:
     nested: bool
     obs_bytes: int
     sb3_policy: str | None
+    records_episodes: bool
     mask_hint: str | None
     forkable: bool
     """Importing it left no thread and no open file, so trials may be forked from a process that has."""
@@ -65,6 +66,8 @@ class Facts:
     stall_period: int | None
     source: list[str]
     source_folders: list[str]
+    own_code: dict[str, str]
+    """A digest of each module that it loaded from outside the installed packages."""
 
 
 @dataclass(frozen=True)

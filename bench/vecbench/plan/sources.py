@@ -1,5 +1,6 @@
 """Where a suite comes from: a built-in name or a file, with flags on top."""
 
+import io
 import json
 import tomllib
 from collections.abc import Mapping
@@ -20,19 +21,21 @@ def read_file(path: Path) -> Suite:
             content = file.read(limits.MAX_SUITE_BYTES + 1)
         if len(content) > limits.MAX_SUITE_BYTES:
             raise InputError(f"{path} is over the limit of 1 MiB for a suite file.")
-        data = tomllib.loads(content.decode(json.detect_encoding(content)))
+        text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
+        data = tomllib.loads(text)
     except FileNotFoundError:
         known = [*SUITES, *map(str, path.parent.glob("*.toml"))]
         raise InputError(
             f"{str(path)!r} is neither a built-in suite ({', '.join(SUITES)}) nor a file."
-            + (did_you_mean(str(path), known) or " To measure an env, use --env.")
+            + (did_you_mean(str(path), known) or " Name an env with --env, and join a flag's values with commas: 2,4.")
         ) from None
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        pasted = " It has no-break spaces or curly quotes: retype them." * bool(set(text) & set("\xa0\u201c\u201d"))
+        raise InputError(f"{path} is not valid TOML: {error}.{pasted}") from None
     return parse(data, str(path))
 
 

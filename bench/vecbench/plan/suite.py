@@ -1,6 +1,7 @@
 """The one schema for suite files, flags and `vecbench.run`'s arguments."""
 
 import json
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -71,9 +72,14 @@ def _actions(text: str) -> str:
 
 
 def _label(text: str) -> str:
-    if not text.isprintable():
-        raise InputError(f"{text!r} holds a character that can't be printed.")
+    if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in text):
+        raise InputError(f"{text!r} holds a control character.")
     return text
+
+
+def _composed(text: str) -> str:
+    """Some editors store an accent apart from its letter, which must not change a case's id."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _backend_kwargs(given: dict[str, dict[str, JsonValue]]) -> dict[str, dict[str, JsonValue]]:
@@ -146,7 +152,7 @@ class Settings(BaseModel):
 
 class EnvEntry(Settings):
     id: Annotated[Label, AfterValidator(str.strip)]
-    name: Annotated[Label, Field(max_length=limits.MAX_NAME_LENGTH)] | None = None
+    name: Annotated[Label, Field(max_length=limits.MAX_NAME_LENGTH), AfterValidator(_composed)] | None = None
 
 
 class Suite(Settings):
@@ -158,7 +164,10 @@ class Suite(Settings):
     def _plain_ids(cls, given: Any) -> Any:
         if given is None:
             return None
-        return [{"id": item} if isinstance(item, str) else item for item in _as_list(given)]
+        items = _as_list(given)
+        if any(map(callable, items)):
+            raise InputError('Trials run in other processes, so name the function: "my_module:make_env".')
+        return [{"id": item} if isinstance(item, str) else item for item in items]
 
     def given(self) -> dict[str, Any]:
         return super().given() | ({"envs": [entry.given() for entry in self.envs]} if self.envs else {})

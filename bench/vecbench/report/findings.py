@@ -65,7 +65,7 @@ def recommendation(run: Run, ranking: Ranking) -> str:
     pick, best = ranking.cheapest, ranking.top[0]
     speed = f"{number(pick.figures.rate.value)} steps/s{_lead(run, ranking, pick)}"
     if len(ranking.measured) == 1:
-        why = f"It is the only case that could be measured, at {speed}."
+        why = f"No other case was measured. It ran at {speed}."
     elif pick.figures.rounds < 3 or all(trial.screening for trial in run.record(pick.case).trials):
         why = f"It looks best, at {speed}, but the time was too short to confirm that: raise --budget."
     elif len(ranking.top) == 1:

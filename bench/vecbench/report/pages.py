@@ -7,8 +7,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from vecbench.measure.records import Run
 from vecbench.report import crossover, env_charts, findings, overview, table
-from vecbench.report.sections import Section
+from vecbench.report.sections import Section, make_sections
 from vecbench.results import store
+from vecbench.results.rows import make_rows
+from vecbench.results.summary import write_csv
 
 
 def markdown_text(value: object) -> str:
@@ -16,7 +18,17 @@ def markdown_text(value: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", " ".join(str(value).split()))
 
 
-def write_report(folder: Path, run: Run, sections: list[Section]) -> None:
+def publish(folder: Path) -> tuple[Run, list[Section]]:
+    """Write summary.csv, the charts and the pages of the run in `folder`, and return what they show."""
+    run = store.read(folder)
+    rows = make_rows(run)
+    write_csv(folder, run, rows)
+    sections = make_sections(run, rows)
+    _write_report(folder, run, sections)
+    return run, sections
+
+
+def _write_report(folder: Path, run: Run, sections: list[Section]) -> None:
     drawable = [section for section in sections if section.measured]
     grid = crossover.find_grid(run, sections)
     # The map stands for the charts of its envs, unless there are sizes or workers to tell apart.
@@ -29,7 +41,7 @@ def write_report(folder: Path, run: Run, sections: list[Section]) -> None:
         "run": run,
         "machine_line": findings.machine_line(run),
         "warnings": findings.run_warnings(run),
-        "legend": table.LEGEND,
+        "legend": table.legend(sections),
         "lead_charts": lead_charts,
         "recommendations": [
             findings.recommendation(run, section.ranking)

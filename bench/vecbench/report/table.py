@@ -7,11 +7,12 @@ from vecbench.report.findings import number, with_interval
 from vecbench.report.sections import Section
 from vecbench.results.figures import Measured
 
-LEGEND = (
-    "Brackets hold 95% intervals. fps is steps/s times the frame skip. Speed-up is against the first backend "
-    "with as many envs. Ceiling is the share of what plain loops over the Python env reach, which native envs "
-    "can pass. = marks a tie for first place."
-)
+_MEANINGS = {
+    "fps": "fps is steps/s times the frame skip, and brackets hold 95% intervals.",
+    "speed-up": "Speed-up is against the first backend with as many envs.",
+    "ceiling": "Ceiling is the share of what plain loops over the Python env reach, which native envs can pass.",
+    "1=": "1= marks the cases not shown to be slower than the fastest.",
+}
 
 
 @dataclass(frozen=True)
@@ -76,3 +77,10 @@ def caption(section: Section) -> str:
     methods = {row.case.start_method for row in section.measured} - {None}
     parts += [f"start method {methods.pop()}"] if len(methods) == 1 else []
     return ", ".join(parts)
+
+
+def legend(sections: list[Section]) -> str:
+    """What the sections' tables need explained."""
+    tables = [make_table(section) for section in sections]
+    shown = {mark for table in tables for mark in (*table.headings, *(cells[0] for cells in table.rows))}
+    return " ".join(meaning for mark, meaning in _MEANINGS.items() if mark in shown)

@@ -10,7 +10,7 @@ from rich.text import Text
 from vecbench.measure.records import Run
 from vecbench.report import findings
 from vecbench.report.sections import Section
-from vecbench.report.table import LEGEND, Table, caption, make_table
+from vecbench.report.table import Table, caption, legend, make_table
 
 # What goes first when the terminal is narrow. summary.csv and the page have it all.
 _EXPENDABLE = ("p50 ms", "p99 ms", "CPUs", "setup s", "MB", "ceiling")
@@ -69,6 +69,6 @@ def print_run(console: Console, run: Run, sections: list[Section]) -> None:
         console.print(findings.verdict(run, section), style="bold")
     console.print()
     if any(section.measured for section in sections):
-        console.print(LEGEND, style="dim")
+        console.print(legend(sections), style="dim")
     for warning in findings.run_warnings(run):
         console.print(f"Warning: {warning}", style="yellow")

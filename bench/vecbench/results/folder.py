@@ -26,7 +26,9 @@ def require_usable(out: Path | None, *, resume: bool) -> None:
     try:
         if out is not None and not (resume and (out / store.RUN_FILE).exists()):
             if (out / store.RUN_FILE).exists():
-                raise InputError(f"{out} holds a run already. Choose another --out, or finish it with --resume.")
+                raise InputError(
+                    f"{out} holds a run already. Choose another --out. An interrupted `vecbench run` takes --resume."
+                )
             if taken := [name for name in _OUR_FILES if (out / name).exists()]:
                 raise InputError(f"{out} holds a {taken[0]}, which the run would replace. Choose another --out.")
         path = (out or RESULTS).absolute()

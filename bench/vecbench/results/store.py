@@ -88,6 +88,12 @@ def _inconsistency(run: Run) -> str | None:
     return None
 
 
+def folder_of(path: Path) -> Path:
+    """A run's folder, given that or its run.json."""
+    path = path.expanduser()
+    return path.parent if path.name == RUN_FILE and path.is_file() else path
+
+
 def save(run: Run, folder: Path) -> None:
     write_text(folder / RUN_FILE, to_text(run))
 

@@ -6,7 +6,7 @@ from itertools import count
 from vecbench.measure import estimates
 from vecbench.measure.records import Run
 from vecbench.measure.scheduler import Round
-from vecbench.plan.cases import Case
+from vecbench.plan.cases import Case, counted
 from vecbench.results import comparison, stats
 
 SCREENING_SHARE = 0.4
@@ -67,7 +67,7 @@ def search(run: Run, left_s: Callable[[], float], reserve_s: Callable[[list[Case
             return
         before_s = left_s()
         seconds = _seconds(run, cases, screening_s / 2, _SCREENING_S)
-        yield Round(next(numbers), cases, f"Screening {len(cases)} cases", seconds, screening=True)
+        yield Round(next(numbers), cases, f"Screening {counted(len(cases), 'case')}", seconds, screening=True)
         cases = survivors(run, cases, done + 1)
         # Two rounds if there is time, since one gives no interval to say how far behind the losers are.
         few = done >= 1 and len(cases) <= _FASTEST_KEPT
@@ -81,5 +81,5 @@ def search(run: Run, left_s: Callable[[], float], reserve_s: Callable[[list[Case
         cases, before_s = run.live(cases), left_s()
         if not cases or before_s - kept_s < 1.1 * last_s or (done >= fewest and is_settled(run, cases)):
             return
-        yield Round(next(numbers), cases, f"Confirming {len(cases)} finalists, round {done + 1}", seconds)
+        yield Round(next(numbers), cases, f"Confirming {counted(len(cases), 'finalist')}, round {done + 1}", seconds)
         last_s = before_s - left_s()

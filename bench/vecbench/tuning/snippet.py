@@ -40,7 +40,8 @@ def _main(lab: Lab, case: Case, api: Api | None) -> tuple[list[str], str]:
     if api is Api.GYMNASIUM and not case.native:
         return [], _RANDOM_STEPS.format(seed=seed, actions="env.action_space.sample()")
     batch = "np.array([env.action_space.sample() for _ in range(env.num_envs)])"
-    return ["import numpy as np"], _RANDOM_STEPS.format(seed=seed, actions=batch)
+    why = "# Stable-Baselines3's policies don't take this env's spaces as they are.\n" * (api is Api.SB3)
+    return ["import numpy as np"], why + _RANDOM_STEPS.format(seed=seed, actions=batch)
 
 
 def make_snippet(lab: Lab, case: Case) -> str:
@@ -51,9 +52,12 @@ def make_snippet(lab: Lab, case: Case) -> str:
     imports, main = _main(lab, case, backend.api)
     imports.append(code.import_line)
     build = [f"env = {code.expression}"]
-    if backend.api is Api.SB3:
+    build += ["env.seed(SEED)"] if backend.api is Api.SB3 else []
+    if facts.records_episodes:
+        build += ["return env  # Each env records its own episodes."]
+    elif backend.api is Api.SB3:
         imports.append("from stable_baselines3.common.vec_env import VecMonitor")
-        build += ["env.seed(SEED)", "return VecMonitor(env)"]
+        build += ["return VecMonitor(env)"]
     else:
         imports.append("from gymnasium.wrappers.vector import RecordEpisodeStatistics")
         build += ["return RecordEpisodeStatistics(env)"]

@@ -73,6 +73,6 @@ def native_options(kwargs: Mapping[str, Any], shared: Collection[str]) -> dict[s
     """`kwargs`, if each is among those that mean the same to a native env."""
     if others := sorted(set(kwargs) - {*shared, "disable_env_checker"}):
         raise UnsupportedError(
-            f"a native env can't honour the kwarg {', '.join(others)}. Drop it, or use a backend of Python envs."
+            f"a native env can't honour the kwarg {', '.join(others)}. Drop it, or use another backend."
         )
     return {key: value for key, value in kwargs.items() if key in shared}

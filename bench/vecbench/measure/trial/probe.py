@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -20,7 +19,7 @@ from vecbench.envs import imports, inspection
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory, resolve
-from vecbench.envs.source import source_lines
+from vecbench.envs.source import local_folders, own_code, source_lines
 from vecbench.errors import InputError
 from vecbench.measure.loop import StepLoop
 from vecbench.measure.trial import proctree
@@ -67,6 +66,7 @@ def stall_period(latencies_s: np.ndarray, ends: np.ndarray, reset_s: float) -> i
 class Probe:
     def __init__(self, env: EnvDefinition, seed: int) -> None:
         self._definition, self._factory, self._seed = env, EnvFactory(env), seed
+        self._preloaded = set(sys.modules)
 
     def load(self) -> dict[str, Any]:
         before, before_mb = proctree.open_things(), _resident_mb()
@@ -88,7 +88,8 @@ class Probe:
         if not isinstance(env, gym.Env):
             if hasattr(env, "step") and not hasattr(env, "num_envs"):
                 raise InputError(_OLD_API.format("it is not a gymnasium.Env"))
-            raise InputError(f"the callable must return one gymnasium.Env, not {type(env).__name__}.")
+            remedy = " Name a function that calls it and returns the env." if callable(env) else ""
+            raise InputError(f"the callable must return one gymnasium.Env, not {type(env).__name__}.{remedy}")
         return env
 
     def build(self) -> dict[str, Any]:
@@ -100,8 +101,8 @@ class Probe:
         try:
             if target.family is None or target.spec is None:
                 raise UnsupportedError(
-                    "this env is written in Python, and no native env is known to do the same work. "
-                    "Use a backend of Python envs."
+                    "it has only its own C++ envs, which stand in for classic, Atari and MuJoCo envs given by id. "
+                    "This one is written in Python: use another backend."
                 )
             if self._definition.wrappers:
                 raise UnsupportedError("a native env can't run Gymnasium wrappers. Drop them to compare.")
@@ -115,7 +116,7 @@ class Probe:
             "matches": {library: asdict(match) for library, match in matches.items()},
             "no_match_reason": why_not,
             "source": source_lines(self._definition),
-            "source_folders": _local_folders(self._definition),
+            "source_folders": local_folders(self._definition),
             "env_mb": _resident_mb() - before_mb,
             **inspection.describe(self._env),
         }
@@ -129,7 +130,7 @@ class Probe:
         kind, _, name = self._definition.actions.partition(":")
         if kind == "mask-method" and not self._env.has_wrapper_attr(name):
             raise InputError(f"it has no method {name!r} for --actions {self._definition.actions}.")
-        return {"mask_hint": inspection.mask_hint(self._env, start[1])}
+        return {"mask_hint": inspection.mask_hint(self._env, start[1]), "own_code": own_code(self._preloaded)}
 
     def step(self, seconds: float) -> dict[str, Any]:
         """Step for a while: for longer if that may show an episode's end after which a costly reset comes."""
@@ -171,14 +172,3 @@ class Probe:
 
 def _resident_mb() -> float:
     return proctree.memory_mb(os.getpid(), "Anonymous")
-
-
-def _local_folders(env: EnvDefinition) -> list[str]:
-    """The folders that a script elsewhere must import from to find the user's own modules."""
-    folders = []
-    for source in filter(None, (imports.split(reference)[0] for reference in (env.id, *env.wrappers))):
-        top = imports.load_module(source) if source.endswith(".py") else sys.modules[source.partition(".")[0]]
-        folder = Path(next(iter(getattr(top, "__path__", ())), None) or top.__file__ or "").absolute().parent
-        if folder.name not in ("site-packages", "dist-packages"):
-            folders.append(str(folder))
-    return list(dict.fromkeys(folders))

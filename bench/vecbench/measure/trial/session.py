@@ -89,8 +89,9 @@ class Session:
 
     def prepare(self) -> None:
         """Make the actions."""
-        choose = make_chooser(self._order.env.actions, self._vector, self._order.seed).for_timing()
-        self._loop = StepLoop(self._vector, choose, self._first, self._order.policy_ms / 1000)
+        order = self._order
+        choose = make_chooser(order.env.actions, self._vector, order.seed, brief=not order.warm).for_timing()
+        self._loop = StepLoop(self._vector, choose, self._first, order.policy_ms / 1000)
         gc.collect()
 
     def warm_up(self, calls: int) -> tuple[float, float]:
