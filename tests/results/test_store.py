@@ -35,7 +35,7 @@ def test_the_stored_sample_of_format_1_gives_the_figures_it_always_gave():
         if pd.api.types.is_numeric_dtype(summary[column]):
             assert summary[column].astype(float).tolist() == pytest.approx(expected[column].tolist(), nan_ok=True)
         else:
-            assert summary[column].tolist() == expected[column].fillna("").tolist()
+            assert summary[column].tolist() == expected[column].astype(object).fillna("").tolist()
     assert json.loads(store.to_text(store.read(sample))) == json.loads((sample / "run.json").read_text())
 
 

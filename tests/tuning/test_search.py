@@ -44,7 +44,8 @@ def test_the_pick_is_near_the_best_confirmed_and_in_time(shape, budget_s, seed):
     assert left_s >= 5
     assert not pick.case.ceiling
     assert pick.figures.rounds == sum(not round_.screening for round_ in rounds) >= 2
-    assert len(rounds[-1].cases) <= 5 < len(rounds[0].cases)
+    assert len(rounds[-1].cases) <= 6 < len(rounds[0].cases)
+    assert {case.backend for case in rounds[-1].cases} == {"dummy", "subproc"}
 
 
 def test_on_a_plateau_the_cheapest_is_picked():

@@ -61,19 +61,30 @@ def verdict(run: Run, section: Section) -> str:
     )
 
 
+def _cause(run: Run, ranking: Ranking) -> str:
+    """What the env's own cost says about the pick, where both one worker and several were tried."""
+    pick = ranking.cheapest.case
+    if pick.native:
+        return "Its envs run as native code"
+    if len({row.case.workers == 1 for row in ranking.measured if not row.case.native}) < 2:
+        return ""
+    repays = "doesn't repay" if pick.workers == 1 else "repays"
+    return f"A step takes {number(run.facts[pick.env].step_s * 1000)} ms, which {repays} talking to workers here"
+
+
 def recommendation(run: Run, ranking: Ranking) -> str:
-    pick, best = ranking.cheapest, ranking.top[0]
-    speed = f"{number(pick.figures.rate.value)} steps/s{_lead(run, ranking, pick)}"
+    pick = ranking.cheapest
     if len(ranking.measured) == 1:
-        why = f"No other case was measured. It ran at {speed}."
+        standing = "No other case was measured"
     elif pick.figures.rounds < 3 or all(trial.screening for trial in run.record(pick.case).trials):
-        why = f"It looks best, at {speed}, but the time was too short to confirm that: raise --budget."
+        standing = "It looks best, but the time was too short to confirm that (raise --budget)"
     elif len(ranking.top) == 1:
-        why = f"It was the fastest, at {speed}."
+        standing = "It is the fastest"
     else:
-        other = best if pick is not best else ranking.top[1]
-        why = f"It is the cheapest of {len(ranking.top)} cases that tie for fastest, such as {other.case}, at {speed}."
-    return f"Use {pick.case}. {why} Training gains less than stepping does, since the policy takes time too."
+        standing = f"It is the cheapest of {len(ranking.top)} cases that tie for fastest"
+    speed = f"{number(pick.figures.rate.value)} steps/s{_lead(run, ranking, pick)}"
+    caveat = "Training may gain less, since the policy takes time too"
+    return ". ".join(filter(None, [f"Use {pick.case}", f"{standing}: {speed}", _cause(run, ranking), caveat])) + "."
 
 
 def _who(rows: list[Row], among: list[Row]) -> str:

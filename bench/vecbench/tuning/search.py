@@ -35,11 +35,13 @@ def survivors(run: Run, cases: list[Case], rounds: int) -> list[Case]:
 
 
 def finalists(run: Run, cases: list[Case]) -> list[Case]:
-    """The fastest few, and the cheapest that may tie with them."""
+    """The fastest few, the cheapest that may tie with them, and the best of any other backend to compare with."""
     shares = _shares_of_best(run, cases)
     near = sorted((c for c, share in shares if share.value >= _NEAR_BEST), key=lambda c: (c.workers, c.num_envs))
     kept = [case for case, _ in shares[:_FASTEST_KEPT]] + near[:_CHEAPEST_KEPT]
-    return [case for case in cases if case in kept]
+    if len({case.backend for case in kept}) == 1:
+        kept += [case for case, _ in _shares_of_best(run, run.plan.cases) if case.backend != kept[0].backend][:1]
+    return [case for case in run.plan.cases if case in kept]
 
 
 def is_settled(run: Run, cases: list[Case]) -> bool:
