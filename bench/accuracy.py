@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import vecbench
@@ -53,20 +54,37 @@ def show_speedups(rows: pd.DataFrame) -> None:
         print(f"  {row['env']}, {row['backend']}, {row['workers']} workers: {with_interval(ratio, ratio=True)}")
 
 
+def _script_rate(kwargs: dict[str, Any], num_envs: int) -> float:
+    """DummyVecEnv's steps per second in a plain loop over whole episodes, with none of the harness."""
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    env, actions = DummyVecEnv([partial(vecbench.SyntheticEnv, **kwargs)] * num_envs), np.zeros(num_envs, int)
+    env.reset()
+    calls, start_s = 50 * (40 // num_envs), time.perf_counter()
+    for _ in range(calls):
+        env.step(actions)
+    return calls * num_envs / (time.perf_counter() - start_s)
+
+
 def known() -> None:
-    """The measured rate of envs whose CPU cost is known, as a share of the true one."""
-    costs = {
-        "2 ms": ({"step_ms": 2}, 500),
-        "2 ms, jitter 0.5": ({"step_ms": 2, "jitter": 0.5}, 500),
-        "1 ms, 50 ms reset every 50": ({"step_ms": 1, "reset_ms": 50, "episode_steps": 50}, 500),
+    """Measured rates of envs that cost 2 ms a step, over 500 steps/s; and dummy's over a plain script's."""
+    costs: dict[str, dict[str, Any]] = {
+        "2 ms": {"step_ms": 2},
+        "2 ms, jitter 0.5": {"step_ms": 2, "jitter": 0.5},
+        "1 ms, 50 ms reset every 50": {"step_ms": 1, "reset_ms": 50, "episode_steps": 50},
     }
-    envs = [{"id": "synthetic", "name": name, "kwargs": kwargs} for name, (kwargs, _) in costs.items()]
-    for row in summary(envs=envs, backends=["dummy", "gym-sync", "bare"], num_envs=[1, 8], workers=1).to_dict(
-        "records"
-    ):
-        print(
-            f"  {row['env']}, {row['backend']}, {row['num_envs']} envs: {row['steps_per_s'] / costs[row['env']][1]:.3f}"
-        )
+    for (name, kwargs), num_envs in itertools.product(costs.items(), (1, 8)):
+        before = _script_rate(kwargs, num_envs)
+        rows = summary(envs="synthetic", kwargs=kwargs, backends=["dummy", "bare"], num_envs=num_envs, workers=1)
+        dummy, bare = rows.steps_per_s
+        script = statistics.harmonic_mean([before, _script_rate(kwargs, num_envs)])
+        print(f"  {name}, {num_envs} envs: bare {bare / 500:.3f}, dummy {dummy / 500:.3f}; {dummy / script:.3f}")
+
+
+def burning() -> None:
+    """subproc over dummy at 2 envs, on an env that burns nothing and one that burns 5 ms."""
+    envs = [{"id": "synthetic", "name": f"{step_ms} ms", "kwargs": {"step_ms": step_ms}} for step_ms in (0, 5)]
+    show_speedups(summary(envs=envs, backends=["dummy", "subproc"], num_envs=2))
 
 
 def interleaving() -> None:
@@ -167,7 +185,7 @@ def scale() -> None:
 
 
 PARTS: dict[str, Callable[[], None]] = {
-    part.__name__: part for part in (known, interleaving, twice, loop, adapter, tuning, scale)
+    part.__name__: part for part in (known, burning, interleaving, twice, loop, adapter, tuning, scale)
 }
 
 if __name__ == "__main__":

@@ -57,13 +57,16 @@ class SyntheticEnv(gym.Env[np.ndarray, int]):
         return self._observe(), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if self._step_s:
-            variance = self._jitter**2
-            self._spend(self._step_s * (self.np_random.gamma(1 / variance, variance) if variance else 1))
+        start_s = time.thread_time() if self._step_s else 0
         reward = float(action == self._state % 2)
         self._steps += 1
         self._state = (self._state * 5 + 1 + int(action)) % 256
-        return self._observe(), reward, False, self._steps >= self._episode_steps, {}
+        observation = self._observe()
+        if self._step_s:
+            variance = self._jitter**2
+            cost_s = self._step_s * (self.np_random.gamma(1 / variance, variance) if variance else 1)
+            self._spend(max(0, cost_s - (time.thread_time() - start_s)))  # The work above is part of the cost.
+        return observation, reward, False, self._steps >= self._episode_steps, {}
 
     def _observe(self) -> np.ndarray:
         observation = np.empty(self._obs_bytes, np.uint8)

@@ -24,6 +24,7 @@ from vecbench.errors import InputError
 from vecbench.measure.loop import StepLoop
 from vecbench.measure.trial import proctree
 
+_MATTERS = 0.02  # Stalls under this share of the time don't lengthen a trial.
 _OLD_API = (
     "it has the old Gym API ({}). Gymnasium's reset(seed, options) returns (observation, info), and its step "
     "returns five values. Update the env, or wrap it in shimmy's GymV21CompatibilityV0."
@@ -51,13 +52,13 @@ def stall_period(latencies_s: np.ndarray, ends: np.ndarray, reset_s: float) -> i
     """After how many steps the env's slow moments repeat, if they do and they matter."""
     typical_s = float(np.median(latencies_s))
     lengths = set(np.diff(ends, prepend=-1).tolist())
-    if len(lengths) == 1 and reset_s > 0.01 * typical_s * (length := int(lengths.pop())):
+    if len(lengths) == 1 and reset_s > _MATTERS * typical_s * (length := int(lengths.pop())):
         return length
     if len(latencies_s) < 8:
         return None
     # The third slowest sets the bar, since the host itself causes the odd stall.
     stalls = np.flatnonzero(latencies_s > max(4 * typical_s, np.sort(latencies_s)[-3] / 2))
-    if len(stalls) < 3 or latencies_s[stalls].sum() < 0.02 * latencies_s.sum():
+    if len(stalls) < 3 or latencies_s[stalls].sum() < _MATTERS * latencies_s.sum():
         return None
     gap, count = Counter(np.diff(stalls).tolist()).most_common(1)[0]
     return int(gap) if count >= max(2, 0.5 * (len(stalls) - 1)) else None
