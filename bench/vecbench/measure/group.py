@@ -154,7 +154,8 @@ class Group:
         if period and member.resets_next_step and period == facts.episode_steps:
             period += 1
         total = slicing.total_calls(assignment.seconds, member.call_s, period)
-        serial = registry.get(case.backend).workers is Workers.ONE
+        # One length for all: each turn starts slowly, and shorter ones would lose more to that.
+        serial = all(registry.get(other.case.backend).workers is Workers.ONE for other in self._members)
         slice_s = slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S
         member.calls = slicing.split(total, round(assignment.seconds / slice_s) if assignment.interleave else 1)
         member.pids = member.remote.pids()

@@ -7,7 +7,7 @@ from vecbench.plan.cases import Case
 
 SERIAL_SLICE_S = 0.02
 PARALLEL_SLICE_S = 0.1
-"""Longer, because threads and processes take a while to spread over the cores again. See docs/method.md."""
+"""For groups with a parallel backend, after whose turn caches and cores take longer to settle."""
 _MOST_STRETCH = 4
 
 
