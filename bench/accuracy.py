@@ -88,14 +88,14 @@ def burning() -> None:
 
 
 def interleaving() -> None:
-    """The interleaved rate over the --no-interleave rate: 10 repeats, each in the order A B B A or B A A B."""
+    """The interleaved rate over the --no-interleave rate: 10 repeats, which alternate the mode that goes first."""
     run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": MAIN_BACKENDS, "num_envs": 8, "workers": 2})
     rates = []
     with Lab(run) as lab:
         preflight(lab)
         for repeat, env in itertools.product(range(10), MAIN_ENVS):
             first = repeat % 2 == 0
-            for interleave in (first, not first, not first, first):
+            for interleave in (first, not first):
                 group = Group(lab, Assignment(repeat, 0, run.plan.workloads[env].seconds, interleave))
                 for case, trial in group.measure([case for case in run.plan.cases if case.env == env]):
                     run.record(case).trials.append(trial)

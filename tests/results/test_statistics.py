@@ -83,6 +83,7 @@ def test_a_winner_needs_the_intervals_support_and_is_never_the_ceiling(second, s
     rates = {"dummy": [100] * len(second), "subproc": second, "bare": [1000] * len(second)}
     run = made_up_run(lambda case: rates[case.backend], backends=list(rates), workers=8)
     assert verdict(run, section(run)).startswith(start)
+    assert ("more rounds" in verdict(run, section(run))) == (60 in second)
     assert section(run).measured[0].figures.ceiling_share == pytest.approx(0.1)
 
 

@@ -49,7 +49,9 @@ def _cell(run: Run, section: Section) -> tuple[str, list[str]]:
         return "tie:\n" + "\n".join(leaders), list(leaders.values())
     others = [row for row in section.ranking.measured if row.case.entry != best.case.entry]
     lead = comparison.paired(run.record(best.case).trials, run.record(others[0].case).trials) if others else None
-    return best.case.entry + (f"\n{lead.value:.2f}x\n{others[0].case.entry}" if lead else ""), list(leaders.values())
+    return best.case.entry + (f"\n{lead.value:.2f}x as fast\nas {others[0].case.entry}" if lead else ""), list(
+        leaders.values()
+    )
 
 
 def draw(folder: Path, run: Run, grid: Grid) -> Chart:
@@ -66,7 +68,7 @@ def draw(folder: Path, run: Run, grid: Grid) -> Chart:
         for (cost, obs_bytes), section in grid.items():
             x, y = costs.index(cost), sizes.index(obs_bytes)
             text, colours = _cell(run, section)
-            for stripe, colour in enumerate(colours):
+            for stripe, colour in enumerate(sorted(colours)):
                 corner = (x - 0.48 + 0.96 * stripe / len(colours), y - 0.48)
                 axes.add_patch(Rectangle(corner, 0.96 / len(colours), 0.96, facecolor=to_rgba(colour, 0.5)))
             first, _, rest = text.partition("\n")

@@ -9,6 +9,7 @@ from vecbench.results.ranking import Ranking
 from vecbench.results.stats import Estimate
 
 _MOST_NAMED = 4
+_LOOSE_TIE = 0.75
 
 
 def number(value: float) -> str:
@@ -55,9 +56,10 @@ def verdict(run: Run, section: Section) -> str:
         return f"No winner: one round gives no intervals. The highest rate was {best.case} at {speed}."
     if len(ranking.top) == 1:
         return f"Winner: {best.case} at {speed}{_lead(run, ranking, best)}."
-    return (
-        f"Tie: {_listed([row.case for row in ranking.top])}, at up to {speed}{_lead(run, ranking, best)}. "
-        f"The cheapest of them is {ranking.cheapest.case}."
+    is_loose = ranking.top[-1].figures.rate.value < _LOOSE_TIE * best.figures.rate.value
+    advice = "The intervals are too wide to say more: measure more rounds."
+    return f"Tie: {_listed([row.case for row in ranking.top])}, at up to {speed}{_lead(run, ranking, best)}. " + (
+        advice if is_loose else f"The cheapest of them is {ranking.cheapest.case}."
     )
 
 
