@@ -148,7 +148,9 @@ def tuning() -> None:
             pick = json.loads(Path(folder, "recommendation.json").read_text())["case_id"]
             sizes = vecbench.load(folder).summary.num_envs.unique().tolist()
             trained = subprocess.run([sys.executable, Path(folder, "snippet.py")], capture_output=True)
-        rates = summary(envs="synthetic", kwargs=kwargs, backends=MAIN_BACKENDS, num_envs=sizes).set_index("case_id")
+        rates = summary(envs="synthetic", kwargs=kwargs, backends=MAIN_BACKENDS, num_envs=sizes, seconds=0.5).set_index(
+            "case_id"
+        )
         print(
             f"  {kwargs}: {pick} in {took_s:.0f} s, at {rates.steps_per_s[pick] / rates.steps_per_s.max():.1%} of the "
             f"sweep's best ({rates.steps_per_s.idxmax()}); the snippet exited with {trained.returncode}"

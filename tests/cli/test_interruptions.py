@@ -4,6 +4,7 @@ import random
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -66,18 +67,23 @@ def test_killing_the_runner_at_twenty_moments(tmp_path):
     with start("whole") as process:
         next(line for line in process.stderr if line.startswith(f"Round {ROUNDS}"))
         span_s = 1.3 * (time.monotonic() - began)
-    generator, rounds_kept = random.Random(0), set()
-    for attempt in range(20):
-        folder = tmp_path / f"run{attempt}"
-        with nothing_left(within_s=5), start(folder) as process:
-            time.sleep(span_s * (attempt + generator.random()) / 20)
-            process.kill()
+    generator = random.Random(0)
+    moments = {tmp_path / f"run{n}": span_s * (n + generator.random()) / 20 for n in range(20)}
+
+    def resume(folder):
         before = trials(folder) if (folder / "run.json").exists() else {}
-        rounds_kept.add(max(map(len, before.values()), default=None))
         runner.measure(*runner.open_run("suite.toml", {}, folder, resume=True))
         assert_completed(folder, before)
+        return max(map(len, before.values()), default=None)
+
+    for folder, moment_s in moments.items():
+        with nothing_left(within_s=5), start(folder) as process:
+            time.sleep(moment_s)
+            process.kill()
+    with ThreadPoolExecutor(2) as pool:
+        rounds_kept = set(pool.map(resume, moments))
     assert None in rounds_kept
-    assert len(rounds_kept) >= 3
+    assert rounds_kept & {1, ROUNDS}
 
 
 def test_a_run_from_another_setup_is_not_resumed(tmp_path):

@@ -77,13 +77,13 @@ def test_a_plateau_is_a_tie_and_its_start_is_recommended():
 
 @pytest.mark.parametrize(
     ("second", "start"),
-    [([200, 201, 199], "Winner: subproc"), ([101, 101, 101], "Tie"), ([400, 60, 200], "Tie"), ([200], "No winner")],
+    [([200, 201, 199], "Winner: subproc"), ([101, 101, 101], "Tie"), ([400, 90, 600], "Tie"), ([200], "No winner")],
 )
 def test_a_winner_needs_the_intervals_support_and_is_never_the_ceiling(second, start):
     rates = {"dummy": [100] * len(second), "subproc": second, "bare": [1000] * len(second)}
     run = made_up_run(lambda case: rates[case.backend], backends=list(rates), workers=8)
     assert verdict(run, section(run)).startswith(start)
-    assert ("more rounds" in verdict(run, section(run))) == (60 in second)
+    assert ("more rounds" in verdict(run, section(run))) == (90 in second)
     assert section(run).measured[0].figures.ceiling_share == pytest.approx(0.1)
 
 

@@ -67,7 +67,7 @@ def _probe(lab: Lab, cases: list[Case]) -> None:
 
 def _ask_about(lab: Lab, cases: list[Case], remote: Remote, found: dict[str, Any]) -> None:
     workload = lab.run.plan.workloads[cases[0].env]
-    timeout_s, seconds = workload.timeout_s, min(max(workload.seconds, 0.2), 1.0)
+    timeout_s, seconds = workload.timeout_s, min(max(workload.seconds, 0.05), 1.0)
     remote.ask("become_probe", "start-up", LIBRARY_TIMEOUT_S, env=asdict(workload.env), seed=workload.seed)
     took_s = {}
     for command, phase in BUILD_PHASES.items():

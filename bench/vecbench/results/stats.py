@@ -5,8 +5,6 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from scipy.special import stdtrit
-
 TIE_MARGIN = 0.03
 """A smaller difference is within what two entries of one backend show, and never makes a winner."""
 
@@ -26,6 +24,8 @@ class Estimate:
 def _around(value: float, samples: Sequence[float]) -> Estimate:
     if len(samples) < 2:
         return Estimate(value)
+    from scipy.special import stdtrit  # Slow to import, and many commands never get here.
+
     error = statistics.stdev(map(math.log, samples)) / math.sqrt(len(samples))
     factor = math.exp(float(stdtrit(len(samples) - 1, 0.975)) * error)
     return Estimate(value, value / factor, value * factor)
