@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from vecbench.api import Results, load, run
     from vecbench.envs.synthetic_env import SyntheticEnv
     from vecbench.errors import InputError
+    from vecbench.pytest_benchmark import microbench
 
-__all__ = ["InputError", "Results", "SyntheticEnv", "load", "run"]
+__all__ = ["InputError", "Results", "SyntheticEnv", "load", "microbench", "run"]
 
 _HOMES = {
     "InputError": "vecbench.errors",
     "Results": "vecbench.api",
     "SyntheticEnv": "vecbench.envs.synthetic_env",
     "load": "vecbench.api",
+    "microbench": "vecbench.pytest_benchmark",
     "run": "vecbench.api",
 }
 

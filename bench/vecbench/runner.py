@@ -35,11 +35,12 @@ def require_linux() -> None:
         raise InputError("Measuring needs Linux, or WSL on Windows. Stored runs can be read anywhere.")
 
 
-def new_run(source: Source, flags: Mapping[str, Any], command: str = "run") -> Run:
+def new_run(source: Source, flags: Mapping[str, Any], command: str = "run", defaults: Mapping[str, Any] = {}) -> Run:
+    """`defaults` are the command's own, for settings that neither the suite nor the flags give."""
     require_linux()
     budget = read_budget()
     suite = sources.assemble(source, flags, budget.whole_cpus)
-    plan = make_plan(suite, budget.whole_cpus)
+    plan = make_plan(suite, budget.whole_cpus, defaults)
     return Run(
         format=FORMAT,
         command=command,
@@ -69,12 +70,8 @@ def _resumed(folder: Path, asked: Run | None) -> Run:
     ]:
         raise InputError(f"Can't resume {folder} on another setup: {'; '.join(changes)}. Start a new run.")
     if now.commit != run.machine.commit:
-        _warn(run, f"Resumed at commit {now.commit}, so the rounds may have measured different code.")
+        run.warn(f"Resumed at commit {now.commit}, so the rounds may have measured different code.")
     return run
-
-
-def _warn(run: Run, text: str) -> None:
-    run.warnings += [text] * (text not in run.warnings)
 
 
 def open_run(source: Source, flags: Mapping[str, Any], out: Path | None, resume: bool) -> tuple[Run, Path | None]:
@@ -92,7 +89,7 @@ def open_run(source: Source, flags: Mapping[str, Any], out: Path | None, resume:
 
 def note_hazards(run: Run) -> None:
     for text in hazards.hazards(describe_machine(read_budget()), hazards.busy_cpus(0.2)):
-        _warn(run, text)
+        run.warn(text)
 
 
 def estimate_s(run: Run) -> float:

@@ -1,18 +1,25 @@
 """The flags that several commands share. They stay text here: the suite's schema validates them."""
 
 import json
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
+import psutil
 import typer
 
 from vecbench.errors import InputError
+from vecbench.plan import limits
 
 _AXES, _ENV, _MEASURING = "Axes (repeat the flag, or give a comma list)", "For each env given", "Measuring"
 
 
 def _option(flag: str, metavar: str, text: str, panel: str | None) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def seconds_option(default: float) -> Any:
+    return _option("--seconds", "S", f"Timed seconds a trial (default {default:g}).", _MEASURING)
 
 
 Many = list[str] | None
@@ -35,12 +42,18 @@ Actions = Annotated[
 BackendKwargs = Annotated[
     One, _option("--backend-kwargs", "JSON", """Such as '{"gym-async": {"copy": false}}'.""", _MEASURING)
 ]
-Seconds = Annotated[One, _option("--seconds", "S", "Timed seconds a trial (default 1).", _MEASURING)]
+Seconds = Annotated[One, seconds_option(1)]
 Rounds = Annotated[One, _option("--rounds", "R", "Fresh trials of each case (default 5).", _MEASURING)]
 Timeout = Annotated[One, _option("--timeout", "S", "Seconds that one phase may take (default 120).", _MEASURING)]
 Seed = Annotated[One, _option("--seed", "K", "For envs, actions and the order of turns (default 0).", _MEASURING)]
 Threads = Annotated[One, _option("--threads", "T", "BLAS and OpenMP threads a process (default 1).", _MEASURING)]
 Out = Annotated[Path | None, _option("--out", "DIR", "The run's folder (default: a new one in results/).", None)]
+Budget = Annotated[float, typer.Option(metavar="SECONDS", help="For the whole command.")]
+
+_AS_NAMED = ("num_envs", "workers", "envs_per_worker", "start_method", "policy_ms", "actions")
+_SUITE_KEYS = {"env": "envs", "backend": "backends", "wrapper": "wrappers"} | {
+    name: name for name in (*_AS_NAMED, "seconds", "rounds", "timeout", "seed", "threads")
+}
 
 
 def _json_object(flag: str, text: str | None) -> Any:
@@ -55,8 +68,17 @@ def _json_object(flag: str, text: str | None) -> Any:
     return value
 
 
-def settings(*, env_kwargs: One = None, backend_kwargs: One = None, **others: Any) -> dict[str, Any]:
-    """The flags that were given, as a suite's keys."""
-    others["kwargs"] = _json_object("--env-kwargs", env_kwargs)
-    others["backend_kwargs"] = _json_object("--backend-kwargs", backend_kwargs)
-    return {key: value for key, value in others.items() if value is not None and value != []}
+def settings(context: typer.Context) -> dict[str, Any]:
+    """Those of the command's flags that are a suite's settings and were given, under the suite's keys."""
+    given = {key: context.params.get(flag) for flag, key in _SUITE_KEYS.items()}
+    given["kwargs"] = _json_object("--env-kwargs", context.params.get("env_kwargs"))
+    given["backend_kwargs"] = _json_object("--backend-kwargs", context.params.get("backend_kwargs"))
+    return {key: value for key, value in given.items() if value is not None and value not in ([], ())}
+
+
+def budget_start_s(budget_s: float) -> float:
+    """When this command began, on the monotonic clock. Raises `InputError` for a budget out of range."""
+    if not 0 < budget_s <= limits.MAX_TIMEOUT_S:
+        raise InputError(f"--budget must be above 0 and at most {limits.MAX_TIMEOUT_S:,} seconds.")
+    # Until now this process has only imported, so its CPU time is about its age.
+    return time.monotonic() - sum(psutil.Process().cpu_times()[:2])

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from vecbench.envs import redirect
 from vecbench.errors import InputError, did_you_mean
 
 
@@ -22,7 +23,7 @@ def find_file(source: str) -> Path:
     for folder in sys.path:
         path = Path(folder, Path(source).expanduser())
         if path.is_file():
-            return path.absolute()
+            return redirect.named_file(path.absolute())
     raise InputError(f"There is no file {source}.{did_you_mean(source, _local_files(source))}")
 
 
@@ -39,7 +40,7 @@ def load_module(source: str) -> ModuleType:
     try:
         return importlib.import_module(source)
     except ModuleNotFoundError as error:
-        if error.name is None or not f"{source}.".startswith(f"{error.name}."):
+        if error.name is None or not f"{source}.".startswith(f"{error.name}.") or redirect.LACKS in str(error):
             raise
         stems = [Path(name).stem for name in _local_files("")]
         raise InputError(

@@ -2,7 +2,6 @@
 
 import hashlib
 import sys
-import sysconfig
 from collections.abc import Collection
 from pathlib import Path
 
@@ -11,8 +10,7 @@ from vecbench.envs import imports
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import ALIASES, resolve
 from vecbench.envs.families.family import Family
-
-_INSTALLED = {"site-packages", "dist-packages"}
+from vecbench.envs.redirect import is_installed
 
 
 def _module_name(source: str) -> str:
@@ -53,17 +51,22 @@ def local_folders(env: EnvDefinition) -> list[str]:
     for source in filter(None, (imports.split(reference)[0] for reference in (env.id, *env.wrappers))):
         top = imports.load_module(source) if source.endswith(".py") else sys.modules[source.partition(".")[0]]
         folder = Path(next(iter(getattr(top, "__path__", ())), None) or top.__file__ or "").absolute().parent
-        if folder.name not in _INSTALLED:
+        if not is_installed(folder):
             folders.append(str(folder))
     return list(dict.fromkeys(folders))
 
 
-def own_code(except_modules: Collection[str]) -> dict[str, str]:
-    """A digest of each imported module that is neither Python's nor an installed package's."""
-    digests = {}
+def own_files(except_modules: Collection[str] = ()) -> dict[str, Path]:
+    """The file of each imported module that is neither Python's nor an installed package's."""
+    files = {}
     for name, module in list(sys.modules.items()):
         file = None if name in except_modules else getattr(module, "__dict__", {}).get("__file__")
-        path = Path(file if isinstance(file, str) else "")
-        if path.is_file() and not (_INSTALLED & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib"))):
-            digests[name] = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
-    return digests
+        if isinstance(file, str) and not is_installed(path := Path(file)) and path.is_file():
+            files[name] = path
+    return files
+
+
+def own_code(except_modules: Collection[str]) -> dict[str, str]:
+    """A digest of each of those files."""
+    files = own_files(except_modules)
+    return {name: hashlib.sha256(path.read_bytes()).hexdigest()[:12] for name, path in files.items()}

@@ -33,6 +33,7 @@ class Assignment:
     seconds: float
     interleave: bool
     screening: bool = False
+    slice_s: float | None = None
 
 
 @dataclass(eq=False)
@@ -156,7 +157,7 @@ class Group:
         total = slicing.total_calls(assignment.seconds, member.call_s, period)
         # One length for all: each turn starts slowly, and shorter ones would lose more to that.
         serial = all(registry.get(other.case.backend).workers is Workers.ONE for other in self._members)
-        slice_s = slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S
+        slice_s = assignment.slice_s or (slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S)
         member.calls = slicing.split(total, round(assignment.seconds / slice_s) if assignment.interleave else 1)
         member.pids = member.remote.pids()
 

@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from vecbench.envs.definition import EnvDefinition
 from vecbench.measure.records import Footprint
-from vecbench.measure.remote import Remote
+from vecbench.measure.remote import Remote, RemoteError
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -36,6 +37,9 @@ class Runtime:
     python: str
     import_path: tuple[str, ...]
     threads: int = 1
+    folder: str | None = None
+    """The current folder, if not the runner's."""
+    variables: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def here(cls, extra_folder: str | None, threads: int) -> "Runtime":
@@ -44,7 +48,7 @@ class Runtime:
 
     def environ(self, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
         kept = {name: value for name, value in inherited.items() if not name.startswith(MPI_PREFIXES)}
-        return kept | dict.fromkeys(THREAD_VARIABLES, str(self.threads))
+        return kept | dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | dict(self.variables)
 
 
 class Launchers:
@@ -70,6 +74,7 @@ class Launchers:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
+                    cwd=runtime.folder,
                     env=runtime.environ(),
                     start_new_session=True,
                 )
@@ -94,26 +99,40 @@ class Launchers:
     def _fork(self, launcher: Remote) -> Remote:
         return Remote(lambda *fds: launcher.ask("fork", "start-up", LIBRARY_TIMEOUT_S, fds), self._on_wait)
 
+    def prepare(self, runtimes: Iterable[Runtime], modules: Sequence[str]) -> None:
+        """Have several runtimes do their importing at the same time. A failure is left for `warm` to meet."""
+        with suppress(RemoteError):
+            self._import(list(dict.fromkeys(runtimes)), (*_OWN_CODE, *modules))
+
+    def _import(self, runtimes: list[Runtime], modules: tuple[str, ...]) -> None:
+        before, lacking = modules[:-1], [runtime for runtime in runtimes if (runtime, modules, None) not in self._tree]
+        if before and lacking:
+            self._import(lacking, before)
+        with ExitStack() as unfinished:
+            started = {}
+            for runtime in lacking:
+                launcher = self._fork(self._tree[runtime, before, None]) if before else self.cold(runtime)
+                started[runtime, modules, None] = unfinished.enter_context(launcher)
+                launcher.send("preload", f"import of {modules[-1]}", LIBRARY_TIMEOUT_S, module=modules[-1])
+            for launcher in started.values():
+                size = launcher.receive()
+                earlier_s = self._footprints[before].import_s if before else 0
+                self._footprints[modules] = Footprint(earlier_s + launcher.took_s, **size)
+            self._tree.update(started.items())
+            unfinished.pop_all()
+
     def _launcher(
         self, runtime: Runtime, modules: tuple[str, ...], env: EnvDefinition | None, timeout_s: float
     ) -> Remote:
         key = (runtime, modules, env.name if env else None)
-        if key in self._tree:
-            return self._tree[key]
-        before = modules if env else modules[:-1]
-        launcher = self._fork(self._launcher(runtime, before, None, 0)) if before else self.cold(runtime)
-        try:
-            if env:
+        self._import([runtime], modules)
+        if env and key not in self._tree:
+            with ExitStack() as unfinished:
+                launcher = unfinished.enter_context(self._fork(self._tree[runtime, modules, None]))
                 launcher.ask("preload_env", "import", timeout_s, env=asdict(env))
-            else:
-                size = launcher.ask("preload", f"import of {modules[-1]}", LIBRARY_TIMEOUT_S, module=modules[-1])
-                earlier_s = self._footprints[before].import_s if before else 0
-                self._footprints[modules] = Footprint(earlier_s + launcher.took_s, **size)
-        except BaseException:
-            launcher.end()
-            raise
-        self._tree[key] = launcher
-        return launcher
+                self._tree[key] = launcher
+                unfinished.pop_all()
+        return self._tree[key]
 
     def drop_envs(self) -> None:
         """End the launchers that hold an env, once their trials are over."""

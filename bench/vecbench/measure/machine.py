@@ -15,7 +15,7 @@ from vecbench.measure.launchers import THREAD_VARIABLES
 from vecbench.measure.records import Machine
 from vecbench.plan.budget import Budget, read_text
 
-_PACKAGES = (
+PACKAGES = (
     "vecenv-bench",
     "gymnasium",
     "numpy",
@@ -33,7 +33,7 @@ _MUJOCO_IN_ENVPOOL = {"1.2.5": "3.6.0"}
 
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for name in _PACKAGES:
+    for name in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     if "envpool" in found:

@@ -1,5 +1,6 @@
 """Before anything is timed or written: meet each env, and rule out the cases that can't run."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -16,8 +17,8 @@ from vecbench.measure.remote import Remote, RemoteError
 from vecbench.plan.cases import Case, grouped
 
 
-def preflight(lab: Lab) -> None:
-    """Raises `InputError` for a mistake in the suite. A fault of an env only rules out its own cases."""
+def preflight(lab: Lab, on_mistake: Callable[[list[Case], InputError], None] | None = None) -> None:
+    """A fault of an env only rules out its own cases. A mistake in the suite raises, or goes to `on_mistake`."""
     run = lab.run
     for name, cases in grouped(run.plan.cases, lambda case: case.backend).items():
         if missing := registry.get(name).missing():
@@ -26,7 +27,12 @@ def preflight(lab: Lab) -> None:
         if not run.live(cases) and (name in run.facts or any(_has_fault(run, case) for case in cases)):
             continue  # A resumed run has nothing left to do for this env.
         lab.progress.begin(f"Trying {name}")
-        _probe(lab, cases)
+        try:
+            _probe(lab, cases)
+        except InputError as mistake:
+            if on_mistake is None:
+                raise
+            on_mistake(cases, mistake)
         if facts := run.facts.get(name):
             unmatched = [case for case in cases if case.native and case.native not in facts.matches]
             lab.rule_out(unmatched, Status.SKIPPED, facts.no_match_reason or "no native env does the same work.")

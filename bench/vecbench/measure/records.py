@@ -145,6 +145,45 @@ class CaseRecord:
             self.warnings.append(text)
 
 
+class Verdict(StrEnum):
+    """What a comparison says of a case. Only the first three come from comparing it."""
+
+    PASS = "pass"
+    REGRESSION = "regression"
+    INCONCLUSIVE = "inconclusive"
+    NEW = "new"
+    LOST = "lost"
+    BROKEN = "broken"
+    NO_BASELINE = "no-baseline"
+    SKIPPED = "skipped"
+
+
+@dataclass
+class Pairing:
+    """A case of the candidate, and its twin in the base."""
+
+    base_id: str
+    tolerance: float
+    settled: Verdict | None = None
+    """Where the two sides can't be compared, for `reason`."""
+    reason: str = ""
+
+
+@dataclass
+class Gating:
+    """What a run of the gate holds besides its trials."""
+
+    base: str
+    base_commit: str | None
+    base_versions: dict[str, str]
+    allow_missing: bool
+    strict: bool
+    pairings: dict[str, Pairing]
+    """By the candidate's `case_id`."""
+    dropped: list[Case]
+    """Cases that only the base's version of the suite file has."""
+
+
 @dataclass
 class Run:
     format: int
@@ -160,9 +199,19 @@ class Run:
     """By backend."""
     warnings: list[str] = field(default_factory=list)
     finished: bool = False
+    gating: Gating | None = None
 
     def record(self, case: Case) -> CaseRecord:
         return self.records[case.case_id]
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    @property
+    def own_cases(self) -> list[Case]:
+        """Without those of a gate's base."""
+        return [case for case in self.plan.cases if self.gating is None or case.case_id in self.gating.pairings]
 
     def live(self, cases: list[Case]) -> list[Case]:
         """Those that nothing has ruled out so far."""

@@ -7,6 +7,7 @@ from functools import partial
 
 import psutil
 
+from vecbackends import registry
 from vecbench.measure import estimates, remote, slicing
 from vecbench.measure.group import Assignment, Group
 from vecbench.measure.lab import Lab
@@ -26,6 +27,9 @@ class Round:
     seconds: float | None = None
     """Timed seconds a trial, if not the env's own setting."""
     screening: bool = False
+    groups: list[list[Case]] | None = None
+    """The cases that take turns with each other, if not all those of an env."""
+    slice_s: float | None = None
 
     def seconds_for(self, run: Run, case: Case) -> float:
         return self.seconds or run.plan.workloads[case.env].seconds
@@ -58,14 +62,15 @@ def run_rounds(lab: Lab, rule: Iterable[Round], checkpoint: Callable[[bool], Non
     by_env = grouped(run.plan.cases, lambda case: case.env)
     for round_ in rule:
         for env, cases in grouped(round_.cases, lambda case: case.env).items():
-            # A screening rule drops references like any other loser.
-            compared = run.live(cases if run.command == "tune" else by_env[env])
-            references = {case.peers: case for case in reversed(compared)}
-            taken = [t.group for case in by_env[env] for t in run.record(case).trials if t.round == round_.number]
             fits = partial(_fits, run, _most_trials())
-            for number, group in enumerate(
-                slicing.groups(run.live(cases), references, fits), max(taken, default=-1) + 1
-            ):
+            taken = [t.group for case in by_env[env] for t in run.record(case).trials if t.round == round_.number]
+            if round_.groups is None:
+                # A screening rule drops references like any other loser.
+                compared = run.live(cases if run.command == "tune" else by_env[env])
+                groups = slicing.groups(run.live(cases), {case.peers: case for case in reversed(compared)}, fits)
+            else:
+                groups = [group for group in round_.groups if group[0].env == env]
+            for number, group in enumerate(groups, max(taken, default=-1) + 1):
                 if live := run.live(group):
                     lab.progress.begin(f"{round_.label}: {env}", round_.estimate_s(run, live))
                     assignment = Assignment(
@@ -74,7 +79,9 @@ def run_rounds(lab: Lab, rule: Iterable[Round], checkpoint: Callable[[bool], Non
                         seconds=round_.seconds_for(run, live[0]),
                         interleave=run.plan.interleave and fits(live),
                         screening=round_.screening,
+                        slice_s=round_.slice_s,
                     )
+                    lab.launchers.prepare(map(lab.runtime_of, live), registry.get(live[0].backend).imports)
                     for case, trial in Group(lab, assignment).measure(live):
                         run.record(case).trials.append(trial)
                     checkpoint(False)

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
@@ -77,6 +77,15 @@ class Case:
     def peers(self) -> tuple[str, int, float]:
         """Cases that share this are compared with one reference."""
         return self.env, self.num_envs, self.policy_ms
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        """What tells it from the other cases of a suite. Unlike `case_id`, it leaves out kwargs and options."""
+        return self.env, self.entry, self.num_envs, self.workers, self.start_method, self.policy_ms
+
+    @property
+    def title(self) -> str:
+        return f"{self.env}: {self}" + (f", {self.policy_ms:g} ms policy" if self.policy_ms else "")
 
     def __str__(self) -> str:
         parts = [counted(self.num_envs, "env"), counted(self.workers, "worker")]
@@ -156,8 +165,8 @@ def _definitions(entries: list[dict[str, Any]]) -> list[EnvDefinition]:
     return list(found.values())
 
 
-def make_plan(suite: Suite, cpus: int) -> Plan:
-    shared = overridden(DEFAULTS, suite.given())
+def make_plan(suite: Suite, cpus: int, defaults: Mapping[str, Any] = {}) -> Plan:
+    shared = overridden({**DEFAULTS, **defaults}, suite.given())
     entries = [overridden(shared, entry) for entry in shared.pop("envs")]
     workloads, cases = {}, list[Case]()
     for env, settings in zip(_definitions(entries), entries, strict=True):

@@ -1,6 +1,5 @@
 """Writes everything that derives from run.json."""
 
-import re
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
@@ -8,14 +7,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from vecbench.measure.records import Run
 from vecbench.report import crossover, env_charts, findings, overview, table
 from vecbench.report.sections import Section, make_sections
+from vecbench.report.text import markdown_text
 from vecbench.results import store
 from vecbench.results.rows import make_rows
 from vecbench.results.summary import write_csv
-
-
-def markdown_text(value: object) -> str:
-    """Text that Markdown shows as it is."""
-    return re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", " ".join(str(value).split()))
 
 
 def publish(folder: Path) -> tuple[Run, list[Section]]:

@@ -31,7 +31,16 @@ def rate(trials: list[Trial]) -> Estimate:
     return stats.rate(steps, elapsed_s)
 
 
+def round_rates(trials: list[Trial]) -> list[float]:
+    return [steps / elapsed_s for steps, elapsed_s in map(_totals, _by_round(counted_trials(trials)).values())]
+
+
 def paired(ours: list[Trial], theirs: list[Trial]) -> Estimate | None:
+    ratios = round_ratios(ours, theirs)
+    return stats.ratio(ratios) if ratios else None
+
+
+def round_ratios(ours: list[Trial], theirs: list[Trial]) -> list[float]:
     """Our rate over theirs within each round that both ran, and within one group where they shared one."""
     their_rounds = _by_round(theirs)
     ratios = []
@@ -39,4 +48,4 @@ def paired(ours: list[Trial], theirs: list[Trial]) -> Estimate | None:
         pairs = [(our, their) for our in own for their in their_rounds[number]]
         together = [(our, their) for our, their in pairs if our.group == their.group]
         ratios.append(geometric_mean(our.steps_per_s / their.steps_per_s for our, their in together or pairs))
-    return stats.ratio(ratios) if ratios else None
+    return ratios

@@ -16,7 +16,16 @@ from vecbench.results import store
 
 RESULTS = Path("results")
 LATEST = RESULTS / "latest"
-_OUR_FILES = ("summary.csv", "report.html", "report.md", "overview.png", "snippet.py", "recommendation.json")
+_OUR_FILES = (
+    "summary.csv",
+    "report.html",
+    "report.md",
+    "overview.png",
+    "snippet.py",
+    "recommendation.json",
+    "gate.json",
+    "gate.md",
+)
 _LEAST_FREE_MB = 20
 _MOST_SAVING_SHARE = 0.02
 

@@ -84,7 +84,11 @@ def _inconsistency(run: Run) -> str | None:
         for trial in run.record(case).trials:
             sane = sum(trial.slices.steps) > 0 and 0 < sum(trial.slices.elapsed_s) < float("inf")
             if not (sane and trial.latency_bins and case.env in run.facts):
-                return f"case {case.case_id} has a trial without steps, time or facts"
+                return f"case {case.case_id} has a trial without steps, time or facts, or with one that is not a number"
+    planned = {case.case_id for case in run.plan.cases}
+    for case_id, pairing in run.gating.pairings.items() if run.gating else ():
+        if not {case_id, pairing.base_id} <= planned:
+            return f"case {case_id} is paired with none"
     return None
 
 

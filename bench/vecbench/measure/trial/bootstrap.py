@@ -5,6 +5,7 @@ Workers started by spawn or forkserver run it again, as `__mp_main__`, and so fi
 """
 
 import sys
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class OwnPackages:
 
 
 sys.meta_path.insert(0, OwnPackages)
+import_module("vecbench.envs.redirect").install()
 
 if __name__ == "__main__":
     from vecbench.measure.trial import host

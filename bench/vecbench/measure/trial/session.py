@@ -11,6 +11,7 @@ from vecbackends.protocol import Job, NativeTask
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory, resolve
+from vecbench.envs.source import own_files
 from vecbench.measure.loop import StepLoop, Tally, Turn, latency_bins
 from vecbench.measure.trial import trace, workers
 
@@ -121,6 +122,12 @@ class Session:
             first = trace.adopt_starts(self._vector, first, family, starts)
         chooser = make_chooser(self._order.env.actions, self._vector, self._order.seed)
         return trace.record(self._vector, chooser, first, steps)
+
+    def origins(self) -> list[str]:
+        """The files of the user's own code that this case runs."""
+        if self._order.start_method:  # So far only the workers have made envs, and a factory may import more.
+            self._order.job().env_fn().reset()
+        return sorted({str(path.resolve()) for path in own_files().values()})
 
     def close(self) -> None:
         workers.stop_watching()

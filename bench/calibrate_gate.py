@@ -1,0 +1,146 @@
+"""Measures how often the gate is right: `make calibrate`, or `make calibrate ARGS="unchanged loss"` for some parts.
+
+docs/accuracy.md holds the figures. Run nothing else meanwhile. The gate runs as users run it, in a scratch
+repository that holds an env and a copy of this project.
+"""
+
+import json
+import math
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from vecbench.gate import judge, pairing, sequential, unpaired
+from vecbench.measure.records import Verdict
+from vecbench.results import comparison, store
+
+ROOT = Path(__file__).parent.parent
+WORK = 4000
+# A count of operations, not a time to burn: a step slows down with the machine, as a real env's does.
+ENV = """\
+import gymnasium as gym
+import numpy as np
+
+class Working(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (4,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.np_random.random(4, np.float32), {{}}
+
+    def step(self, action):
+        self.steps += 1
+        total = sum(number % 7 for number in range({work}))
+        return np.full(4, total % 2, np.float32), 1.0, False, self.steps == 20, {{}}
+"""
+SERIAL = ["--env", "working:Working", "--backend", "gym-sync"]
+PARALLEL = {
+    "threaded": ["--env", "CartPole-v1", "--backend", "envpool-native", "--num-envs", "64", "--workers", "2"],
+    "multi-process": ["--env", "working:Working", "--backend", "gym-async", "--num-envs", "2"],
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: str
+    took_s: float
+    ratios: list[float]
+    base_rates: list[float]
+
+
+@contextmanager
+def repository() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for package in ("bench/vecbench", "backends/vecbackends"):
+            shutil.copytree(ROOT / package, folder / package)
+        (folder / "working.py").write_text(ENV.format(work=WORK))
+        identity = ["-c", "user.name=calibration", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+        for command in (["init", "-q"], ["add", "*.py"], [*identity, "commit", "-qm", "base"]):
+            subprocess.run(["git", *command], cwd=folder, check=True)
+        yield folder
+
+
+def gates(folder: Path, label: str, count: int, flags: list[str], loss: float = 0) -> list[Result]:
+    (folder / "working.py").write_text(ENV.format(work=round(WORK / (1 - loss))))
+    variables = os.environ | {"PYTHONPATH": f"{folder / 'bench'}:{folder / 'backends'}", "GITHUB_STEP_SUMMARY": ""}
+    results = []
+    for seed in range(count):
+        out, start_s = Path(tempfile.mkdtemp(dir=folder)), time.monotonic()
+        command = [sys.executable, "-m", "vecbench", "gate", "--base", "HEAD", *flags, f"--seed={seed}", f"--out={out}"]
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+        if done.returncode not in (0, 1):
+            sys.exit(done.stdout + done.stderr)
+        took_s, run = time.monotonic() - start_s, store.read(out)
+        ((case, twin, _),) = pairing.pairs(run)
+        verdict = json.loads((out / "gate.json").read_text())["verdict"]
+        rates = comparison.round_rates(run.record(twin).trials)
+        results.append(Result(verdict, took_s, judge.ratios(run, case, twin), rates))
+    ratios, times_s = [ratio for result in results for ratio in result.ratios], [result.took_s for result in results]
+    print(
+        f"{label}: {dict(Counter(result.verdict for result in results))}; "
+        f"median change {statistics.median(ratios) - 1:+.1%}, spread {statistics.stdev(map(math.log, ratios)):.1%}, "
+        f"{len(ratios) / count:.1f} pairs a run; median {statistics.median(times_s):.0f} s, longest {max(times_s):.0f} s",
+        flush=True,
+    )
+    return results
+
+
+def smallest_loss_caught(results: list[Result], tolerance: float = 0.1) -> str:
+    """The loss that 19 in 20 gates catch, if their pairs are drawn from the recorded ones and scaled by it."""
+    recorded, generator = [ratio for result in results for ratio in result.ratios], random.Random(0)
+    draws = [generator.choices(recorded, k=max(sequential.LOOKS)) for _ in range(2000)]
+    for percent in range(100):
+        estimates = (sequential.look([r * (1 - percent / 100) for r in draw], tolerance)[0] for draw in draws)
+        if statistics.fmean(sequential.verdict(e, tolerance) is Verdict.REGRESSION for e in estimates) >= 0.95:
+            return f"{percent}%"
+    return "none"
+
+
+def unchanged(folder: Path) -> None:
+    quiet = gates(folder, "Unchanged, quiet", 30, SERIAL)
+    print(f"  smallest loss caught: {smallest_loss_caught(quiet)}")
+    rates = [result.base_rates[:5] for result in quiet]
+    verdicts = Counter(str(sequential.verdict(unpaired.ratio(*two), 0.1)) for two in pairwise(rates))
+    spread = statistics.stdev(math.log(statistics.geometric_mean(five)) for five in rates)
+    print(f"  compare, on 5 rounds of each run and the next: {dict(verdicts)}; runs spread by {spread:.1%}", flush=True)
+
+
+def hogged(folder: Path) -> None:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
+        try:
+            gates(folder, "Unchanged, beside a hog", 10, SERIAL)
+        finally:
+            hog.kill()
+
+
+def loss(folder: Path) -> None:
+    gates(folder, "20% loss, 10% tolerance", 20, SERIAL, 0.2)
+    gates(folder, "8% loss, 3% tolerance", 20, [*SERIAL, "--tolerance", "0.03"], 0.08)
+
+
+def parallel(folder: Path) -> None:
+    for kind, flags in PARALLEL.items():
+        print(f"  smallest loss caught: {smallest_loss_caught(gates(folder, f'Unchanged, {kind}', 10, flags))}")
+
+
+PARTS: dict[str, Callable[[Path], None]] = {part.__name__: part for part in (unchanged, hogged, loss, parallel)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"Unknown part {min(unknown)!r}. Choose from: {', '.join(PARTS)}.")
+    with repository() as scratch_folder:
+        for name in sys.argv[1:] or PARTS:
+            PARTS[name](scratch_folder)

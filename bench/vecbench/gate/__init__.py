@@ -1,0 +1,1 @@
+"""`vecbench gate`, `compare` and `export`: did a change cost throughput?"""

@@ -1,0 +1,62 @@
+"""The outcome of a stored run of the gate."""
+
+from vecbench.gate import sequential
+from vecbench.gate.outcome import Finding, Outcome
+from vecbench.gate.pairing import pairs
+from vecbench.measure.records import Pairing, Run, Verdict
+from vecbench.plan.cases import Case, counted
+from vecbench.results import comparison
+from vecbench.results.rows import make_rows
+
+
+def ratios(run: Run, case: Case, twin: Case) -> list[float]:
+    """The candidate's rate over the base's, for each pair of trials in order."""
+    base = {trial.round: trial for trial in run.record(twin).trials}
+    return [t.steps_per_s / base[t.round].steps_per_s for t in run.record(case).trials if t.round in base]
+
+
+def version_changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    shared = [name for name in before if name in after and before[name] != after[name]]
+    return [f"{name} {before[name]} to {after[name]}" for name in shared]
+
+
+def _finding(run: Run, case: Case, twin: Case, pairing: Pairing, warnings: list[str]) -> Finding:
+    ours, theirs, tolerance = run.record(case), run.record(twin), pairing.tolerance
+    if pairing.settled:
+        return Finding(case, pairing.settled, tolerance, reason=pairing.reason)
+    if ours.failure:
+        return Finding(case, Verdict.BROKEN, tolerance, reason=f"the candidate fails: {ours.failure.reason}")
+    if theirs.failure:
+        return Finding(case, Verdict.NO_BASELINE, tolerance, reason=f"the base fails: {theirs.failure.reason}")
+    ended = "the budget ran out" if run.finished else "the gate was stopped"
+    remedy = " Raise --budget." * run.finished
+    if not (found := ratios(run, case, twin)):
+        return Finding(case, Verdict.INCONCLUSIVE, tolerance, reason=f"{ended} before it was measured.{remedy}")
+    ratio, used = sequential.look(found, tolerance)
+    verdict, reason = sequential.verdict(ratio, tolerance), ""
+    if not sequential.is_over(found, tolerance):
+        needed = min(size for size in sequential.LOOKS if size > len(found))
+        reason = f"{ended} after {counted(len(found), 'pair')}, and the next verdict needs {needed}.{remedy}"
+    elif verdict is Verdict.INCONCLUSIVE:
+        reason = f"after {used} pairs the interval still spans the tolerance. Longer trials (--seconds) narrow it."
+    rates = [comparison.rate(record.trials).value for record in (theirs, ours)]
+    return Finding(case, verdict, tolerance, ratio, used, rates[0], rates[1], reason, warnings)
+
+
+def judge(run: Run) -> Outcome:
+    gating = run.gating
+    assert gating is not None
+    warnings = {row.case.case_id: row.warnings for row in make_rows(run)}
+    findings = [_finding(run, case, twin, pairing, warnings[case.case_id]) for case, twin, pairing in pairs(run)]
+    reason = "the base's suite file has it, and the candidate's doesn't."
+    findings += [Finding(case, Verdict.LOST, reason=reason) for case in gating.dropped]
+    changes = version_changes(gating.base_versions, run.machine.versions)
+    return Outcome(
+        base=gating.base,
+        candidate="the working tree" if gating.base_commit else "this environment",
+        findings=findings,
+        warnings=run.warnings + ([f"Versions differ: {', '.join(changes)}."] if changes else []),
+        allow_missing=gating.allow_missing,
+        strict=gating.strict,
+        paired=True,
+    )

@@ -1,0 +1,169 @@
+"""Gives each case a twin in the base, and settles before any timing which pairs can't be compared."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import vecbench
+from vecbackends import protocol
+from vecbench import runner
+from vecbench.envs import redirect
+from vecbench.errors import InputError
+from vecbench.gate.sides import Sides
+from vecbench.measure import checks
+from vecbench.measure.lab import BUILD_PHASES, Lab
+from vecbench.measure.launchers import Runtime
+from vecbench.measure.preflight import preflight
+from vecbench.measure.records import CaseRecord, Pairing, Run, Status, Verdict
+from vecbench.measure.remote import RemoteError
+from vecbench.plan.cases import Case, grouped
+
+_LACKED_FILE = re.compile(rf"{redirect.LACKS} (\S+?\.\w+)\.?(?:\s|$)")
+_SETUP_HINT = "If a bare checkout needs a build step or data, give --base-setup."
+
+
+def add_twins(run: Run, tolerances: Mapping[str, float]) -> dict[str, Pairing]:
+    """The base's envs get names of their own, since they may differ in all that a run learns about an env."""
+    plan, pairings, suffix = run.plan, {}, " (base)"
+    while any(name + suffix in plan.workloads for name in plan.workloads):
+        suffix += "'"
+    plan.workloads.update({name + suffix: workload for name, workload in plan.workloads.items()})
+    for case in list(plan.cases):
+        twin = replace(case, case_id=f"{case.case_id}_base", env=case.env + suffix)
+        plan.cases.append(twin)
+        run.records[twin.case_id] = CaseRecord()
+        pairings[case.case_id] = Pairing(twin.case_id, tolerances[case.case_id])
+    return pairings
+
+
+def pairs(run: Run) -> Iterator[tuple[Case, Case, Pairing]]:
+    """Each case of the candidate with its twin."""
+    assert run.gating is not None
+    by_id = {case.case_id: case for case in run.plan.cases}
+    for case_id, pairing in run.gating.pairings.items():
+        yield by_id[case_id], by_id[pairing.base_id], pairing
+
+
+def dropped_cases(
+    run: Run, sides: Sides, source: str | None, flags: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> list[Case]:
+    """Deleting a case from the suite file must not be a way to hide its regression."""
+    earlier = sides.in_base(Path(source).expanduser()) if source and run.suite_folder else None
+    if earlier is None:
+        return []
+    try:
+        cases = runner.new_run(earlier, flags, run.command, defaults).plan.cases
+    except InputError:
+        run.warn("The base's version of the suite file can't be read, so cases dropped from it are not noticed.")
+        return []
+    kept = {case.place for case in run.own_cases}
+    return [case for case in cases if case.place not in kept]
+
+
+class Pairer:
+    """Its `runtime_of` is the lab's."""
+
+    def __init__(self, run: Run, sides: Sides) -> None:
+        self._run, self._sides = run, sides
+        self._twins = {twin.case_id for _, twin, _ in pairs(run)}
+        self._on_new_adapters: set[str] = set()
+        self._mistakes: dict[str, InputError] = {}
+
+    def runtime_of(self, case: Case) -> Runtime:
+        threads = self._run.plan.workloads[case.env].threads
+        if case.case_id not in self._twins:
+            return self._sides.candidate(threads)
+        return self._sides.base(threads, own_adapters=case.case_id not in self._on_new_adapters)
+
+    def settle(self, lab: Lab) -> None:
+        """Raises `InputError` for an env that neither side knows."""
+        run = self._run
+
+        def note_mistake(cases: list[Case], mistake: InputError) -> None:
+            self._mistakes[cases[0].env] = mistake
+            lab.rule_out(cases, Status.SKIPPED, str(mistake))
+
+        preflight(lab, note_mistake)
+        for case, twin, _ in pairs(run):
+            if case.env in self._mistakes and twin.env not in run.facts:
+                raise self._mistakes[case.env]
+        checks.check_all(lab)
+        if self._sides.protocol_changed:
+            self._retry_on_new_adapters(lab)
+        alike = grouped(pairs(run), lambda pair: (pair[0].env, pair[0].backend, pair[0].start_method))
+        for group in alike.values():
+            live = [(case, twin) for case, twin, _ in group if run.live([case, twin]) == [case, twin]]
+            same = self._sameness(lab, *live[0]) if live else None
+            for case, twin, pairing in group:
+                if outcome := self._unpaired(case, twin) or same:
+                    pairing.settled, pairing.reason = outcome
+                    lab.rule_out([case, twin], Status.SKIPPED, f"not compared: {pairing.reason}")
+
+    def _retry_on_new_adapters(self, lab: Lab) -> None:
+        """Adapters are written against the protocol. The vector envs under them are not, and can be compared."""
+        for case, twin, _ in pairs(self._run):
+            if self._run.live([case, twin]) == [case] and twin.env in self._run.facts:
+                self._on_new_adapters.add(twin.case_id)
+                self._run.records[twin.case_id] = CaseRecord()
+                self._run.warn(
+                    "The base's adapters don't fit the changed protocol, so both sides use the candidate's, "
+                    "and only the vector envs under them are compared."
+                )
+        checks.check_all(lab)
+
+    def _unpaired(self, case: Case, twin: Case) -> tuple[Verdict, str] | None:
+        ours, theirs = self._run.record(case).failure, self._run.record(twin).failure
+        if ours and ours.status.is_fault:
+            return Verdict.BROKEN, f"the candidate fails: {ours.reason}"
+        if ours and theirs:
+            return Verdict.SKIPPED, ours.reason
+        if ours:
+            return Verdict.LOST, f"the base runs it, and the candidate can't: {ours.reason}"
+        if theirs is None:
+            return None
+        lacked = _LACKED_FILE.search(theirs.reason)
+        if lacked and self._sides.repository and self._sides.repository.is_ignored(lacked[1]):
+            return Verdict.NO_BASELINE, f"the base has no {lacked[1]}, which git ignores. {_SETUP_HINT}"
+        if self._sides.tree and (lacked or not theirs.status.is_fault):
+            return Verdict.NEW, f"it is new since the base, which says: {theirs.reason}"
+        hint = _SETUP_HINT if self._sides.tree else "Install what it needs in the other environment."
+        return Verdict.NO_BASELINE, f"the base can't run it: {theirs.reason} {hint}"
+
+    def _origins(self, lab: Lab, case: Case) -> set[Path]:
+        small = replace(case, num_envs=1, workers=1, ceiling=False)
+        with lab.open(small, lab.order(small, 0)) as remote:
+            for command, phase in BUILD_PHASES.items():
+                remote.ask(command, phase, lab.phase_timeout_s(small, command))
+            files = remote.ask("origins", "construction", lab.timeout_s(case))
+            lab.close_politely(small, remote)
+        return set(map(Path, files))
+
+    def _sameness(self, lab: Lab, case: Case, twin: Case) -> tuple[Verdict, str] | None:
+        """Why comparing the two sides would compare a thing with itself, if it would."""
+        repository, tree = self._sides.repository, self._sides.tree
+        if repository is None or tree is None or self._sides.has_own_python:
+            return None
+        found = []
+        for side in (case, twin):
+            try:
+                found.append(self._origins(lab, side))
+            except RemoteError as error:
+                lab.fail([side], error)
+                return self._unpaired(case, twin)
+        ours, theirs = found
+        if leaked := sorted(path for path in ours if path.is_relative_to(tree)):
+            return Verdict.BROKEN, f"the candidate imports {leaked[0].relative_to(tree)} from the base. Reinstall it."
+        if any(path.is_relative_to(tree) for path in theirs):
+            return None
+        if twin.case_id in self._on_new_adapters:
+            return Verdict.SKIPPED, "only its adapter is in this repository, and the protocol has changed."
+        harness = [Path(module.__file__ or "").resolve().parent for module in (vecbench, protocol)]
+        own = [p for p in ours if p.is_relative_to(repository.root) and not any(map(p.is_relative_to, harness))]
+        if own:
+            return Verdict.NEW, f"it is new since the base, which has no {min(own).relative_to(repository.root)}."
+        return Verdict.SKIPPED, (
+            "both sides import the same files, none of them from this repository. If its code is here, "
+            "install it with `pip install -e .`, or put its folder on PYTHONPATH."
+        )

@@ -1,0 +1,79 @@
+"""The pipeline of `vecbench gate`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from vecbench import runner
+from vecbench.errors import InputError
+from vecbench.gate import judge, pairing, sequential
+from vecbench.gate.sides import Base, Sides
+from vecbench.gate.tolerances import Tolerances
+from vecbench.measure import scheduler
+from vecbench.measure.lab import Lab, OutOfTimeError, Progress
+from vecbench.measure.records import Gating, Run
+from vecbench.measure.scheduler import Round
+from vecbench.results.folder import require_usable
+
+DEFAULTS = {"backends": ["gym-sync"], "num_envs": [8], "workers": [2], "seconds": 0.25}
+_SLICE_S = 0.015
+"""Short, for every backend: what short slices cost a parallel one, they cost both sides."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    tolerances: Sequence[str]
+    deadline_s: float
+    """When measuring stops, on the monotonic clock."""
+    allow_missing: bool = False
+    strict: bool = False
+
+
+def _rounds(run: Run) -> Iterator[Round]:
+    """The stopping rule: one more pair of each case that has no verdict yet."""
+    for number in count():
+        groups = [
+            [case, twin]
+            for case, twin, terms in pairing.pairs(run)
+            if len(run.live([case, twin])) == 2
+            and not sequential.is_over(judge.ratios(run, case, twin), terms.tolerance)
+        ]
+        if not groups:
+            return
+        label = f"Pairs up to {min(size for size in sequential.LOOKS if size > number)}"
+        yield Round(number, [case for case, _ in groups], label, groups=groups, slice_s=_SLICE_S)
+
+
+def gate(
+    source: str | None, flags: Mapping[str, Any], base: Base, terms: Terms, out: Path | None, progress: Progress
+) -> Path:
+    """Measure both sides, and return the run's folder."""
+    if source is None and "envs" not in flags:
+        raise InputError("Name what to guard: a suite, or an env such as --env my_env.py:make_env.")
+    run = runner.new_run(source, flags, "gate", DEFAULTS)
+    if not run.plan.interleave:
+        raise InputError("The gate's two sides must take turns. Drop `interleave = false` from the suite.")
+    tolerances = Tolerances.parse(terms.tolerances).by_case(run)
+    sides = Sides(base, run)
+    require_usable(out, resume=False)
+    runner.note_hazards(run)
+    progress.begin("Preparing the base")
+    with sides.prepared(terms.deadline_s):
+        dropped = pairing.dropped_cases(run, sides, source, flags, DEFAULTS)
+        pairings = pairing.add_twins(run, tolerances)
+        run.gating = Gating(
+            sides.label, sides.commit, sides.versions, terms.allow_missing, terms.strict, pairings, dropped
+        )
+        pairer = pairing.Pairer(run, sides)
+        with Lab(run, progress, pairer.runtime_of) as lab:
+            lab.deadline = terms.deadline_s
+            try:
+                pairer.settle(lab)
+            except OutOfTimeError:
+                raise InputError("--budget ran out before anything was measured. Raise it.") from None
+            with runner.recording(lab, out) as folder, suppress(OutOfTimeError):
+                scheduler.run_rounds(lab, _rounds(run), folder.checkpoint)
+    return folder.path

@@ -1,0 +1,137 @@
+"""Compares two stored runs, whose trials never took turns."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from vecbench.gate import sequential
+from vecbench.gate.judge import version_changes
+from vecbench.gate.outcome import Finding, Outcome
+from vecbench.gate.tolerances import Tolerances
+from vecbench.measure.records import Run, Status, Verdict
+from vecbench.results import comparison
+from vecbench.results.figures import Row
+from vecbench.results.rows import make_rows
+from vecbench.results.stats import Estimate
+
+DRIFT = 0.08
+"""Added to each interval for what the machine does between two runs, which the rounds of neither show."""
+
+
+def ratio(before: Sequence[float], after: Sequence[float]) -> Estimate:
+    """Of the geometric means, with Welch's 99% interval widened by the drift. One value a side gives none."""
+    value = statistics.geometric_mean(after) / statistics.geometric_mean(before)
+    if min(len(before), len(after)) < 2:
+        return Estimate(value)
+    from scipy.special import stdtrit
+
+    parts = [(statistics.variance(map(math.log, side)) / len(side), len(side) - 1) for side in (before, after)]
+    variance, spread = sum(part for part, _ in parts), 0.0
+    if variance > 1e-18:
+        freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
+        spread = float(stdtrit(freedom, 0.995)) * math.sqrt(variance)
+    factor = math.exp(math.hypot(spread, DRIFT))
+    return Estimate(value, value / factor, value * factor)
+
+
+def label(run: Run) -> str:
+    return f"{run.machine.commit or 'the run'} of {run.started[:16].replace('T', ' ')}"
+
+
+def own_rows(run: Run) -> dict[tuple[object, ...], Row]:
+    own = {case.case_id for case in run.own_cases}
+    return {row.case.place: row for row in make_rows(run) if row.case.case_id in own}
+
+
+def machine_changes(before: Run, after: Run) -> list[str]:
+    def traits(run: Run) -> dict[str, str]:
+        machine = run.machine
+        return {"CPU": machine.cpu, "CPU budget": f"{machine.budget.cpus:g}", "tracer": machine.tracer or "none"}
+
+    return version_changes(traits(before), traits(after))
+
+
+def _workload_changes(before: Run, after: Run, old: Row, new: Row) -> list[str]:
+    def traits(run: Run, row: Row) -> dict[str, str]:
+        workload = run.plan.workloads[row.case.env]
+        return {
+            "env options": workload.env.options or "none",
+            "backend options": str(row.case.backend_options or "none"),
+            "threads": str(workload.threads),
+            "frame skip": str(run.facts[row.case.env].frame_skip),
+            "interleaving": "on" if run.plan.interleave else "off",
+        }
+
+    return version_changes(traits(before, old), traits(after, new))
+
+
+def _samples(run: Run, row: Row, speedups: bool) -> list[float]:
+    assert row.figures is not None and row.figures.reference is not None
+    trials = run.record(row.case).trials
+    if speedups:
+        return comparison.round_ratios(trials, run.record(row.figures.reference).trials)
+    return comparison.round_rates(trials)
+
+
+def _finding(before: Run, after: Run, old: Row | None, new: Row, tolerance: float, speedups: bool) -> Finding:
+    def unpaired(verdict: Verdict, reason: str) -> Finding:
+        return Finding(new.case, verdict, tolerance, reason=reason)
+
+    if new.status.is_fault:
+        return unpaired(Verdict.BROKEN, f"the second run fails: {new.reason}")
+    if new.figures is None:
+        had_it = old is not None and old.status is Status.OK
+        return unpaired(Verdict.LOST if had_it else Verdict.SKIPPED, f"the second run skipped it: {new.reason}")
+    if old is None:
+        return unpaired(Verdict.NEW, "the first run doesn't have it.")
+    if old.figures is None:
+        return unpaired(Verdict.NO_BASELINE, f"the first run has no figures for it: {old.reason}")
+    if speedups:
+        references = {figures.reference.place for figures in (old.figures, new.figures) if figures.reference}
+        if len(references) > 1:
+            return unpaired(Verdict.NO_BASELINE, "the two runs give its speed-up over different references.")
+        if new.case.place in references:
+            return unpaired(Verdict.SKIPPED, "it is the reference, whose speed-up is always 1.")
+    theirs, ours = _samples(before, old, speedups), _samples(after, new, speedups)
+    if not (theirs and ours):
+        return unpaired(Verdict.NO_BASELINE, "it shares no round with its reference.")
+    change = ratio(theirs, ours)
+    verdict, reason = sequential.verdict(change, tolerance), ""
+    workload = _workload_changes(before, after, old, new)
+    warnings = [f"the workload differs: {', '.join(workload)}"] if workload else []
+    if not speedups and (workload or machine_changes(before, after)):
+        verdict = Verdict.INCONCLUSIVE
+        reason = f"rates from another {'workload' if workload else 'machine'} prove nothing. Try --speedups."
+    elif change.low is None:
+        reason = "a single round gives no interval. Measure several."
+    elif verdict is Verdict.INCONCLUSIVE:
+        reason = "the interval spans the tolerance. More rounds narrow it, and `vecbench gate` far more."
+    was, now = map(statistics.geometric_mean, (theirs, ours))
+    return Finding(new.case, verdict, tolerance, change, min(len(theirs), len(ours)), was, now, reason, warnings)
+
+
+def compare(
+    before: Run, after: Run, tolerances: Tolerances, *, speedups: bool, allow_missing: bool, strict: bool
+) -> Outcome:
+    old, new, by_case = own_rows(before), own_rows(after), tolerances.by_case(after)
+    findings = [
+        _finding(before, after, old.get(place), row, by_case[row.case.case_id], speedups) for place, row in new.items()
+    ]
+    shares_a_case = bool(old.keys() & new.keys())
+    # Runs with nothing in common are the wrong runs, rather than a candidate that lost everything.
+    gone = Verdict.LOST if shares_a_case else Verdict.SKIPPED
+    findings += [
+        Finding(row.case, gone, reason="the second run doesn't have it.")
+        for place, row in old.items()
+        if place not in new and row.figures
+    ]
+    warnings = [] if shares_a_case else ["The runs share no case: their envs, backends or sizes differ."]
+    if machine := machine_changes(before, after):
+        warnings.append(f"The machine differs: {', '.join(machine)}.")
+    if versions := version_changes(before.machine.versions, after.machine.versions):
+        warnings.append(f"Versions differ: {', '.join(versions)}.")
+    if speedups:
+        warnings.append("Speed-ups don't show a loss that the reference shares.")
+    warnings += [f"The run {label(run)} is unfinished." for run in (before, after) if not run.finished]
+    metric = "speedup" if speedups else "steps_per_s"
+    return Outcome(label(before), label(after), findings, warnings, allow_missing, strict, paired=False, metric=metric)
