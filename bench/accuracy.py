@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -22,6 +21,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import parts
 import vecbench
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask
@@ -186,13 +186,5 @@ def scale() -> None:
         subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
 
 
-PARTS: dict[str, Callable[[], None]] = {
-    part.__name__: part for part in (known, burning, interleaving, twice, loop, adapter, tuning, scale)
-}
-
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"Unknown part {unknown.pop()}. Choose from: {', '.join(PARTS)}.")
-    for name in sys.argv[1:] or PARTS:
-        print(f"{name}: {PARTS[name].__doc__}", flush=True)
-        PARTS[name]()
+    parts.main(known, burning, interleaving, twice, loop, adapter, tuning, scale)

@@ -15,12 +15,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+import parts
 from vecbench.gate import judge, pairing, sequential, unpaired
 from vecbench.measure.records import Verdict
 from vecbench.results import comparison, store
@@ -73,26 +74,29 @@ def repository() -> Iterator[Path]:
         yield folder
 
 
-def gates(folder: Path, label: str, count: int, flags: list[str], loss: float = 0) -> list[Result]:
-    (folder / "working.py").write_text(ENV.format(work=round(WORK / (1 - loss))))
+def _gate(folder: Path, flags: list[str]) -> Result:
     variables = os.environ | {"PYTHONPATH": f"{folder / 'bench'}:{folder / 'backends'}", "GITHUB_STEP_SUMMARY": ""}
-    results = []
-    for seed in range(count):
-        out, start_s = Path(tempfile.mkdtemp(dir=folder)), time.monotonic()
-        command = [sys.executable, "-m", "vecbench", "gate", "--base", "HEAD", *flags, f"--seed={seed}", f"--out={out}"]
-        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
-        if done.returncode not in (0, 1):
-            sys.exit(done.stdout + done.stderr)
-        took_s, run = time.monotonic() - start_s, store.read(out)
-        ((case, twin, _),) = pairing.pairs(run)
-        verdict = json.loads((out / "gate.json").read_text())["verdict"]
-        rates = comparison.round_rates(run.record(twin).trials)
-        results.append(Result(verdict, took_s, judge.ratios(run, case, twin), rates))
+    out, start_s = Path(tempfile.mkdtemp(dir=folder)), time.monotonic()
+    command = [sys.executable, "-m", "vecbench", "gate", "--base", "HEAD", *flags, f"--out={out}"]
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        sys.exit(done.stdout + done.stderr)
+    took_s, run = time.monotonic() - start_s, store.read(out)
+    ((case, twin, _),) = pairing.pairs(run)
+    verdict = json.loads((out / "gate.json").read_text())["verdict"]
+    return Result(verdict, took_s, judge.ratios(run, case, twin), comparison.round_rates(run.record(twin).trials))
+
+
+def gates(label: str, count: int, flags: list[str], loss: float = 0) -> list[Result]:
+    with repository() as folder:
+        (folder / "working.py").write_text(ENV.format(work=round(WORK / (1 - loss))))
+        results = [_gate(folder, [*flags, f"--seed={seed}"]) for seed in range(count)]
     ratios, times_s = [ratio for result in results for ratio in result.ratios], [result.took_s for result in results]
     print(
         f"{label}: {dict(Counter(result.verdict for result in results))}; "
         f"median change {statistics.median(ratios) - 1:+.1%}, spread {statistics.stdev(map(math.log, ratios)):.1%}, "
-        f"{len(ratios) / count:.1f} pairs a run; median {statistics.median(times_s):.0f} s, longest {max(times_s):.0f} s",
+        f"{len(ratios) / count:.1f} pairs a run; "
+        f"median {statistics.median(times_s):.0f} s, longest {max(times_s):.0f} s",
         flush=True,
     )
     return results
@@ -109,8 +113,9 @@ def smallest_loss_caught(results: list[Result], tolerance: float = 0.1) -> str:
     return "none"
 
 
-def unchanged(folder: Path) -> None:
-    quiet = gates(folder, "Unchanged, quiet", 30, SERIAL)
+def unchanged() -> None:
+    """30 gates on unchanged code, and what compare makes of their trials."""
+    quiet = gates("Unchanged, quiet", 30, SERIAL)
     print(f"  smallest loss caught: {smallest_loss_caught(quiet)}")
     rates = [result.base_rates[:5] for result in quiet]
     verdicts = Counter(str(sequential.verdict(unpaired.ratio(*two), 0.1)) for two in pairwise(rates))
@@ -118,29 +123,26 @@ def unchanged(folder: Path) -> None:
     print(f"  compare, on 5 rounds of each run and the next: {dict(verdicts)}; runs spread by {spread:.1%}", flush=True)
 
 
-def hogged(folder: Path) -> None:
+def hogged() -> None:
+    """10 more beside a process that hogs a core."""
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
         try:
-            gates(folder, "Unchanged, beside a hog", 10, SERIAL)
+            gates("Unchanged, beside a hog", 10, SERIAL)
         finally:
             hog.kill()
 
 
-def loss(folder: Path) -> None:
-    gates(folder, "20% loss, 10% tolerance", 20, SERIAL, 0.2)
-    gates(folder, "8% loss, 3% tolerance", 20, [*SERIAL, "--tolerance", "0.03"], 0.08)
+def loss() -> None:
+    """20 gates each on more work a step."""
+    gates("20% loss, 10% tolerance", 20, SERIAL, 0.2)
+    gates("8% loss, 3% tolerance", 20, [*SERIAL, "--tolerance", "0.03"], 0.08)
 
 
-def parallel(folder: Path) -> None:
+def parallel() -> None:
+    """10 gates each on an unchanged threaded and multi-process backend."""
     for kind, flags in PARALLEL.items():
-        print(f"  smallest loss caught: {smallest_loss_caught(gates(folder, f'Unchanged, {kind}', 10, flags))}")
+        print(f"  smallest loss caught: {smallest_loss_caught(gates(f'Unchanged, {kind}', 10, flags))}")
 
-
-PARTS: dict[str, Callable[[Path], None]] = {part.__name__: part for part in (unchanged, hogged, loss, parallel)}
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"Unknown part {min(unknown)!r}. Choose from: {', '.join(PARTS)}.")
-    with repository() as scratch_folder:
-        for name in sys.argv[1:] or PARTS:
-            PARTS[name](scratch_folder)
+    parts.main(unchanged, hogged, loss, parallel)

@@ -1,3 +1,7 @@
+import multiprocessing.util
+import os
+import tempfile
+
 import pytest
 from hypothesis import settings
 
@@ -7,6 +11,17 @@ pytest.register_assert_rewrite("support")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_scratch():
+    """Test processes run side by side, and each checks its own temporary folder for leaks."""
+    os.environ.pop("GITHUB_STEP_SUMMARY", None)
+    multiprocessing.util.get_temp_dir()  # It outlives the session, so it must lie elsewhere.
+    with tempfile.TemporaryDirectory(prefix="tests-") as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder)
+        patch.setattr(tempfile, "tempdir", folder)
+        yield
 
 
 @pytest.fixture(autouse=True)

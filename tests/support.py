@@ -1,17 +1,22 @@
 """Helpers that tests share."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from importlib import metadata
 from pathlib import Path
 
 import psutil
+from packaging.requirements import Requirement
+from typer.testing import CliRunner
 
 import vecbench
 from vecbench import runner
+from vecbench.cli.app import app
 from vecbench.measure.records import Facts, Footprint, Slices, Trial
 
 ROOT = Path(__file__).parent.parent
@@ -36,6 +41,19 @@ def _files():
     return {*Path("/dev/shm").iterdir(), *Path(tempfile.gettempdir()).glob("vecbench-*")}
 
 
+def _files_left(before):
+    """All test processes share /dev/shm, so a block that a living process has mapped may be another test's."""
+    new = _files() - before
+    shared = {path for path in new if path.parent.name == "shm"}
+    for process in psutil.process_iter() if shared else ():
+        with suppress(OSError):
+            maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+            inodes = {int(line.split()[4]) for line in maps if "/dev/shm/" in line}
+            if process.pid != os.getpid():
+                new -= {path for path in shared if not path.exists() or path.stat().st_ino in inodes}
+    return {path for path in new if path.exists()}
+
+
 @contextmanager
 def nothing_left(within_s=0):
     """Asserts that the block leaves no process, shared-memory block, scratch folder or descriptor."""
@@ -44,10 +62,12 @@ def nothing_left(within_s=0):
     try:
         yield
         deadline = time.monotonic() + within_s
-        while (descendants_left() or _files() - files) and time.monotonic() < deadline:
+        while descendants_left() and time.monotonic() < deadline:
             time.sleep(0.05)
         assert descendants_left() == []
-        assert _files() - files == set()
+        while _files_left(files) and time.monotonic() < deadline + 2:
+            time.sleep(0.05)
+        assert _files_left(files) == set()
         assert psutil.Process().num_fds() <= descriptors
     finally:
         del os.environ[_MARK]
@@ -87,6 +107,26 @@ def cli(*arguments, cwd, prefix=(), **more_environment):
         )
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def invoke(*arguments):
+    """A command in this process, which spares its imports."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def doc_blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def link_distribution(name, site, *, itself=True):
+    """Make an installed package and its base dependencies available in another environment."""
+    distribution = metadata.distribution(name)
+    for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"} if itself else ():
+        if not (site / top).exists():
+            (site / top).symlink_to(distribution.locate_file(top))
+    for requirement in map(Requirement, distribution.requires or []):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            link_distribution(requirement.name, site)
 
 
 def trial(number, steps_per_s, *, group=0, screening=False, steal_share=0.0):

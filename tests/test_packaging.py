@@ -4,20 +4,8 @@ import subprocess
 import sys
 import venv
 import zipfile
-from importlib import metadata
 
-from packaging.requirements import Requirement
-
-from support import BRIEF_FLAGS, ROOT, nothing_left
-
-
-def base_dependencies(name, found):
-    for requirement in map(Requirement, metadata.requires(name) or []):
-        wanted = requirement.marker is None or requirement.marker.evaluate({"extra": ""})
-        if wanted and requirement.name not in found:
-            found.add(requirement.name)
-            base_dependencies(requirement.name, found)
-    return found
+from support import BRIEF_FLAGS, ROOT, link_distribution, nothing_left
 
 
 def test_the_wheel_runs_without_torch_or_envpool(tmp_path):
@@ -26,10 +14,7 @@ def test_the_wheel_runs_without_torch_or_envpool(tmp_path):
     (site,) = (tmp_path / "venv" / "lib").glob("python*/site-packages")
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
-    for distribution in map(metadata.distribution, base_dependencies("vecenv-bench", set())):
-        for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
-            if not (site / top).exists():
-                (site / top).symlink_to(distribution.locate_file(top))
+    link_distribution("vecenv-bench", site, itself=False)
     assert not [*site.glob("torch*"), *site.glob("envpool*")]
     command = [tmp_path / "venv/bin/python", "-I", "-m", "vecbench", "run", "--env", "CartPole-v1,ALE/Pong-v5"]
     with nothing_left():

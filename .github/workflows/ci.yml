@@ -1,0 +1,42 @@
+name: CI
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12", "3.13"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: sudo apt-get update && sudo apt-get install -y redis-server
+      - run: make lint
+        if: matrix.python == '3.11'
+      - run: make test
+
+  gate:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2 # The merge commit, and the branch that it goes into.
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make gate ARGS="--out results/gate"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: gate
+          path: results/gate

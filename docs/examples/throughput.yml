@@ -1,0 +1,22 @@
+# Copy to .github/workflows/, and put in your own env.
+name: Throughput
+on: pull_request
+permissions:
+  contents: read
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2 # The merge commit, and the branch that it goes into.
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -e . path/to/vecenv-bench
+      - run: vecbench gate --base HEAD~1 --env my_package:make_env --out gate
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: gate
+          path: gate

@@ -1,0 +1,202 @@
+"""The gate on real repositories and processes."""
+
+import json
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, cli, invoke, link_distribution, nothing_left
+from vecbench.gate import sequential
+from vecbench.gate.checkout import Repository
+
+# Sleeping makes the sides differ by the same amount however busy the machine is.
+ENV = """
+import time
+from odd_envs import Plain
+
+class Env(Plain):
+    def on_step(self, action):
+        time.sleep({})
+"""
+FAST, SLOW = ENV.format(0.001), ENV.format(0.02)
+BRIEFLY = ["--num-envs", "1", "--seconds", "0.02", "--tolerance", "0.6"]
+
+
+def git(*arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=", "-c", "protocol.file.allow=always"]
+    return subprocess.run(["git", *identity, *arguments], check=True, capture_output=True, text=True).stdout
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).unlink() if text is None else Path(name).write_text(text)
+
+
+def commit(files):
+    write(files)
+    git("init", "-q")
+    git("add", "-A")
+    git("commit", "-qm", "work", "--allow-empty")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_repository(tmp_path, monkeypatch):
+    (tmp_path / "repo").mkdir()
+    monkeypatch.chdir(tmp_path / "repo")
+    monkeypatch.setattr(sequential, "LOOKS", {2: 1})
+
+
+def gate(*arguments):
+    shutil.rmtree("../out", ignore_errors=True)
+    with nothing_left():
+        done = invoke("gate", *arguments, *BRIEFLY, "--out", "../out")
+    found = Path("../out/gate.json")
+    cases = json.loads(found.read_text())["cases"] if found.exists() else []
+    return done.exit_code, {case["env"]: case["verdict"] for case in cases}, done.output
+
+
+def snapshot():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.name != "index"}
+
+
+def test_the_whole_schedule_finds_a_regression_and_leaves_the_checkout_alone(tmp_path):
+    commit({"src/mine/__init__.py": FAST})
+    write({"src/mine/__init__.py": SLOW})
+    before, staged = snapshot(), git("ls-files", "--stage")
+    flags = ["--base", "HEAD", "--env", "mine:Env", *BRIEFLY, "--out", tmp_path / "out"]
+    done = cli("gate", *flags, cwd=".", GITHUB_STEP_SUMMARY=str(tmp_path / "job.md"))
+    assert (done.returncode, "Regression in mine:Env" in done.stdout) == (1, True)
+    assert (snapshot(), git("ls-files", "--stage")) == (before, staged)
+    assert json.loads((tmp_path / "out/gate.json").read_text())["cases"][0]["samples"] in (10, 20, 40)
+    assert (tmp_path / "out/gate.md").read_text().startswith((tmp_path / "job.md").read_text().lstrip())
+    (tmp_path / "out/gate.png").unlink()
+    assert (invoke("report", tmp_path / "out").exit_code, (tmp_path / "out/gate.png").exists()) == (0, True)
+
+
+def test_each_side_imports_its_own_tree(tmp_path, monkeypatch):
+    """Also through an editable install's hook, by an absolute path, in workers, and after a move."""
+    hook = f"""
+import sys
+from importlib.machinery import PathFinder
+class Hook:
+    def find_spec(name, path=None, target=None):
+        return PathFinder.find_spec(name, [{str(Path("lib").absolute())!r}]) if name == "hooked" else None
+sys.meta_path.append(Hook)
+"""
+    write({"../site/sitecustomize.py": hook})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    slowed = ["lib/hooked/__init__.py", "by_path.py", "flat.py", "shared.py"]
+    commit(dict.fromkeys([*slowed, "moved.py", "same.py"], FAST))
+    write(dict.fromkeys([*slowed, "src/moved/__init__.py"], SLOW) | {"moved.py": None})
+    write({"factory.py": "from shared import Env", "new.py": FAST})
+    absolute = f"{Path('by_path.py').absolute()}:Env"
+    envs = dict.fromkeys(["hooked:Env", absolute, "moved:Env", "factory.py:Env", "factory:Env"], "regression")
+    envs |= {"same:Env": "pass", "new:Env": "new", "CartPole-v1": "skipped"}
+    code, verdicts, said = gate("--base", "HEAD", "--env", ",".join(envs))
+    assert (code, list(verdicts.values())) == (1, list(envs.values())), said
+    spawned = ["--backend", "gym-async", "--start-method", "spawn"]
+    assert gate("--base", "HEAD", "--env", "flat:Env", *spawned)[:2] == (1, {"flat:Env": "regression"})
+
+
+def test_new_lost_and_broken_envs():
+    suite = 'envs = ["pack.same:Env", "pack.gone:Env", "{}"]'
+    commit(dict.fromkeys(["pack/__init__.py", "pack/same.py", "pack/gone.py"], FAST))
+    commit({"suite.toml": suite.format("pack:Env")})
+    write({"pack/gone.py": None, "pack/new.py": FAST, "suite.toml": suite.format("pack.new:Env")})
+    expected = {"pack.same:Env": "pass", "pack.gone:Env": "lost", "pack.new:Env": "new", "pack:Env": "lost"}
+    assert gate("suite.toml", "--base", "HEAD", "--allow-missing")[:2] == (0, expected)
+    assert gate("--base", "HEAD", "--env", "pack.gone:Env")[0] == 1
+    code, _, said = gate("--base", "HEAD", "--env", "pack.new:Env")
+    assert (code, "new since the base" in said, "pack/new.py" in said) == (2, True, True)
+    write({"pack/same.py": FAST.replace("time.sleep(0.001)", "raise ValueError('boom')")})
+    code, verdicts, said = gate("--base", "HEAD", "--env", "pack.same:Env", "--allow-missing")
+    assert (code, verdicts, "boom" in said) == (1, {"pack.same:Env": "broken"}, True)
+
+
+def test_base_setup_builds_what_git_ignores():
+    commit({".gitignore": "built.py", "pack/__init__.py": "from pack.built import Env", "pack/source.txt": FAST})
+    write({"pack/built.py": SLOW})
+    code, verdicts, said = gate("--base", "HEAD", "--env", "pack:Env")
+    assert (code, verdicts, "--base-setup" in said) == (2, {"pack:Env": "no-baseline"}, True)
+    built = gate("--base", "HEAD", "--env", "pack:Env", "--base-setup", "cp pack/source.txt pack/built.py")
+    assert built[:2] == (1, {"pack:Env": "regression"})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "Name the base"),
+        (["--base", "nosuch"], "Unknown ref 'nosuch'"),
+        (["--base=--help"], "Unknown ref"),
+        (["--base", "HEAD", "--base-setup", "echo why; exit 7"], "code 7:\nwhy"),
+        (["--base", "HEAD", "--base-setup", "pip install -e ."], "your own environment"),
+        (["--base", "HEAD", "--env", "mine:Evn"], "Did you mean 'Env'"),
+        (["--base-python", "nosuch"], "no program nosuch"),
+        (["--base-python", "true"], "does not run as a Python"),
+        (["--base-python", sys.executable], "both sides would be the same"),
+    ],
+)
+def test_mistakes(arguments, words):
+    commit({"mine.py": FAST})
+    code, _, said = gate("--env", "mine:Env", *arguments)
+    assert (code, words in said) == (2, True), said
+
+
+def test_a_shallow_clone_and_no_repository(tmp_path, monkeypatch):
+    assert "needs the git repository" in gate("--base", "HEAD", "--env", "synthetic")[2]
+    commit({"mine.py": FAST})
+    commit({})
+    git("clone", "-q", "--depth", "1", Path.cwd().as_uri(), "../shallow")
+    monkeypatch.chdir(tmp_path / "shallow")
+    assert "fetch-depth: 0" in gate("--base", "HEAD~1", "--env", "mine:Env")[2]
+
+
+def test_the_base_has_its_submodules_and_files_marked_export_ignore(tmp_path, monkeypatch):
+    commit({"inner.py": "old"})
+    (tmp_path / "outer").mkdir()
+    monkeypatch.chdir(tmp_path / "outer")
+    commit({".gitattributes": "kept.py export-ignore", "kept.py": ""})
+    git("submodule", "add", "-q", "../repo", "vendor")
+    commit({})
+    write({"vendor/inner.py": "new"})
+    Repository.here().export("HEAD", tmp_path / "base")
+    assert ((tmp_path / "base/vendor/inner.py").read_text(), (tmp_path / "base/kept.py").exists()) == ("old", True)
+
+
+def test_another_environment_that_lacks_this_project(tmp_path, monkeypatch):
+    venv.create(tmp_path / "old", symlinks=True)
+    (site,) = (tmp_path / "old/lib").glob("python*/site-packages")
+    assert "has no Gymnasium" in gate("--base-python", tmp_path / "old", "--env", "synthetic")[2]
+    link_distribution("gymnasium", site)
+    shutil.copy(ROOT / "tests/fixtures/odd_envs.py", site)
+    for folder, version, source in ((site, 1, FAST), (tmp_path / "new", 2, SLOW)):
+        write({folder / "library.py": source})
+        write({folder / f"library-{version}.dist-info/METADATA": f"Name: library\nVersion: {version}\n"})
+    monkeypatch.syspath_prepend(tmp_path / "new")
+    code, verdicts, said = gate("--base-python", tmp_path / "old/bin/python", "--env", "library:Env")
+    assert (code, verdicts, "library 1 to 2" in said) == (1, {"library:Env": "regression"}, True), said
+
+
+def test_our_own_vector_envs_are_compared_even_across_a_change_of_protocol(tmp_path):
+    for package in ("bench/vecbench", "backends/vecbackends"):
+        shutil.copytree(ROOT / package, package, ignore=shutil.ignore_patterns("__pycache__"))
+    commit({})
+
+    def edit(name, old, new):
+        assert old in Path(name).read_text()
+        Path(name).write_text(Path(name).read_text().replace(old, new))
+
+    edit("bench/vecbench/gate/sequential.py", "{10: 1, 20: 4, 40: 12}", "{2: 1}")
+    step = "        self._pool.begin_step("
+    edit("backends/vecbackends/sharded/vector_env.py", step, f"        __import__('time').sleep(0.02)\n{step}")
+    for path in Path().rglob("*.py"):
+        path.write_text(path.read_text().replace("has_start_method", "starts_processes"))
+    flags = ["--base", "HEAD", "--env", "synthetic", "--backend", "sharded,gym-sync", *BRIEFLY, "--out", "../out"]
+    done = cli("gate", *flags, cwd=".", PYTHONPATH=f"{Path('bench').absolute()}:{Path('backends').absolute()}")
+    verdicts = [case["verdict"] for case in json.loads((tmp_path / "out/gate.json").read_text())["cases"]]
+    assert (verdicts, "changed protocol" in done.stdout) == (["regression", "pass"], True), done.stdout
