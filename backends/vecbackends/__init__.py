@@ -1,21 +1,31 @@
 """Vector envs to train with, and the adapters through which `vecbench` measures any backend."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vecbackends.envpool_vec_env import EnvPoolVecEnv
+    from vecbackends.sharded.errors import WorkerError
+    from vecbackends.sharded.vec_env import ShardedVecEnv
+    from vecbackends.sharded.vector_env import ShardedVectorEnv
 
-__all__ = ["EnvPoolVecEnv"]
+__all__ = ["EnvPoolVecEnv", "ShardedVecEnv", "ShardedVectorEnv", "WorkerError"]
+
+# Each name's module, and what to install for it.
+_HOMES = {
+    "EnvPoolVecEnv": ("envpool_vec_env", "envpool stable-baselines3"),
+    "ShardedVecEnv": ("sharded.vec_env", "stable-baselines3"),
+    "ShardedVectorEnv": ("sharded.vector_env", "gymnasium"),
+    "WorkerError": ("sharded.errors", "cloudpickle"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Lazy, because the class brings torch, which most measured processes must not load.
-    if name != "EnvPoolVecEnv":
+    # Lazy, because some of these bring torch, which workers and most measured processes must not load.
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, needs = _HOMES[name]
     try:
-        from vecbackends.envpool_vec_env import EnvPoolVecEnv
+        return getattr(import_module(f"{__name__}.{module}"), name)
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"EnvPoolVecEnv needs {error.name}: pip install envpool stable-baselines3", name=error.name
-        ) from error
-    return EnvPoolVecEnv
+        raise ModuleNotFoundError(f"{name} needs {error.name}: pip install {needs}", name=error.name) from error

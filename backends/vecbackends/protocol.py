@@ -147,6 +147,8 @@ class Backend:
     ceiling: bool = False
     """Not a way to train: the harness runs one independent copy a worker, as an upper bound."""
     code: Callable[[Job], Code] | None = None
+    sb3_front: str | None = None
+    """The `module:attribute` of the same backend as a `VecEnv`, which `tune` and `explain` use for that trainer."""
 
     def missing(self) -> str | None:
         """Why it can't run in this interpreter, with the remedy, or None."""

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 
-from vecbackends.protocol import Backend
+from vecbackends.protocol import Api, Backend
 
 ENTRY_POINT_GROUP = "vecbench.backends"
 
@@ -15,6 +15,9 @@ _BUILT_IN = {
     "envpool-native": "vecbackends.adapters.envpool_native:BACKEND",
     "gym-sync": "vecbackends.adapters.gym_sync:BACKEND",
     "gym-async": "vecbackends.adapters.gym_async:BACKEND",
+    "sharded": "vecbackends.adapters.sharded:BACKEND",
+    "sharded-pipe": "vecbackends.adapters.sharded:PIPE_BACKEND",
+    "sharded-sb3": "vecbackends.adapters.sharded:SB3_BACKEND",
     "bare": "vecbackends.adapters.bare:BACKEND",
 }
 
@@ -33,6 +36,12 @@ def load(location: str) -> Backend:
     return backend
 
 
+def location(name: str, api: Api | None = None) -> str:
+    """Of the backend's front for `api`, if it has several."""
+    own = locations()[name]
+    return (load(own).sb3_front or own) if api is Api.SB3 else own
+
+
 @cache
-def get(name: str) -> Backend:
-    return load(locations()[name])
+def get(name: str, api: Api | None = None) -> Backend:
+    return load(location(name, api))

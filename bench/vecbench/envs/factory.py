@@ -16,12 +16,12 @@ from gymnasium.envs.registration import EnvSpec
 from vecbackends.protocol import UnsupportedError
 from vecbench.envs import imports
 from vecbench.envs.definition import EnvDefinition
-from vecbench.envs.families import FAMILIES, atari
+from vecbench.envs.families import FAMILIES, atari, text
 from vecbench.envs.families.family import Env, Family
 from vecbench.errors import InputError, did_you_mean
 
 SYNTHETIC = "synthetic"
-ALIASES = {SYNTHETIC: "vecbench:SyntheticEnv"}
+ALIASES = {SYNTHETIC: "vecbench:SyntheticEnv", text.ALIAS: text.ID}
 
 
 @dataclass(frozen=True)

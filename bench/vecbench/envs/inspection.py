@@ -1,5 +1,6 @@
 """Reads what the harness needs to know from a built env."""
 
+import inspect
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -93,3 +94,10 @@ def mask_hint(env: Env, info: Mapping[Any, Any]) -> str | None:
         if looks_right and callable(getattr(type(env.unwrapped), name, None)):
             return f"mask-method:{name}"
     return "mask-method:action_masks" if env.has_wrapper_attr("action_masks") else None
+
+
+def entry_points(env: Env) -> list[tuple[str, str]]:
+    """The file and name of each layer's `step` and `reset`, by which a profile tells the env from the backend."""
+    methods = [getattr(layer, name) for layer in (*_wrappers(env), env.unwrapped) for name in ("step", "reset")]
+    codes = [getattr(inspect.unwrap(method), "__code__", None) for method in methods]
+    return sorted({(code.co_filename, code.co_name) for code in codes if code})

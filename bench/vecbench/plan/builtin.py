@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-_MAIN_BACKENDS = ["dummy", "subproc", "envpool"]
-_MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
+from vecbench.envs.families import text
 
-DEFAULT_BACKENDS = [*_MAIN_BACKENDS, "gym-sync", "gym-async", "bare"]
+_MAIN_BACKENDS = ["dummy", "subproc", "envpool"]
+MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
+
+TRAINING_BACKENDS = [*_MAIN_BACKENDS, "sharded"]
+DEFAULT_BACKENDS = [*_MAIN_BACKENDS, "gym-sync", "gym-async", "sharded", "bare"]
 
 
 def default_sizes(cpus: int) -> list[int]:
@@ -35,11 +38,17 @@ def _quick(cpus: int) -> dict[str, Any]:
 
 
 def _default(cpus: int) -> dict[str, Any]:
-    """dummy, subproc, envpool and the ceiling on CartPole, Pong and HalfCheetah, at three sizes."""
+    """dummy, subproc, envpool, sharded and the ceiling on CartPole, Pong and HalfCheetah, at three sizes."""
     small, middle, _ = default_sizes(cpus)
     # Each Atari env takes a third of a second to build, and every round builds them all again.
     pong = {"id": "ALE/Pong-v5", "num_envs": [small, middle // 2, middle], "cold_num_envs": middle}
-    return {"envs": ["CartPole-v1", pong, "HalfCheetah-v5"], "backends": [*_MAIN_BACKENDS, "bare"], "seconds": 0.5}
+    return {
+        "envs": ["CartPole-v1", pong, {"id": "HalfCheetah-v5", "profile": middle}],
+        "backends": [*TRAINING_BACKENDS, "bare"],
+        "workers": doublings(1, cpus)[-3:],
+        "seconds": 0.4,
+        "rounds": 4,
+    }
 
 
 def _full(cpus: int) -> dict[str, Any]:
@@ -52,7 +61,7 @@ def _full(cpus: int) -> dict[str, Any]:
         "num_envs": default_sizes(cpus)[1],
     }
     return {
-        "envs": [*_MAIN_ENVS, "Pendulum-v1", "ALE/Breakout-v5", "Ant-v5", starts],
+        "envs": [*MAIN_ENVS, "Pendulum-v1", "ALE/Breakout-v5", "Ant-v5", starts],
         "backends": [*_MAIN_BACKENDS, "envpool-native", "gym-sync", "gym-async", "bare"],
         "num_envs": sorted({1, *default_sizes(cpus), max(32, 4 * cpus)}),
         "cold_num_envs": default_sizes(cpus)[1],
@@ -80,9 +89,24 @@ def _crossover(cpus: int) -> dict[str, Any]:
     }
 
 
+def _text(cpus: int) -> dict[str, Any]:
+    """A text game with ragged data, without and with a Redis cache that the workers share."""
+    return {
+        "envs": [
+            {"id": text.ALIAS, "actions": text.ACTIONS},
+            {"id": text.ALIAS, "actions": text.ACTIONS, "name": "text with a cache", "kwargs": {"cache": True}},
+        ],
+        "backends": ["gym-sync", "gym-async", "sharded", "sharded-pipe", "bare"],
+        "num_envs": default_sizes(cpus)[1],
+        "workers": cpus,
+        "seconds": 2,
+    }
+
+
 SUITES: dict[str, Callable[[int], dict[str, Any]]] = {
     "quick": _quick,
     "default": _default,
     "full": _full,
     "crossover": _crossover,
+    "text": _text,
 }

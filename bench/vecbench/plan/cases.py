@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 from vecbackends import registry
@@ -35,6 +35,7 @@ DEFAULTS: dict[str, Any] = {
     "timeout": 120.0,
     "seed": 0,
     "threads": 1,
+    "profile": False,
 }
 
 
@@ -51,6 +52,7 @@ class Workload:
     cold_num_envs: list[int]
     sizes_given: bool
     """The suite chose `num_envs`, rather than leaving it to the machine."""
+    profiled_num_envs: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,7 @@ def make_plan(suite: Suite, cpus: int, defaults: Mapping[str, Any] = {}) -> Plan
             threads=settings["threads"],
             cold_num_envs=sorted(set(settings.get("cold_num_envs", sizes if sizes_given else sizes[1:2]))),
             sizes_given=sizes_given,
+            profiled_num_envs=sorted(set(sizes if settings["profile"] is True else settings["profile"] or ())),
         )
         cases += itertools.islice(_cases(env, settings, cpus), limits.MAX_CASES + 1 - len(cases))
         if len(cases) > limits.MAX_CASES:

@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    StrictBool,
     ValidationError,
     field_validator,
     model_validator,
@@ -112,6 +113,7 @@ class Settings(BaseModel):
     start_method: Axis[StartMethod] | None = None
     policy_ms: Axis[Annotated[Number, Field(ge=0, le=limits.MAX_POLICY_MS)]] | None = None
     cold_num_envs: Annotated[list[Count], BeforeValidator(_as_list)] | None = None
+    profile: StrictBool | Annotated[list[Count], BeforeValidator(_as_list)] | None = None
     kwargs: dict[str, JsonValue] | None = None
     wrappers: Annotated[list[Label], BeforeValidator(_as_list)] | None = None
     actions: Annotated[Label, AfterValidator(_actions)] | None = None

@@ -4,7 +4,6 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
-from vecbackends import registry
 from vecbackends.protocol import Api
 from vecbench.measure.lab import Lab
 from vecbench.plan.cases import Case
@@ -45,7 +44,7 @@ def _main(lab: Lab, case: Case, api: Api | None) -> tuple[list[str], str]:
 
 
 def make_snippet(lab: Lab, case: Case) -> str:
-    backend, facts = registry.get(case.backend), lab.run.facts[case.env]
+    backend, facts = lab.backend(case), lab.run.facts[case.env]
     workload = lab.run.plan.workloads[case.env]
     assert backend.code is not None
     code = backend.code(replace(lab.order(case, workload.seed), warm=False).job())

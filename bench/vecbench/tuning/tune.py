@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from vecbackends import registry
-from vecbackends.protocol import Api
+from vecbackends.protocol import Api, Backend
 from vecbench import runner
 from vecbench.errors import InputError
 from vecbench.measure import checks, cold, estimates, scheduler
@@ -20,7 +21,7 @@ from vecbench.measure.preflight import preflight
 from vecbench.measure.records import Failure, Run, Status
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import default_sizes, doublings
-from vecbench.plan.cases import Case
+from vecbench.plan.cases import Case, grouped
 from vecbench.plan.suite import parse
 from vecbench.results import store
 from vecbench.results.figures import measured
@@ -40,6 +41,7 @@ class Goal:
     max_memory_mb: float | None
     started_s: float
     """When the budget began, on the monotonic clock."""
+    trainer: Api | None = None
 
     @property
     def deadline_s(self) -> float:
@@ -50,26 +52,29 @@ class Goal:
         return self.deadline_s - time.monotonic()
 
 
+def choose_trainer(asked: Api | None, backends: object) -> Api | None:
+    """Stable-Baselines3 if it is installed, unless the user chose the backends."""
+    return asked or (None if backends else Api.SB3 if find_spec("stable_baselines3") else Api.GYMNASIUM)
+
+
 def _backends(asked: list[str] | None, trainer: Api | None) -> list[str]:
-    usable = {
-        name: backend.api for name in asked or registry.locations() if (backend := _loaded(name)) and backend.code
-    }
+    loaded = {name: backend for name in asked or registry.locations() if (backend := _loaded(name, trainer))}
+    usable = {name: backend for name, backend in loaded.items() if backend.code and trainer in (None, backend.api)}
     if asked is None:
-        installed = {api for name, api in usable.items() if registry.get(name).missing() is None}
-        trainer = trainer or (Api.SB3 if Api.SB3 in installed else Api.GYMNASIUM)
-        return [name for name, api in usable.items() if api is trainer]
+        # Two names may lead to one front.
+        return [names[0] for names in grouped(usable, lambda name: registry.location(name, trainer)).values()]
     for name in asked:
-        if not registry.get(name).ceiling and (name not in usable or trainer not in (None, usable[name])):
+        if not registry.get(name).ceiling and name not in usable:
             raise InputError(f"{name} is not a backend for {trainer or 'any trainer'}. Change --backend or --for.")
     if not usable:
         raise InputError("The ceiling can't be trained on. Name another backend too.")
     return asked
 
 
-def _loaded(name: str) -> Any:
+def _loaded(name: str, trainer: Api | None) -> Backend | None:
     """A broken plug-in that the user didn't ask for is no reason to stop."""
     with suppress(Exception):
-        return registry.get(name)
+        return registry.get(name, trainer)
     return None
 
 
@@ -145,7 +150,7 @@ def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> tuple[Pa
     require_usable(out, resume=False)
     runner.note_hazards(run)
     with Lab(run, progress) as lab:
-        lab.deadline = goal.deadline_s
+        lab.deadline, lab.api = goal.deadline_s, goal.trainer
         try:
             preflight(lab)
         except OutOfTimeError:

@@ -60,6 +60,10 @@ class Family(ABC):
         """Lines that do what `make` does, and leave the result in `env`."""
         return self.plain_source(spec, kwargs)
 
+    def start_services(self, env_id: str, kwargs: Mapping[str, Any], scratch: str) -> object:
+        """Start what a trial's envs share, if `env_id` is one of ours. This comes before any env is imported."""
+        return None
+
     def adopt_start(self, env: Env, observation: np.ndarray) -> bool:
         """Put a freshly reset env in the state that a native one showed. False if there is no need."""
         return False

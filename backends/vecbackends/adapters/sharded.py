@@ -1,0 +1,79 @@
+"""The sharded engine: through shared memory, through pipes, and behind its Stable-Baselines3 front."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from vecbackends.protocol import Api, Backend, Code, Job, Vector, Workers, keywords
+from vecbackends.vectors import GymnasiumVector, SB3Vector, require_sb3_spaces, resets_next_step
+
+_OPTIONS = frozenset({"isolate", "step_timeout"})
+
+
+def _arguments(job: Job) -> dict[str, Any]:
+    return {"workers": job.workers, "start_method": job.start_method, **job.options}
+
+
+def _threads() -> int:
+    """The run's limit, which the harness puts in the variables."""
+    return int(limit) if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(limit) else 1
+
+
+def _same_step(job: Job) -> Job:
+    return replace(job, options={"autoreset_mode": "SameStep", **job.options})
+
+
+def build(job: Job, **transport: Any) -> Vector:
+    from vecbackends.sharded.vector_env import ShardedVectorEnv
+
+    next_step = resets_next_step(job := _same_step(job))
+    raw = ShardedVectorEnv(job.env_fns, threads=_threads(), **transport, **_arguments(job))
+    return GymnasiumVector(raw, job, resets_next_step=next_step)
+
+
+def build_sb3(job: Job, **transport: Any) -> Vector:
+    from vecbackends.sharded.vec_env import ShardedVecEnv
+
+    require_sb3_spaces(job)
+    return SB3Vector(ShardedVecEnv(job.env_fns, threads=_threads(), **transport, **_arguments(job)), job)
+
+
+def code(job: Job) -> Code:
+    arguments = keywords(_arguments(_same_step(job)))
+    return Code("from vecbackends import ShardedVectorEnv", f"ShardedVectorEnv(env_fns{arguments})")
+
+
+def code_sb3(job: Job) -> Code:
+    return Code("from vecbackends import ShardedVecEnv", f"ShardedVecEnv(env_fns{keywords(_arguments(job))})")
+
+
+SB3_BACKEND = Backend(
+    summary="ShardedVecEnv: sharded as a Stable-Baselines3 VecEnv",
+    build=build_sb3,
+    workers=Workers.ANY,
+    api=Api.SB3,
+    imports=("stable_baselines3",),
+    install="pip install stable-baselines3",
+    has_start_method=True,
+    options=_OPTIONS,
+    code=code_sb3,
+)
+BACKEND = Backend(
+    summary="ShardedVectorEnv: several envs a process, through shared memory",
+    build=build,
+    workers=Workers.ANY,
+    api=Api.GYMNASIUM,
+    has_start_method=True,
+    options=_OPTIONS | {"autoreset_mode"},
+    code=code,
+    sb3_front=f"{__name__}:SB3_BACKEND",
+)
+PIPE_SB3_BACKEND = replace(SB3_BACKEND, build=partial(build_sb3, transport="pipe"), code=None)
+PIPE_BACKEND = replace(
+    BACKEND,
+    summary="ShardedVectorEnv, with pickles through pipes",
+    build=partial(build, transport="pipe"),
+    code=None,
+    sb3_front=f"{__name__}:PIPE_SB3_BACKEND",
+)

@@ -1,0 +1,70 @@
+"""Messages over a pair of pipes. A side never has more than one on its way."""
+
+import os
+import pickle
+import select
+import struct
+from time import perf_counter
+from typing import Any
+
+import cloudpickle
+
+SPIN_S = 0.001
+"""Waking a sleeping process costs tens of microseconds or more, which is a whole step of a cheap env."""
+_SPIN_TRIES = 8
+_HEADER = struct.Struct("Q")
+_FIRST_READ = 2**14
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        content: bytes = cloudpickle.dumps(value)  # Slower, but takes lambdas and classes from __main__.
+        return content
+
+
+class Channel:
+    """It borrows its descriptors. `EOFError` and `BrokenPipeError` mean that the other side has gone."""
+
+    def __init__(self, read_fd: int, write_fd: int, spins: bool) -> None:
+        self._read_fd, self._write_fd = read_fd, write_fd
+        self._spins, self._tries_left = spins, _SPIN_TRIES
+        self.poller = select.poll()
+        self.poller.register(read_fd, select.POLLIN)
+
+    def send(self, payload: bytes) -> None:
+        packet = _HEADER.pack(len(payload)) + payload
+        sent = os.write(self._write_fd, packet)
+        while sent < len(packet):
+            sent += os.write(self._write_fd, memoryview(packet)[sent:])
+
+    def wait(self, timeout_ms: float | None = None) -> list[tuple[int, int]]:
+        """The poller's events. It spins first, unless that has been in vain several times in a row."""
+        poll = self.poller.poll
+        if not self._spins:
+            return poll(timeout_ms)
+        if events := poll(0):
+            return events
+        until_s = perf_counter() + SPIN_S
+        while self._tries_left and not events and perf_counter() < until_s:
+            os.sched_yield()  # Anything else that wants this core gets it.
+            events = poll(0)
+        events = events or poll(timeout_ms)
+        self._tries_left = _SPIN_TRIES if perf_counter() < until_s else max(0, self._tries_left - 1)
+        return events
+
+    def receive(self) -> bytes | bytearray:
+        start = os.read(self._read_fd, _FIRST_READ)
+        if len(start) < _HEADER.size:  # A pipe doesn't split so small a part of a write.
+            raise EOFError
+        size, have = _HEADER.unpack_from(start)[0], len(start) - _HEADER.size
+        if have == size:
+            return start[_HEADER.size :]
+        payload = bytearray(size)
+        payload[:have] = start[_HEADER.size :]
+        while have < size:
+            if not (more := os.readv(self._read_fd, [memoryview(payload)[have:]])):
+                raise EOFError
+            have += more
+        return payload

@@ -1,0 +1,99 @@
+"""The caller's side of the workers: requests, replies, deaths and deadlines."""
+
+import math
+import pickle
+import time
+import warnings
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+from vecbackends.sharded import processes
+from vecbackends.sharded.channel import Channel
+from vecbackends.sharded.ends import Ends, make_ends
+from vecbackends.sharded.errors import WorkerError, WorkerTimeoutError
+from vecbackends.sharded.worker import NOTHING, Assignment
+from vecbackends.system import describe_exit
+
+_LOOK_MS = 250
+
+
+class Crew:
+    def __init__(self) -> None:
+        self.envs: list[range] = []
+        self._ends: list[Ends] = []
+        self._channels: list[Channel] = []
+        self._starter: processes.Starter = processes.Direct("spawn")
+        self._stuck: set[int] = set()
+
+    def start(self, method: str, assignments: list[Assignment], memory: Connection) -> None:
+        self._starter = processes.make_starter(method, assignments)
+        for assignment in assignments:
+            ours, theirs = make_ends()
+            try:
+                self._starter.start(assignment, theirs, memory)
+            finally:
+                theirs.close()
+            self.envs.append(assignment.envs)
+            self._ends.append(ours)
+            self._channels.append(Channel(ours.replies.fileno(), ours.commands.fileno(), assignment.spins))
+
+    def name(self, number: int) -> str:
+        envs = self.envs[number]
+        return f"The worker of env {envs.start}" if len(envs) == 1 else f"The worker of envs {envs[0]} to {envs[-1]}"
+
+    def _died(self, number: int) -> NoReturn:
+        code = self._starter.exit_code(number, 0.5)
+        raise WorkerError(f"{self.name(number)} {'has gone' if code is None else describe_exit(code)}.") from None
+
+    def send(self, number: int, request: bytes) -> None:
+        try:
+            self._channels[number].send(request)
+        except BrokenPipeError:
+            self._died(number)
+
+    def receive(self, number: int, deadline_s: float = math.inf) -> tuple[bool, Any]:
+        """Whether the request succeeded, and its result or its error."""
+        channel = self._channels[number]
+        while not channel.wait(min(_LOOK_MS, max(0, deadline_s - time.monotonic()) * 1000)):
+            # Another worker may have died meanwhile, or this one while native code holds its pipe open.
+            for other in range(len(self.envs)):
+                if self._starter.exit_code(other, 0) is not None:
+                    self._died(other)
+            if time.monotonic() >= deadline_s:
+                self._stuck.add(number)
+                self._ends[number].lifeline.close()
+                raise WorkerTimeoutError(f"{self.name(number)} did not finish within step_timeout, and was killed.")
+        try:
+            reply = channel.receive()
+        except EOFError:
+            self._died(number)
+        try:
+            found: tuple[bool, Any] = pickle.loads(reply) if reply else (True, NOTHING)
+        except Exception as error:
+            error.add_note(f"{self.name(number)} sent something that can't be unpickled here.")
+            return False, error
+        return found
+
+    def dismiss(self) -> None:
+        """Have the workers close their envs and leave."""
+        for ends in self._ends:
+            ends.commands.close()
+            ends.replies.close()
+
+    def close(self, deadline_s: float) -> None:
+        """Whoever has not left by the deadline is killed. May be called twice."""
+        self.dismiss()
+        late = []
+        try:
+            for number in range(len(self._ends)):
+                if self._starter.exit_code(number, max(0, deadline_s - time.monotonic())) is None:
+                    late.append(number)
+        finally:
+            while self._ends:
+                self._ends.pop().close()
+            with suppress(ValueError):
+                self._starter.close()
+            self._starter = processes.Direct("spawn")
+        for number in set(late) - self._stuck:
+            warnings.warn(f"{self.name(number)} did not end within close_timeout, and was killed.", stacklevel=4)

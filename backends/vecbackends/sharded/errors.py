@@ -1,0 +1,30 @@
+"""How a failure in a worker reaches the caller."""
+
+import pickle
+import traceback
+from contextlib import suppress
+
+from vecbackends.sharded import channel
+
+
+class WorkerError(RuntimeError):
+    """A worker died or timed out. The vector env can only be closed after it."""
+
+
+class WorkerTimeoutError(WorkerError, TimeoutError):
+    pass
+
+
+def blame(error: BaseException, index: int) -> None:
+    error.add_note(f"Raised by env {index}.")
+
+
+def pack(error: Exception) -> Exception:
+    """The error with its traceback as a note, in a form that is sure to unpickle."""
+    frames = "".join(traceback.format_exception(error)).rstrip()
+    portable: Exception = RuntimeError(f"{type(error).__name__}: {error}")
+    portable.__notes__ = list(getattr(error, "__notes__", ()))
+    with suppress(Exception):  # Many errors have a constructor that their own pickle doesn't fit.
+        portable = pickle.loads(channel.dumps(error))
+    portable.add_note(f"In its worker:\n{frames}")
+    return portable

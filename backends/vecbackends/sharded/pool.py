@@ -1,0 +1,248 @@
+"""The engine behind both fronts: shards of envs, one of them in the caller and the others in workers."""
+
+import math
+import mmap
+import os
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from enum import Enum
+from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from gymnasium import Space
+from gymnasium.vector import AutoresetMode
+
+from vecbackends.sharded import processes
+from vecbackends.sharded.buffers import Buffers, Layout
+from vecbackends.sharded.channel import dumps
+from vecbackends.sharded.crew import Crew
+from vecbackends.sharded.errors import WorkerError
+from vecbackends.sharded.options import Options
+from vecbackends.sharded.patience import finishes_within
+from vecbackends.sharded.shard import EnvFn, Outcome, Shard
+from vecbackends.sharded.worker import Assignment
+from vecbackends.system import cpu_budget
+
+
+class _State(Enum):
+    """Each value is what to tell a caller that needed another state."""
+
+    NEEDS_RESET = "Call reset() first."
+    READY = "Call step_async() before step_wait()."
+    STEPPING = "A step is in progress: call step_wait() first."
+    BROKEN = "This vector env lost a worker or was interrupted in mid-call. Close it, and build a new one."
+    CLOSED = "This vector env is closed."
+
+
+def _pickled(env_fns: Sequence[EnvFn]) -> bytes:
+    try:
+        content: bytes = cloudpickle.dumps(env_fns)
+    except Exception as error:
+        error.add_note("Env factories are pickled to reach their workers. Only start_method='fork' does without.")
+        raise
+    return content
+
+
+def _reserve(memory: Connection, size: int) -> mmap.mmap | None:
+    """Pages are claimed now, since a lack of them later would end the process with SIGBUS."""
+    try:
+        os.posix_fallocate(memory.fileno(), 0, size)
+        return mmap.mmap(memory.fileno(), size)
+    except (AttributeError, OSError):
+        return None
+
+
+def _abandon(crew: Crew, limit_s: float) -> None:
+    crew.close(time.monotonic() + limit_s)
+
+
+class Pool:
+    """`check` gets every env's spaces, and returns the observation space to batch by or raises."""
+
+    def __init__(
+        self,
+        env_fns: Sequence[EnvFn],
+        mode: AutoresetMode,
+        options: Options,
+        check: Callable[[list[Space[Any]], list[Space[Any]]], Space[Any]],
+    ) -> None:
+        env_fns, cpus = list(env_fns), cpu_budget()[0]
+        if not env_fns or not all(map(callable, env_fns)):
+            raise ValueError("env_fns must be a list of one or more functions that each make an env.")
+        self.num_envs, self.shards = len(env_fns), options.shards(len(env_fns), cpus)
+        self._options, self._pid, self._state = options, os.getpid(), _State.BROKEN
+        self._own: Shard | None = None
+        self._crew = Crew()
+        # At exit this runs before multiprocessing ends the workers, so their envs get closed.
+        self._finalizer = Finalize(self, _abandon, (self._crew, options.close_timeout), exitpriority=10)
+        method, remote = options.start_method or "forkserver", self.shards[options.caller_steps :]
+        self._numbers, spins = range(len(remote)), len(remote) + 1 <= cpus
+        ship: Any = list if method == "fork" else _pickled
+        try:
+            with processes.anonymous_file() as memory:
+                assignments = [
+                    Assignment(envs, ship(env_fns[envs.start : envs.stop]), mode, spins, options.threads)
+                    for envs in remote
+                ]
+                self._crew.start(method, assignments, memory)
+                if options.caller_steps:  # Only now, so that no fork holds a copy of these envs.
+                    self._own = Shard(env_fns[: self.shards[0].stop], 0, mode)
+                self._meet(memory, check, method)
+        except BaseException:
+            self.close(hurry=True)
+            raise
+
+    def _meet(self, memory: Connection, check: Callable[..., Space[Any]], method: str) -> None:
+        try:
+            described = self._gather(self._own and self._own.describe, self._numbers, _State.BROKEN)
+        except WorkerError as error:
+            if method != "fork" and "code 1." in str(error):
+                error.add_note(processes.GUARD_HINT)
+            raise
+        observation_spaces, action_spaces, metadata, self.render_modes = zip(
+            *(env for shard in described for env in shard), strict=True
+        )
+        self.observation_space = check(list(observation_spaces), list(action_spaces))
+        self.action_space, self.metadata = action_spaces[0], dict(metadata[0])
+        layout = Layout(self.observation_space, self.action_space, self.num_envs)
+        block = _reserve(memory, layout.size) if self._options.transport == "shared" and self._numbers else None
+        self.shared = block is not None
+        whole = block if self.shared else bytearray(layout.size)
+        self.buffers = Buffers(layout, range(self.num_envs), whole)
+        self._rows = [Buffers(layout, envs, whole) for envs in self._crew.envs]
+        self._shared_actions = self.buffers.actions if self.shared else None
+        if self._own:
+            self._own.attach(Buffers(layout, self.shards[0], whole))
+        self._send([dumps(("attach", (layout, self.shared)))] * len(self._numbers))
+        self._gather(None, self._numbers, _State.NEEDS_RESET)
+
+    def _require(self, *states: _State) -> None:
+        if self._state not in states:
+            raise RuntimeError(self._state.value)
+        if os.getpid() != self._pid:
+            raise RuntimeError("A sharded vector env can't be used in a fork of the process that built it.")
+
+    def _send(self, requests: Sequence[bytes], numbers: Sequence[int] | None = None) -> None:
+        self._state = _State.BROKEN  # Until every reply is in.
+        for number, request in zip(self._numbers if numbers is None else numbers, requests, strict=True):
+            self._crew.send(number, request)
+
+    def _gather(
+        self,
+        own_work: Callable[[], Any] | None,
+        numbers: Sequence[int],
+        then: _State,
+        after_error: _State | None = None,
+        deadline_s: float = math.inf,
+    ) -> list[Any]:
+        """Do the caller's share, and take each worker's reply. An env's error waits until all are in."""
+        results, first_error = [], None
+        if own_work:
+            try:
+                results.append(own_work())
+            except Exception as error:
+                first_error = error
+        for number in numbers:
+            succeeded, result = self._crew.receive(number, deadline_s)
+            if succeeded:
+                results.append(result)
+            elif first_error is None:
+                first_error = result
+        self._state = then if first_error is None else after_error or then
+        if first_error is not None:
+            raise first_error
+        return results
+
+    def _outcomes(self, own_work: Callable[[], Outcome] | None, deadline_s: float) -> list[Outcome]:
+        outcomes = self._gather(own_work, self._numbers, _State.READY, _State.NEEDS_RESET, deadline_s)
+        if not self.shared:
+            for place, rows in enumerate(self._rows, own_work is not None):
+                outcomes[place], dumped = outcomes[place]
+                rows.load(dumped)
+        return outcomes
+
+    def reset(self, requests: list[dict[str, Any] | None]) -> list[Outcome]:
+        """See `Shard.reset`. There is one outcome a shard, and the rest is in `buffers`."""
+        if self._state is _State.STEPPING:
+            self.finish_step()
+        self._require(_State.READY, *[_State.NEEDS_RESET] * (None not in requests))
+        self._send([dumps(("reset", (requests[envs.start : envs.stop],))) for envs in self._crew.envs])
+        own = self._own
+        return self._outcomes(own and (lambda: deepcopy(own.reset(requests))), math.inf)
+
+    def begin_step(self, actions: Any) -> None:
+        """`actions` has one entry an env."""
+        self._require(_State.READY)
+        shared = self._shared_actions
+        # Actions of another type are pickled, since a cast could change what the env does.
+        is_array = type(actions) is np.ndarray
+        if is_array and shared is not None and actions.dtype == shared.dtype and actions.shape == shared.shape:
+            shared[...] = actions
+            requests = [b""] * len(self._numbers)
+        else:
+            count = len(actions) if isinstance(actions, list | tuple) or np.ndim(actions) else None
+            if count != self.num_envs:
+                raise ValueError(f"Expected {self.num_envs} actions, one for each env, not {count or repr(actions)}.")
+            requests = [dumps(("step", (actions[envs.start : envs.stop],))) for envs in self._crew.envs]
+        self._send(requests)
+        limit_s = self._options.step_timeout
+        self._deadline_s = math.inf if limit_s is None else time.monotonic() + limit_s
+        self._actions, self._state = actions, _State.STEPPING
+
+    def _step_own(self) -> Outcome:
+        assert self._own is not None
+        infos, ends, loose = self._own.step(self._actions)
+        # What comes from a worker is a copy by nature. These must be too, since an env may reuse its objects.
+        if ends:
+            ends = [(index, last, deepcopy(info) if info else {}) for index, last, info in ends]
+        return deepcopy(infos) if type(infos) is list else infos, ends, loose and deepcopy(loose)
+
+    def finish_step(self) -> list[Outcome]:
+        if self._state is not _State.STEPPING:
+            raise RuntimeError(self._state.value)
+        self._state = _State.BROKEN
+        return self._outcomes(self._own and self._step_own, self._deadline_s)
+
+    def observations(self, outcomes: list[Outcome]) -> Any:
+        if (plain := self.buffers.plain) is not None:
+            return plain.copy()
+        return self.buffers.observations([parts for _, _, loose in outcomes for parts in loose])
+
+    def apply(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
+        """`function(env, *arguments)` for each target's index and arguments, with the results in that order."""
+        self._require(_State.READY, _State.NEEDS_RESET)
+        before, everyone = self._state, range(self.num_envs)
+        targets = [(everyone[index], arguments) for index, arguments in targets]
+        places = [[place for place, (index, _) in enumerate(targets) if index in envs] for envs in self.shards]
+        shares = [[targets[place] for place in own] for own in places]
+        theirs = {number: share for number, share in enumerate(shares[self._options.caller_steps :]) if share}
+        self._send([dumps(("apply", (function, share))) for share in theirs.values()], list(theirs))
+        own_work = partial(self._own.apply, function, shares[0]) if self._own and shares[0] else None
+        results = [None] * len(targets)
+        for own, found in zip(filter(None, places), self._gather(own_work, list(theirs), before), strict=True):
+            for place, result in zip(own, found, strict=True):
+                results[place] = result
+        return results
+
+    def close(self, *, hurry: bool = False) -> None:
+        if self._state is _State.CLOSED or os.getpid() != self._pid:
+            return
+        limit_s = min(self._options.close_timeout, 1.0 if hurry else math.inf)
+        deadline_s, self._state = time.monotonic() + limit_s, _State.CLOSED
+        self._finalizer.cancel()
+        self._crew.dismiss()
+        try:
+            if self._own and not finishes_within(self._own.close, limit_s):
+                warnings.warn("An env in the caller did not close within close_timeout.", stacklevel=3)
+        finally:
+            # The shared block goes with the last array that lies in it.
+            for name in ("buffers", "_rows", "_shared_actions"):
+                vars(self).pop(name, None)
+            self._own = None
+            self._crew.close(deadline_s)

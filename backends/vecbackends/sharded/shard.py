@@ -1,0 +1,115 @@
+"""Some envs that one process steps in series, be it a worker or the caller."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from vecbackends.sharded import infos as packing
+from vecbackends.sharded.buffers import Buffers
+from vecbackends.sharded.errors import blame
+
+Env = gym.Env[Any, Any]
+EnvFn = Callable[[], Env]
+End = tuple[int, Any, packing.Info]
+"""An env that was reset in the same step: its index, last observation, and the info of the reset."""
+Outcome = tuple[packing.Packed, list[End], list[list[Any]]]
+"""What the buffers don't hold: the infos, the ends, and each env's loose parts."""
+
+
+class Shard:
+    def __init__(self, env_fns: Sequence[EnvFn], first: int, mode: AutoresetMode) -> None:
+        self._first = first
+        self._same_step, self._next_step = mode is AutoresetMode.SAME_STEP, mode is AutoresetMode.NEXT_STEP
+        self._envs: list[Env] = []
+        try:
+            for make in env_fns:
+                self._envs.append(self._checked(make()))
+        except Exception as error:
+            blame(error, first + len(self._envs))
+            self.close()
+            raise
+        self._due_reset = [False] * len(self._envs)
+        self._loose: list[list[Any]] = [[] for _ in self._envs]
+
+    def _checked(self, env: Any) -> Env:
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"An env factory must return a gymnasium.Env, not {type(env).__name__}.")
+        if any(env.unwrapped is other.unwrapped for other in self._envs):
+            raise ValueError("Two factories returned the same env. Each call must make a new one.")
+        return env
+
+    def describe(self) -> list[tuple[Any, ...]]:
+        return [(env.observation_space, env.action_space, env.metadata, env.render_mode) for env in self._envs]
+
+    def attach(self, buffers: Buffers) -> None:
+        self.buffers = buffers
+
+    def step(self, actions: Any) -> Outcome:
+        buffers, due_reset, infos, ends = self.buffers, self._due_reset, [], []
+        plain, rewards, terminations, truncations = (
+            buffers.plain,
+            buffers.rewards,
+            buffers.terminated,
+            buffers.truncated,
+        )
+        row = 0
+        try:
+            for row, env in enumerate(self._envs):
+                if due_reset[row]:
+                    observation, info = env.reset()
+                    rewards[row] = terminations[row] = truncations[row] = due_reset[row] = False
+                else:
+                    observation, rewards[row], terminated, truncated, info = env.step(actions[row])
+                    terminations[row], truncations[row] = terminated, truncated
+                    if terminated or truncated:
+                        due_reset[row] = self._next_step
+                        if self._same_step:
+                            # Copies, since the reset may overwrite what the step returned.
+                            last = observation.copy() if type(observation) is np.ndarray else deepcopy(observation)
+                            info = deepcopy(info) if info else {}
+                            observation, reset_info = env.reset()
+                            ends.append((self._first + row, last, reset_info))
+                if plain is not None:
+                    plain[row] = observation
+                else:
+                    self._loose[row] = buffers.put(row, observation)
+                infos.append(info)
+        except Exception as error:
+            blame(error, self._first + row)
+            raise
+        return packing.pack(infos), ends, self._loose if plain is None else []
+
+    def reset(self, requests: Sequence[dict[str, Any] | None]) -> Outcome:
+        """Each request is the keywords of that env's `reset`, or None to leave it alone."""
+
+        def reset_one(env: Env, row: int) -> packing.Info:
+            if (keywords := requests[row]) is None:
+                return {}
+            observation, info = env.reset(**keywords)
+            self._loose[row], self._due_reset[row] = self.buffers.put(row, observation), False
+            return info
+
+        rows = range(len(self._envs))
+        return self.apply(reset_one, [(self._first + row, (row,)) for row in rows]), [], self._loose
+
+    def apply(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
+        """`function(env, *arguments)` for each target's env and arguments."""
+        results = []
+        for index, arguments in targets:
+            try:
+                results.append(function(self._envs[index - self._first], *arguments))
+            except Exception as error:
+                blame(error, index)
+                raise
+        return results
+
+    def close(self) -> None:
+        """Closes every env, even if one raises."""
+        with ExitStack() as closing:
+            while self._envs:
+                closing.callback(self._envs.pop().close)

@@ -1,0 +1,50 @@
+"""What a worker inherits: variables, library threads and signals."""
+
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vecbackends.system import MPI_PREFIXES, THREAD_VARIABLES
+
+
+def _set_variables(threads: int | None) -> None:
+    for name in [name for name in os.environ if name.startswith(MPI_PREFIXES)]:
+        del os.environ[name]
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES if threads else (), str(threads)))
+
+
+@contextmanager
+def for_a_child(threads: int | None) -> Iterator[None]:
+    """Start a process inside this. A new interpreter imports the user's script before any code of ours runs."""
+    before = {name: value for name, value in os.environ.items() if name.startswith((*MPI_PREFIXES, *THREAD_VARIABLES))}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        _set_variables(threads)
+        yield
+    finally:
+        for name in THREAD_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def settle_in(threads: int | None) -> None:
+    """The first thing that a child does."""
+    # Ctrl-C goes to every process of the terminal, and is the caller's to handle.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    multiprocessing.current_process().daemon = False  # Or it could start no processes of its own.
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()  # Forks would all draw the same numbers.
+    if threads:
+        # Libraries that are loaded already have read their variables.
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(threads)
+        for module, setter in (("torch", "set_num_threads"), ("cv2", "setNumThreads")):
+            if module in sys.modules:
+                getattr(sys.modules[module], setter)(threads)

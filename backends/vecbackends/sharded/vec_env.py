@@ -1,0 +1,99 @@
+"""The sharded engine behind Stable-Baselines3's `VecEnv` interface."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from vecbackends.sharded import infos as packing
+from vecbackends.sharded import operations
+from vecbackends.sharded.options import Keywords, Options
+from vecbackends.sharded.pool import Pool
+from vecbackends.sharded.shard import EnvFn, Outcome
+
+
+class ShardedVecEnv(VecEnv):
+    """A drop-in for `DummyVecEnv` and `SubprocVecEnv` that steps several envs in each of a few processes.
+
+    :param start_method: "forkserver" (the default), "fork" or "spawn".
+    :param workers: Processes that step envs, at most one an env. The default is the CPU budget.
+    :param in_series: The most envs a worker, instead of `workers`.
+    :param isolate: Keep every env out of this process, which otherwise is one of the workers.
+    :param transport: "shared" memory, or pickles through a "pipe".
+    :param step_timeout: Seconds after which a step raises `TimeoutError`. It implies `isolate`.
+    :param close_timeout: Seconds that envs get to close.
+    :param threads: BLAS, OpenMP, torch and OpenCV threads in each worker, or None to leave them alone.
+    """
+
+    def __init__(self, env_fns: Sequence[EnvFn], start_method: str | None = None, **options: Unpack[Keywords]) -> None:
+        self._pool = pool = Pool(
+            env_fns, AutoresetMode.SAME_STEP, Options(start_method, **options), lambda observed, _: observed[0]
+        )
+        try:
+            super().__init__(pool.num_envs, pool.observation_space, pool.action_space)
+        except BaseException:
+            pool.close()
+            raise
+        self.metadata = pool.metadata
+
+    def _infos(self, outcomes: list[Outcome]) -> list[packing.Info]:
+        shards = zip(self._pool.shards, outcomes, strict=True)
+        return [info for envs, (packed, _, _) in shards for info in packing.unpack(packed, len(envs))]
+
+    def reset(self) -> Any:
+        wanted = zip(self._seeds, self._options, strict=True)
+        outcomes = self._pool.reset([{"seed": seed} | ({"options": own} if own else {}) for seed, own in wanted])
+        self._reset_seeds()
+        self._reset_options()
+        self.reset_infos = self._infos(outcomes)
+        return self._pool.observations(outcomes)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._pool.begin_step(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        outcomes, buffers = self._pool.finish_step(), self._pool.buffers
+        infos = self._infos(outcomes)
+        for info, only_truncated in zip(infos, (buffers.truncated > buffers.terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = only_truncated
+        for _, ends, _ in outcomes:
+            for index, last, reset_info in ends:
+                infos[index]["terminal_observation"], self.reset_infos[index] = last, reset_info
+        dones = buffers.terminated | buffers.truncated
+        return self._pool.observations(outcomes), buffers.rewards.astype(np.float32), dones, infos
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _apply(self, function: Callable[..., Any], indices: VecEnvIndices, *arguments: Any) -> list[Any]:
+        chosen = [int(indices)] if isinstance(indices, np.integer) else self._get_indices(indices)
+        return self._pool.apply(function, [(index, arguments) for index in chosen])
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        if self.render_mode != "rgb_array":
+            warnings.warn(f"Images need render_mode='rgb_array', not {self.render_mode!r}.", stacklevel=2)
+            return [None] * self.num_envs
+        return self.env_method("render")
+
+    def has_attr(self, attr_name: str) -> bool:
+        return all(self._apply(operations.has_attribute, None, attr_name))
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return self._apply(operations.get_attribute, indices, attr_name)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self._apply(operations.set_outermost, indices, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
+    ) -> list[Any]:
+        return self._apply(operations.call_method, indices, method_name, method_args, method_kwargs)
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return self._apply(operations.is_wrapped, indices, operations.class_name(wrapper_class))

@@ -1,0 +1,155 @@
+"""The sharded engine behind Gymnasium's `VectorEnv` interface."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Unpack
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.spaces.utils import is_space_dtype_shape_equiv
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
+
+from vecbackends.sharded import infos as packing
+from vecbackends.sharded import operations
+from vecbackends.sharded.options import Keywords, Options
+from vecbackends.sharded.pool import Pool
+from vecbackends.sharded.shard import EnvFn, Outcome
+
+Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
+
+
+class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
+    """A drop-in for `SyncVectorEnv` and `AsyncVectorEnv` that steps several envs in each of a few processes.
+
+    `autoreset_mode` and `observation_mode` are Gymnasium's. The other options are those of `ShardedVecEnv`.
+    """
+
+    def __init__(
+        self,
+        env_fns: Sequence[EnvFn],
+        *,
+        start_method: str | None = None,
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        observation_mode: str | tuple[Space[Any], Space[Any]] = "same",
+        **options: Unpack[Keywords],
+    ) -> None:
+        if observation_mode not in ("same", "different") and not isinstance(observation_mode, tuple):
+            raise ValueError(f"observation_mode must be 'same', 'different' or two spaces, not {observation_mode!r}.")
+        self.autoreset_mode, self.observation_mode = AutoresetMode(autoreset_mode), observation_mode
+        self._pool = pool = Pool(env_fns, self.autoreset_mode, Options(start_method, **options), self._adopt_spaces)
+        self.num_envs, self.render_mode = pool.num_envs, pool.render_modes[0]
+        self.metadata = pool.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.single_observation_space, self.single_action_space = pool.observation_space, pool.action_space
+        self.action_space = batch_space(pool.action_space, self.num_envs)
+        self._actions_are_nested = isinstance(pool.action_space, spaces.Dict | spaces.Tuple)
+        self._must_reset_by_hand = self.autoreset_mode is AutoresetMode.DISABLED
+        self._everyone, self._ended = np.ones(self.num_envs, bool), np.zeros(self.num_envs, bool)
+
+    def _adopt_spaces(self, observed: list[Space[Any]], acted: list[Space[Any]]) -> Space[Any]:
+        mode, single = self.observation_mode, observed[0]
+        if isinstance(mode, tuple):
+            self.observation_space, single = mode
+        else:
+            self.observation_space = (
+                batch_space(single, len(observed)) if mode == "same" else batch_differing_spaces(observed)
+            )
+        for index, (observation_space, action_space) in enumerate(zip(observed, acted, strict=True)):
+            if not (
+                observation_space == single if mode == "same" else is_space_dtype_shape_equiv(observation_space, single)
+            ):
+                raise ValueError(
+                    f"Env {index} has the observation space {observation_space}, not {single}. "
+                    "If only their bounds differ, pass observation_mode='different'."
+                )
+            if action_space != acted[0]:
+                raise ValueError(f"Env {index} has the action space {action_space}, not {acted[0]}.")
+        return single
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        seeds: Any = [None] * self.num_envs if seed is None else seed
+        if isinstance(seeds, Integral):
+            seeds = range(int(seeds), int(seeds) + self.num_envs)
+        if len(seeds) != self.num_envs:
+            raise ValueError(f"Expected {self.num_envs} seeds, one for each env, not {len(seeds)}.")
+        mask = self._everyone
+        if options is not None and "reset_mask" in options:
+            options = dict(options)
+            mask = np.asarray(options.pop("reset_mask"))
+            if mask.shape != (self.num_envs,) or mask.dtype != bool or not mask.any():
+                raise ValueError(f"reset_mask must be {self.num_envs} booleans, of which at least one is true.")
+        requests = [{"seed": own, "options": options} if due else None for own, due in zip(seeds, mask, strict=True)]
+        outcomes = self._pool.reset(requests)
+        self._ended[mask] = False
+        return self._pool.observations(outcomes), self._batch_infos(outcomes)
+
+    def step_async(self, actions: Any) -> None:
+        if self._must_reset_by_hand and self._ended.any():
+            raise RuntimeError(f"Env {self._ended.argmax()} has ended, and autoreset is disabled. Reset it first.")
+        if self._actions_are_nested:
+            actions = list(iterate(self.action_space, actions))
+        self._pool.begin_step(actions)
+
+    def step_wait(self) -> Step:
+        pool = self._pool
+        outcomes, buffers = pool.finish_step(), pool.buffers
+        if self._must_reset_by_hand:
+            self._ended = buffers.terminated | buffers.truncated
+        return (
+            pool.observations(outcomes),
+            buffers.rewards.copy(),
+            buffers.terminated.copy(),
+            buffers.truncated.copy(),
+            self._batch_infos(outcomes),
+        )
+
+    def step(self, actions: Any) -> Step:
+        self.step_async(actions)
+        return self.step_wait()
+
+    def _batch_infos(self, outcomes: list[Outcome]) -> dict[str, Any]:
+        ends = {index: (last, info) for _, own, _ in outcomes for index, last, info in own}
+        batched = None if ends else packing.batch_columns([packed for packed, _, _ in outcomes], self._everyone)
+        if batched is not None:
+            return batched
+        batched = {}
+        for envs, (packed, _, _) in zip(self._pool.shards, outcomes, strict=True):
+            for index, info in zip(envs, packing.unpack(packed, len(envs)), strict=True):
+                if index in ends:
+                    batched = self._add_info(batched, {"final_obs": ends[index][0], "final_info": info}, index)
+                    info = ends[index][1]
+                if info:
+                    batched = self._add_info(batched, info, index)
+        return batched
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of every env, or get an attribute that is not callable."""
+        targets = [(index, (name, args, kwargs)) for index in range(self.num_envs)]
+        return tuple(self._pool.apply(operations.call_or_get, targets))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """A list or tuple has one value an env. Anything else goes to all."""
+        values = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise ValueError(f"Expected {self.num_envs} values, one for each env, not {len(values)}.")
+        self._pool.apply(operations.set_where_defined, [(index, (name, value)) for index, value in enumerate(values)])
+
+    def render(self) -> tuple[Any, ...]:
+        return self.call("render")
+
+    @property
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        return self.get_attr("np_random")
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.get_attr("np_random_seed")
+
+    def close_extras(self, **kwargs: Any) -> None:
+        if hasattr(self, "_pool"):
+            self._pool.close()

@@ -1,0 +1,82 @@
+"""The life of a worker, once `processes` has started it."""
+
+import mmap
+import pickle
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+
+from vecbackends.sharded import errors
+from vecbackends.sharded.buffers import Buffers, Layout
+from vecbackends.sharded.channel import Channel, dumps
+from vecbackends.sharded.shard import EnvFn, Outcome, Shard
+
+NOTHING: Outcome = (None, [], [])
+"""What most steps of a cheap env leave to say. An empty reply stands for it."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    envs: range
+    env_fns: Sequence[EnvFn] | bytes
+    """Pickled, unless the worker is a fork of the caller."""
+    mode: AutoresetMode
+    spins: bool
+    threads: int | None
+
+    def factories(self) -> Sequence[EnvFn]:
+        found: Sequence[EnvFn] = pickle.loads(self.env_fns) if isinstance(self.env_fns, bytes) else self.env_fns
+        return found
+
+
+class _Commands:
+    def __init__(self, shard: Shard, envs: range, memory_fd: int) -> None:
+        self._shard, self._envs, self._memory_fd = shard, envs, memory_fd
+        self.apply = shard.apply
+
+    def attach(self, layout: Layout, shared: bool) -> None:
+        self._shared = shared
+        self._shard.attach(Buffers(layout, self._envs, mmap.mmap(self._memory_fd, layout.size) if shared else None))
+
+    def _with_buffers(self, outcome: Outcome) -> Any:
+        return outcome if self._shared else (outcome, self._shard.buffers.dump())
+
+    def reset(self, requests: Sequence[dict[str, Any] | None]) -> Any:
+        return self._with_buffers(self._shard.reset(requests))
+
+    def step(self, actions: Any) -> Any:
+        return self._with_buffers(self._shard.step(actions))
+
+    def answer(self, request: bytes | bytearray) -> bytes:
+        """An empty request is a step whose actions are in the shared buffer."""
+        try:
+            if request:
+                name, arguments = pickle.loads(request)
+                return dumps((True, getattr(self, name)(*arguments)))
+            # A copy, since an env may keep its action.
+            outcome = self._shard.step(self._shard.buffers.actions.copy())  # type: ignore[union-attr]
+            return b"" if outcome == NOTHING else dumps((True, outcome))
+        except Exception as error:
+            return dumps((False, errors.pack(error)))
+
+
+def serve(assignment: Assignment, command_fd: int, reply_fd: int, memory_fd: int) -> None:
+    """Answer requests until the caller closes its ends."""
+    channel = Channel(command_fd, reply_fd, assignment.spins)
+    with suppress(EOFError, BrokenPipeError):
+        try:
+            shard = Shard(assignment.factories(), assignment.envs.start, assignment.mode)
+            greeting = dumps((True, shard.describe()))
+        except Exception as error:
+            channel.send(dumps((False, errors.pack(error))))
+            channel.receive()  # Leaving first would look like a death.
+            return
+        with closing(shard):
+            commands = _Commands(shard, assignment.envs, memory_fd)
+            channel.send(greeting)
+            while True:
+                channel.wait()
+                channel.send(commands.answer(channel.receive()))

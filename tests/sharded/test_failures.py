@@ -1,0 +1,240 @@
+"""Every failure has a name, and leaves nothing behind."""
+
+import multiprocessing.resource_tracker
+import os
+import signal
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from sharded_envs import ACTIONS, Obedient
+from support import descendants_left, environment, nothing_left
+from vecbackends import ShardedVectorEnv, WorkerError
+from vecbackends.sharded import channel, pool
+
+every_method = pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+SCRIPT = """
+import sys
+import numpy as np
+from sharded_envs import ACTIONS, Obedient
+from vecbackends import ShardedVectorEnv
+{imported}
+if __name__ == "__main__":
+    env = ShardedVectorEnv([{factory}] * 2, workers=2, isolate=True, start_method=sys.argv[1])
+    env.reset()
+    {then}
+"""
+
+
+@pytest.fixture(autouse=True)
+def _tracker_is_no_leak():
+    multiprocessing.resource_tracker.ensure_running()
+
+
+@contextmanager
+def obedient(method, last=Obedient, within_s=0, **options):
+    """Env 0 is in the caller, unless the options say otherwise."""
+    with (
+        nothing_left(within_s),
+        closing(ShardedVectorEnv([Obedient, Obedient, last], workers=3, start_method=method, **options)) as env,
+    ):
+        env.reset()
+        yield env
+
+
+def do(env, *deeds):
+    return env.step(np.array([ACTIONS[deed] for deed in ("nothing",) * (3 - len(deeds)) + deeds]))
+
+
+def script(method, then, imported="", factory="Obedient", **options):
+    Path("script.py").write_text(SCRIPT.format(then=then, imported=imported, factory=factory))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "script.py", method], env=environment(), **pipes, **options)
+
+
+@every_method
+def test_an_error_comes_with_its_index_and_traceback_and_the_pool_lives_on(method):
+    with obedient(method) as env:
+        for deeds, kind, words in [
+            (["raise"], ValueError, ["boom", "env 2", "in fail"]),
+            (["raise", "nothing", "nothing"], ValueError, ["boom", "env 0", "in fail"]),
+            (["awkward", "nothing"], RuntimeError, ["AwkwardError: this and that", "env 1"]),
+            (["lock"], TypeError, ["cannot pickle"]),
+        ]:
+            with pytest.raises(kind) as caught:
+                do(env, *deeds)
+            assert all(word in "".join(traceback.format_exception(caught.value)) for word in words)
+            with pytest.raises(RuntimeError, match="reset"):
+                do(env)
+            env.reset()
+        assert do(env)[1].tolist() == [5, 5, 5]
+
+
+@every_method
+@pytest.mark.parametrize(("deed", "kind", "words"), [("raise", ValueError, "env 2"), ("exit", WorkerError, "code 3")])
+def test_a_failure_in_a_constructor(method, deed, kind, words):
+    with nothing_left(), pytest.raises(kind, match=words):
+        ShardedVectorEnv([Obedient, Obedient, partial(Obedient, deed)], workers=3, start_method=method)
+
+
+@every_method
+@pytest.mark.parametrize(
+    ("deeds", "words"),
+    [(["kill"], "SIGKILL"), (["hang", "exit"], "code 3"), (["exit with a helper"], "code 3")],
+    ids=["killed", "beside a slow worker", "with a helper"],
+)
+def test_a_death_is_reported_within_a_second(method, deeds, words):
+    with obedient(method, within_s=4, close_timeout=0.2) as env:
+        start_s = time.monotonic()
+        with pytest.raises(WorkerError, match=f"env 2 .*{words}"):
+            do(env, *deeds)
+        assert time.monotonic() - start_s < 1
+        with pytest.raises(RuntimeError, match="build a new one"):
+            env.reset()
+
+
+@every_method
+def test_a_worker_that_died_while_idle(method):
+    with obedient(method) as env:
+        os.kill(env.call("witness")[1]["pid"], signal.SIGTERM)
+        with pytest.raises(WorkerError, match=r"env 1 .*SIGTERM"):
+            do(env), do(env)
+
+
+@every_method
+def test_a_step_timeout_keeps_every_env_out_of_the_caller(method):
+    with obedient(method, step_timeout=0.5) as env, pytest.raises(TimeoutError, match="env 0"):
+        do(env, "hang", "nothing", "nothing")
+
+
+@every_method
+def test_close_returns_whatever_the_envs_do(method, tmp_path):
+    hangs = partial(Obedient, when_closed="hang")
+    env_fns, before = [hangs, partial(Obedient, mark=tmp_path / "closed"), hangs], signal.getsignal(signal.SIGTERM)
+    with nothing_left(), pytest.warns(UserWarning, match="close_timeout") as warned:
+        env = ShardedVectorEnv(env_fns, workers=3, start_method=method, close_timeout=1)
+        env.reset()
+        env.step_async(np.zeros(3, int))
+        env.close()
+        env.close()
+    signal.signal(signal.SIGTERM, before)
+    assert (len([w for w in warned if "close_timeout" in str(w.message)]), (tmp_path / "closed").exists()) == (2, True)
+
+
+@every_method
+def test_misuse_raises_before_anything_is_sent(method):
+    with obedient(method) as env:
+        for actions in (np.zeros(2, int), [0] * 4, 0, "abc"):
+            with pytest.raises(ValueError, match="Expected 3 actions"):
+                env.step(actions)
+        with pytest.raises(RuntimeError, match="step_async"):
+            env.step_wait()
+        assert do(env)[1].tolist() == [1, 1, 1]
+    for use in (env.reset, partial(do, env), partial(env.get_attr, "steps")):
+        with pytest.raises(RuntimeError, match="closed"):
+            use()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"workers": 0}, {"workers": 2, "in_series": 2}, {"transport": "tcp"}, {"start_method": "x"}, {"step_timeout": -1}],
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        ShardedVectorEnv([Obedient], **options)
+
+
+@every_method
+def test_workers_end_with_a_killed_parent_even_in_native_code(method):
+    with nothing_left(within_s=2), script(method, "env.step(np.array([0, ACTIONS['hold the GIL']]))") as parent:
+        assert parent.stdout.readline() == "stepping\n"
+        parent.kill()
+
+
+def test_without_closing_inherited_ends_a_parents_death_goes_unseen():
+    sabotage = "from vecbackends.sharded import ends; ends.own = lambda *_: None"
+    then = "print(*(seen['pid'] for seen in env.call('witness')), flush=True); input()"
+    with nothing_left(within_s=2), script("fork", then, sabotage, stdin=subprocess.PIPE) as parent:
+        workers = list(map(int, parent.stdout.readline().split()))
+        parent.kill()
+        time.sleep(0.5)
+        orphans = len(descendants_left())
+        for pid in workers:
+            os.kill(pid, signal.SIGKILL)
+    assert orphans == 2
+
+
+@every_method
+def test_ctrl_c_gives_one_traceback(method):
+    then = "env.step(np.array([0, ACTIONS['announce']]))"
+    with nothing_left(within_s=2), script(method, then, start_new_session=True) as parent:
+        assert parent.stdout.readline() == "stepping\n"
+        os.killpg(parent.pid, signal.SIGINT)
+        said = parent.communicate(timeout=30)[1]
+    assert (said.count("Traceback"), said.count("KeyboardInterrupt")) == (1, 1), said
+
+
+@every_method
+def test_a_script_that_forgets_to_close_still_closes_its_envs(method, tmp_path):
+    with nothing_left(within_s=2), script(method, "pass", factory="lambda: Obedient(mark='closed')") as parent:
+        assert parent.communicate(timeout=60) == ("", "")
+    assert (tmp_path / "closed").exists()
+
+
+def test_a_script_without_a_main_guard_is_told_so():
+    with (
+        nothing_left(within_s=2),
+        script("forkserver", "pass", "ShardedVectorEnv([Obedient] * 3, workers=3)") as parent,
+    ):
+        assert 'if __name__ == "__main__"' in parent.communicate(timeout=60)[1].splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("thread", "imports"), [("", 2), ("threading.Thread(target=time.sleep, args=[9], daemon=True).start()", 4)]
+)
+def test_the_script_is_imported_once_for_all_workers_if_forking_is_safe(thread, imports):
+    imported = f"import threading, time; print('imported', flush=True); {thread}"
+    with nothing_left(within_s=2), script("forkserver", "env.close()", imported) as parent:
+        assert parent.communicate(timeout=60)[0].count("imported") == imports
+
+
+@every_method
+def test_workers_are_light_and_tame(method, monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "0")
+    monkeypatch.setenv("OMP_NUM_THREADS", "8")
+    with obedient(method) as env:
+        caller, *workers = env.call("witness")
+    assert (caller["pid"], caller["mpi"], os.environ["OMP_NUM_THREADS"]) == (os.getpid(), ["OMPI_COMM_WORLD_RANK"], "8")
+    assert [(seen["mpi"], seen["threads"]) for seen in workers] == [([], {1})] * 2
+    assert method == "fork" or [seen["heavy"] for seen in workers] == [[], []]
+    assert workers[0]["draw"] != workers[1]["draw"]
+
+
+@pytest.mark.parametrize(("cpus", "spins"), [(3, True), (2.5, False)])
+def test_it_spins_only_with_cpus_to_spare_and_never_when_idle(cpus, spins, monkeypatch):
+    monkeypatch.setattr(pool, "cpu_budget", lambda: (cpus, "test"))
+    monkeypatch.setattr(channel.os, "sched_yield", lambda: Path("spun").touch())
+    with obedient("fork") as env:
+        workers = [psutil.Process(seen["pid"]) for seen in env.call("witness")[1:]]
+        time.sleep(0.1)
+        before = [worker.cpu_times()[:2] for worker in workers]
+        time.sleep(0.3)
+        assert [worker.cpu_times()[:2] for worker in workers] == before
+    assert Path("spun").exists() == spins
+
+
+def test_many_calls_and_many_pools_leave_nothing():
+    for _ in range(20):
+        with obedient("fork") as env:
+            for _ in range(500):
+                rewards = do(env)[1]
+        assert rewards.tolist() == [500] * 3
+    assert "memfd:vecbackends" not in Path("/proc/self/maps").read_text()
