@@ -1,22 +1,35 @@
 PYTHON ?= python3
 SUITE ?= default
+BASE ?= HEAD~1
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+export PATH := $(PATH):$(CURDIR)/.venv/tools/bin
 
-.PHONY: install bench test lint format microbench accuracy
+# What the default suite needs, and everything.
+SOME := .venv/.installed-some
+ALL := .venv/.installed-all
+EXTRAS_some := sb3,envpool,atari,mujoco,text
+EXTRAS_all := all,dev
 
-install: $(INSTALLED)
+.PHONY: install bench profile gate test lint format notebooks microbench accuracy calibrate sharded learning
 
-$(INSTALLED): pyproject.toml constraints.txt
+install: $(ALL)
+
+.venv/.installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[all,dev]'
-	touch $@
+	$(BIN)/pip install --constraint constraints.txt --editable '.[$(EXTRAS_$*)]'
+	touch $@ $(SOME)
 
-bench: install
+bench: $(if $(filter full,$(SUITE)),$(ALL),$(SOME))
 	$(BIN)/vecbench run $(SUITE) $(ARGS)
 
+profile: $(SOME)
+	$(BIN)/vecbench profile $(ARGS)
+
+gate: $(SOME)
+	$(BIN)/vecbench gate bench/gate.toml --base '$(BASE)' --budget 240 $(ARGS)
+
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,8 +40,14 @@ format: install
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+notebooks: install
+	$(BIN)/jupyter-execute --inplace notebooks/*.ipynb
+
 microbench: install
 	$(BIN)/pytest bench/test_throughput.py $(ARGS)
 
-accuracy: install
-	$(BIN)/python bench/accuracy.py $(ARGS)
+accuracy sharded learning: install
+	$(BIN)/python bench/$@.py $(ARGS)
+
+calibrate: install
+	$(BIN)/python bench/calibrate_gate.py $(ARGS)

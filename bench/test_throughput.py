@@ -8,7 +8,7 @@ import pytest
 import vecbench
 
 
-@pytest.mark.parametrize("backend", ["dummy", "subproc", "envpool", "gym-sync", "gym-async"])
+@pytest.mark.parametrize("backend", ["dummy", "subproc", "envpool", "gym-sync", "gym-async", "sharded"])
 @pytest.mark.parametrize("env", ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"])
 def test_throughput(benchmark, env, backend):
     benchmark.group = env

@@ -5,9 +5,11 @@ import shlex
 import subprocess
 import sys
 
+import nbclient
+import nbformat
 import pytest
 
-from support import ROOT, cli
+from support import ROOT, cli, doc_blocks
 from vecbackends.protocol import Job
 from vecbench import SyntheticEnv
 from vecbench.plan import limits
@@ -19,13 +21,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOONER = {"run": ["--seconds", "0.05", "--rounds", "2"], "tune": ["--budget", "22"]}
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
-
-
 def test_the_guide_from_top_to_bottom(tmp_path):
-    (tmp_path / "warehouse.py").write_text(blocks("your-env.md", "python")[0])
-    commands = [shlex.split(line) for block in blocks("your-env.md", "sh") for line in block.splitlines()]
+    (tmp_path / "warehouse.py").write_text(doc_blocks("your-env.md", "python")[0])
+    commands = [shlex.split(line) for block in doc_blocks("your-env.md", "sh") for line in block.splitlines()]
     assert len(commands) == 6
     for program, *arguments in commands:
         if program == "vecbench":
@@ -37,11 +35,11 @@ def test_the_guide_from_top_to_bottom(tmp_path):
 
 
 def test_the_examples(tmp_path):
-    (tmp_path / "suite.toml").write_text(blocks("suites.md", "toml")[0])
+    (tmp_path / "suite.toml").write_text(doc_blocks("suites.md", "toml")[0])
     assert list(make_plan(read_file(tmp_path / "suite.toml"), 2).workloads) == ["ALE/Pong-v5", "warehouse-large"]
     names = {}
-    exec(blocks("backends.md", "python")[0], names)
-    exec(blocks("adding-a-backend.md", "python")[0], names)
+    exec(doc_blocks("backends.md", "python")[0], names)
+    exec(doc_blocks("adding-a-backend.md", "python")[0], names)
     assert len(names["BACKEND"].build(Job(SyntheticEnv, 3)).reset()[0]) == 3
 
 
@@ -56,3 +54,9 @@ def test_every_setting_and_limit_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name)
+def test_the_notebooks_run_and_draw(path):
+    notebook = nbclient.execute(nbformat.read(path, 4), cwd=path.parent)
+    assert any("image/png" in out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", []))

@@ -1,7 +1,7 @@
 """Checks that EnvPool leaves out. Without them, bad input aborts the process or reads out of bounds."""
 
 import difflib
-import os
+import math
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
@@ -12,6 +12,8 @@ from typing import Any
 import envpool
 import gymnasium as gym
 import numpy as np
+
+from vecbackends.system import cpu_budget
 
 # `envpool.make` takes these besides the task's own configuration.
 _MAKE_OPTIONS = {
@@ -44,7 +46,7 @@ def checked_options(task_id: str, num_envs: int, given: Mapping[str, Any]) -> di
     if not isinstance(task_id, str):
         raise TypeError(
             "EnvPoolVecEnv takes an EnvPool task id such as 'CartPole-v1'. It can't run env factories or "
-            "Gymnasium wrappers: use DummyVecEnv or SubprocVecEnv for those."
+            "Gymnasium wrappers as they are: EnvPoolVecEnv.from_env_fns translates those that it can."
         )
     tasks = envpool.list_all_envs()
     if task_id not in tasks:
@@ -70,8 +72,7 @@ def checked_options(task_id: str, num_envs: int, given: Mapping[str, Any]) -> di
         if np.ndim(options.get(name, 0)) and len(options[name]) != num_envs:
             raise ValueError(f"{name} must be one number, or one for each of the {num_envs} envs.")
     # EnvPool's own default counts every CPU of the machine, whatever the affinity.
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    options.setdefault("num_threads", min(num_envs, usable))
+    options.setdefault("num_threads", min(num_envs, math.ceil(cpu_budget()[0])))
     return options
 
 

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import envpool
@@ -45,6 +45,17 @@ class EnvPoolVecEnv(VecEnv):
         self._open(seed if np.ndim(seed) else range(seed, seed + num_envs))
         super().__init__(num_envs, self._pool.observation_space, self._pool.action_space)
         self._checked_actions = envpool_checks.action_checker(self.action_space, num_envs)
+
+    @staticmethod
+    def from_env_fns(env_fns: Sequence[Callable[[], gym.Env[Any, Any]]], **envpool_options: Any) -> "EnvPoolVecEnv":
+        """A pool that stands in for the envs that `env_fns` make, for use as a `vec_env_cls`.
+
+        It keeps their spaces, time limit, `Monitor` and Stable-Baselines3's Atari wrappers. For an env, kwarg
+        or wrapper that EnvPool can't honour, it raises `ValueError`.
+        """
+        from vecbackends.envpool_stand_in import StandInVecEnv
+
+        return StandInVecEnv(env_fns, **envpool_options)
 
     def _open(self, seeds: Sequence[int]) -> None:
         in_range = [int(seed) % _SEED_LIMIT for seed in seeds]

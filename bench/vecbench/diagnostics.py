@@ -1,12 +1,8 @@
 """The pipelines of `vecbench verify` and `vecbench doctor`. Neither stores anything."""
 
-import os
-import shutil
 import statistics
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from vecbackends import registry
@@ -17,7 +13,8 @@ from vecbench.measure.interference import DISTURBING_STEAL_SHARE
 from vecbench.measure.lab import Lab, Progress
 from vecbench.measure.preflight import preflight
 from vecbench.measure.records import Machine, Run
-from vecbench.plan.budget import read_budget, read_text
+from vecbench.plan.budget import read_budget
+from vecbench.profiling import pyspy
 from vecbench.results import comparison
 from vecbench.results.stats import Estimate
 
@@ -50,18 +47,6 @@ class Examination:
     warnings: list[str]
 
 
-def _profiler_state() -> str:
-    search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    if shutil.which("py-spy", path=search_path) is None:
-        return "not installed (pip install py-spy); measuring doesn't need it"
-    scope = read_text(Path("/proc/sys/kernel/yama/ptrace_scope"))
-    if scope in ("", "0") or (os.geteuid() == 0 and scope != "3"):
-        return "installed; the kernel lets it attach, though a container also needs SYS_PTRACE"
-    if scope == "1":
-        return "installed; it may only profile programs that it starts (kernel.yama.ptrace_scope is 1)"
-    return f"installed, but it may not attach (kernel.yama.ptrace_scope is {scope})"
-
-
 def examine(progress: Progress) -> Examination:
     """Times the ceiling on CartPole with one process and with the whole budget."""
     runner.require_linux()
@@ -89,4 +74,4 @@ def examine(progress: Progress) -> Examination:
             f"{cpus} processes do only {parallelism.value:.1f} times the work of one, so parallel backends will "
             "gain less than the CPU count suggests. Add the backend bare to a run to see its ceiling."
         )
-    return Examination(run.machine, noise, steal_share, parallelism, _profiler_state(), warnings)
+    return Examination(run.machine, noise, steal_share, parallelism, pyspy.state(), warnings)

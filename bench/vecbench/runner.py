@@ -16,6 +16,7 @@ from vecbench.measure.records import FORMAT, CaseRecord, Run
 from vecbench.plan import sources
 from vecbench.plan.budget import read_budget
 from vecbench.plan.cases import make_plan
+from vecbench.profiling import recorder
 from vecbench.results import store
 from vecbench.results.folder import LATEST, RunFolder, require_usable
 
@@ -88,6 +89,7 @@ def open_run(source: Source, flags: Mapping[str, Any], out: Path | None, resume:
 
 
 def note_hazards(run: Run) -> None:
+    """Of the machine as it is now, which for a resumed run is not the stored one."""
     for text in hazards.hazards(describe_machine(read_budget()), hazards.busy_cpus(0.2)):
         run.warn(text)
 
@@ -96,7 +98,8 @@ def estimate_s(run: Run) -> float:
     """For all that the run still has to do."""
     rounds = list(scheduler.planned_rounds(run))
     rounds_s = sum(estimates.launchers_s(run) + round_.estimate_s(run, round_.cases) for round_ in rounds)
-    return checks.estimate_s(run) + rounds_s + sum(estimates.setup_s(run, case, warm=False) for case in cold.due(run))
+    cold_s = sum(estimates.setup_s(run, case, warm=False) for case in cold.due(run))
+    return checks.estimate_s(run) + rounds_s + cold_s + recorder.estimate_s(run, recorder.due(run))
 
 
 @contextmanager
@@ -129,4 +132,5 @@ def measure(run: Run, out: Path | None, progress: Progress | None = None) -> Pat
             for case in cold.due(run):
                 cold.measure(lab, case)
                 folder.checkpoint(always=False)
+            recorder.record_all(lab, recorder.due(run), folder, "profiles")
     return folder.path

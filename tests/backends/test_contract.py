@@ -72,6 +72,8 @@ def test_contract(name):
         ("subproc", {}, 300),
         ("envpool", {}, 300),
         ("bare", {}, 300),
+        ("sharded", {}, 300),
+        ("sharded", {"autoreset_mode": "NextStep"}, 200),
         ("gym-sync", {"autoreset_mode": "SameStep"}, 300),
         ("gym-async", {"autoreset_mode": "SameStep"}, 300),
         ("gym-sync", {}, 200),

@@ -8,10 +8,13 @@ import sys
 import pytest
 
 from support import BRIEF, cli, environment, nothing_left, odd, one
+from vecbackends import registry
+from vecbackends.protocol import Api, Job
 from vecbench import load, runner
 from vecbench.measure.lab import Lab
 from vecbench.measure.preflight import preflight
 from vecbench.tuning.snippet import make_snippet
+from vecbench.tuning.tune import plan_search
 
 MINE = """
 from odd_envs import Plain
@@ -26,7 +29,7 @@ class Waits(Plain):
 def test_the_recommendation_fits_the_memory_and_its_snippet_trains(tmp_path):
     (tmp_path / "my-env.py").write_text(MINE)
     flags = ["--env-kwargs", '{"length": 9}', "--wrapper", "gymnasium.wrappers:FlattenObservation"]
-    flags += ["--num-envs", "2,16", "--max-memory-mb", 1500]
+    flags += ["--backend", "dummy,subproc", "--num-envs", "2,16", "--max-memory-mb", 1500]
     done = cli("tune", "my-env.py:Waits", *flags, "--budget", 30, "--out", "run", cwd=tmp_path)
     assert done.returncode == 0
     pick, summary = json.loads((tmp_path / "run/recommendation.json").read_text()), load(tmp_path / "run").summary
@@ -51,7 +54,10 @@ def test_a_limit_that_nothing_meets_gives_no_recommendation(tmp_path):
 @pytest.fixture(scope="module")
 def snippets():
     envs = [
-        {"id": "CartPole-v1", "backends": "dummy,subproc,envpool,envpool-native,gym-sync,gym-async"},
+        {
+            "id": "CartPole-v1",
+            "backends": "dummy,subproc,envpool,envpool-native,gym-sync,gym-async,sharded,sharded-sb3",
+        },
         {"id": "ALE/Pong-v5"},
         {"id": "synthetic", "kwargs": {"obs_bytes": 3}},
         odd("Spaced", "dict", kind="dict") | {"backends": "gym-sync"},
@@ -67,10 +73,17 @@ def snippets():
 
 def test_every_kind_of_snippet_runs_as_pasted(snippets, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    assert len(snippets) == 12
+    assert len(snippets) == 14
     for (env, backend), source in snippets.items():
         (tmp_path / "pasted.py").write_text(source)
         names = runpy.run_path(str(tmp_path / "pasted.py"), run_name="__main__")
-        trains = backend in ("dummy", "subproc", "envpool") and env != "Masked"
-        assert (names["model"].num_timesteps == 128) if trains else (names["env"].num_envs == 2), source
+        trains = backend in ("dummy", "subproc", "envpool", "sharded-sb3") and env != "Masked"
+        assert (names["model"].num_timesteps == 148) if trains else (names["env"].num_envs == 2), source
         assert env != "ALE/Pong-v5" or names["env"].observation_space.shape == (4, 84, 84)
+
+
+def test_sharded_is_tried_once_with_the_trainers_front():
+    for trainer, kind in ((Api.SB3, "ShardedVecEnv("), (Api.GYMNASIUM, "ShardedVectorEnv(")):
+        run = plan_search("synthetic", {"num_envs": 2, "workers": 2}, trainer)
+        (case,) = [case for case in run.plan.cases if case.backend.startswith("sharded")]
+        assert kind in registry.get(case.backend, trainer).code(Job(None, 2)).expression

@@ -1,6 +1,8 @@
 """The commands. Each reads its flags and hands over."""
 
 import shlex
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +10,7 @@ import typer
 
 from vecbackends.protocol import Api
 from vecbench import runner
-from vecbench.cli import gate_commands, views
+from vecbench.cli import gate_commands, views, why_commands
 from vecbench.cli import options as o
 from vecbench.cli.exits import exits
 from vecbench.cli.progress import Display
@@ -26,13 +28,14 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(why_commands.commands)
 app.add_typer(gate_commands.commands)
 
 
 @app.command()
 def run(
     context: typer.Context,
-    suite: Annotated[str | None, typer.Argument(help="default, quick, full, crossover or a TOML file.")] = None,
+    suite: o.Suite = None,
     env: o.Env = None,
     backend: o.Backend = None,
     num_envs: o.NumEnvs = None,
@@ -52,11 +55,13 @@ def run(
     out: o.Out = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the run in --out, or the latest.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, with time and memory.")] = False,
+    profile: Annotated[bool, typer.Option("--profile", help="Add py-spy profiles of each backend.")] = False,
     no_interleave: Annotated[bool, typer.Option("--no-interleave", help="Run trials one after another.")] = False,
 ) -> None:
     """Measure backends, print a ranked table, and write charts."""
     with exits(lambda folder: f" Finish with: vecbench run --resume --out {shlex.quote(str(folder))}"):
         flags = o.settings(context) | ({"interleave": False} if no_interleave else {})
+        flags |= {"profile": True} if profile else {}
         planned, folder = runner.open_run(suite, flags, out, resume)
         with Display(make_console(stderr=True)) as progress:
             if dry_run:
@@ -99,7 +104,8 @@ def tune(
         from vecbench.tuning import tune as tuning
 
         flags = o.settings(context)
-        goal = tuning.Goal(budget, max_memory_mb, o.budget_start_s(budget))
+        trainer = tuning.choose_trainer(trainer, backend)
+        goal = tuning.Goal(budget, max_memory_mb, o.budget_start_s(budget), trainer)
         planned = tuning.plan_search(given[0], flags, trainer)
         with Display(make_console(stderr=True), goal.started_s + budget) as progress:
             folder, snippet = tuning.tune(planned, goal, out, progress)
@@ -144,10 +150,12 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's f
     """Draw a stored run's table, charts and pages again."""
     with exits():
         folder = store.folder_of(folder)
-        if store.read(folder).gating:
-            gate_commands.show_gate(folder, to_job_summary=False)
-        else:
-            views.show_run(folder)
+        shows: dict[str, Callable[[Path], object]] = {
+            "gate": partial(gate_commands.show_gate, to_job_summary=False),
+            "profile": why_commands.show_profiles,
+            "explain": why_commands.show_training,
+        }
+        shows.get(store.read(folder).command, views.show_run)(folder)
 
 
 @app.command("list")

@@ -64,7 +64,7 @@ def show_gate(folder: Path, *, to_job_summary: bool = True) -> int:
 @commands.command()
 def gate(
     context: typer.Context,
-    suite: Annotated[str | None, typer.Argument(help="A built-in suite or a TOML file.")] = None,
+    suite: o.Suite = None,
     base: Annotated[
         str | None, typer.Option(metavar="REF", help="The commit to compare the working tree with.")
     ] = None,

@@ -14,40 +14,45 @@ from vecbench.plan import limits
 _AXES, _ENV, _MEASURING = "Axes (repeat the flag, or give a comma list)", "For each env given", "Measuring"
 
 
-def _option(flag: str, metavar: str, text: str, panel: str | None) -> Any:
+def option(flag: str, metavar: str, text: str, panel: str | None) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
 
 
 def seconds_option(default: float) -> Any:
-    return _option("--seconds", "S", f"Timed seconds a trial (default {default:g}).", _MEASURING)
+    return option("--seconds", "S", f"Timed seconds a trial (default {default:g}).", _MEASURING)
+
+
+def rounds_option(default: int) -> Any:
+    return option("--rounds", "R", f"Fresh trials of each case (default {default}).", _MEASURING)
 
 
 Many = list[str] | None
 One = str | None
 ENV_FORMS = "A Gymnasium id, synthetic, module:EnvId, module:callable or file.py:callable."
 
-Env = Annotated[Many, _option("--env", "E", ENV_FORMS, _AXES)]
-Backend = Annotated[Many, _option("--backend", "B", "See `vecbench list`. The first is the reference.", _AXES)]
-NumEnvs = Annotated[Many, _option("--num-envs", "N", "Envs stepped together.", _AXES)]
-Workers = Annotated[Many, _option("--workers", "W", "Threads or processes, where the backend has a choice.", _AXES)]
-EnvsPerWorker = Annotated[Many, _option("--envs-per-worker", "K", "Instead of --workers.", _AXES)]
-StartMethod = Annotated[Many, _option("--start-method", "M", "fork, forkserver (default) or spawn.", _AXES)]
-PolicyMs = Annotated[Many, _option("--policy-ms", "X", "CPU time spent between calls, as inference would.", _AXES)]
-EnvKwargs = Annotated[One, _option("--env-kwargs", "JSON", """Such as '{"size": 64}'.""", _ENV)]
-Wrapper = Annotated[Many, _option("--wrapper", "module:Class", "Repeat for several, innermost first.", _ENV)]
+Suite = Annotated[One, typer.Argument(help="A built-in suite (see `vecbench list`) or a TOML file.")]
+Env = Annotated[Many, option("--env", "E", ENV_FORMS, _AXES)]
+Backend = Annotated[Many, option("--backend", "B", "See `vecbench list`. The first is the reference.", _AXES)]
+NumEnvs = Annotated[Many, option("--num-envs", "N", "Envs stepped together.", _AXES)]
+Workers = Annotated[Many, option("--workers", "W", "Threads or processes, where the backend has a choice.", _AXES)]
+EnvsPerWorker = Annotated[Many, option("--envs-per-worker", "K", "Instead of --workers.", _AXES)]
+StartMethod = Annotated[Many, option("--start-method", "M", "fork, forkserver (default) or spawn.", _AXES)]
+PolicyMs = Annotated[Many, option("--policy-ms", "X", "CPU time spent between calls, as inference would.", _AXES)]
+EnvKwargs = Annotated[One, option("--env-kwargs", "JSON", """Such as '{"size": 64}'.""", _ENV)]
+Wrapper = Annotated[Many, option("--wrapper", "module:Class", "Repeat for several, innermost first.", _ENV)]
 Actions = Annotated[
     One,
-    _option("--actions", "A", "random (default), mask:INFO_KEY, mask-method:NAME or module:callable.", _ENV),
+    option("--actions", "A", "random (default), mask:INFO_KEY, mask-method:NAME or module:callable.", _ENV),
 ]
 BackendKwargs = Annotated[
-    One, _option("--backend-kwargs", "JSON", """Such as '{"gym-async": {"copy": false}}'.""", _MEASURING)
+    One, option("--backend-kwargs", "JSON", """Such as '{"gym-async": {"copy": false}}'.""", _MEASURING)
 ]
 Seconds = Annotated[One, seconds_option(1)]
-Rounds = Annotated[One, _option("--rounds", "R", "Fresh trials of each case (default 5).", _MEASURING)]
-Timeout = Annotated[One, _option("--timeout", "S", "Seconds that one phase may take (default 120).", _MEASURING)]
-Seed = Annotated[One, _option("--seed", "K", "For envs, actions and the order of turns (default 0).", _MEASURING)]
-Threads = Annotated[One, _option("--threads", "T", "BLAS and OpenMP threads a process (default 1).", _MEASURING)]
-Out = Annotated[Path | None, _option("--out", "DIR", "The run's folder (default: a new one in results/).", None)]
+Rounds = Annotated[One, rounds_option(5)]
+Timeout = Annotated[One, option("--timeout", "S", "Seconds that one phase may take (default 120).", _MEASURING)]
+Seed = Annotated[One, option("--seed", "K", "For envs, actions and the order of turns (default 0).", _MEASURING)]
+Threads = Annotated[One, option("--threads", "T", "BLAS and OpenMP threads a process (default 1).", _MEASURING)]
+Out = Annotated[Path | None, option("--out", "DIR", "The run's folder (default: a new one in results/).", None)]
 Budget = Annotated[float, typer.Option(metavar="SECONDS", help="For the whole command.")]
 
 _AS_NAMED = ("num_envs", "workers", "envs_per_worker", "start_method", "policy_ms", "actions")
@@ -56,7 +61,7 @@ _SUITE_KEYS = {"env": "envs", "backend": "backends", "wrapper": "wrappers"} | {
 }
 
 
-def _json_object(flag: str, text: str | None) -> Any:
+def json_object(flag: str, text: str | None) -> Any:
     if text is None:
         return None
     try:
@@ -71,8 +76,8 @@ def _json_object(flag: str, text: str | None) -> Any:
 def settings(context: typer.Context) -> dict[str, Any]:
     """Those of the command's flags that are a suite's settings and were given, under the suite's keys."""
     given = {key: context.params.get(flag) for flag, key in _SUITE_KEYS.items()}
-    given["kwargs"] = _json_object("--env-kwargs", context.params.get("env_kwargs"))
-    given["backend_kwargs"] = _json_object("--backend-kwargs", context.params.get("backend_kwargs"))
+    given["kwargs"] = json_object("--env-kwargs", context.params.get("env_kwargs"))
+    given["backend_kwargs"] = json_object("--backend-kwargs", context.params.get("backend_kwargs"))
     return {key: value for key, value in given.items() if value is not None and value not in ([], ())}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rich.console import Console
 from rich.syntax import Syntax
 
 from vecbackends import registry
@@ -46,12 +47,33 @@ def write_summary(folder: Path) -> None:
     write_csv(folder, run, make_rows(run))
 
 
+def print_left_out(console: Console, run: Run) -> Exit:
+    """Say why cases have been ruled out, and return the exit code that they make."""
+    left_out = [(c.env, c.entry, failure) for c in run.plan.cases if (failure := run.record(c).failure)]
+    for line in dict.fromkeys(f"{env}: {f.status}, {entry}: {f.reason}" for env, entry, f in left_out):
+        console.print(line, style="dim")
+    return _exit_code(_statuses(run))
+
+
+def print_profiles(console: Console, run: Run) -> None:
+    from vecbench.profiling import output
+
+    headings, rows = output.table(run)
+    if rows:
+        console.print()
+        print_grid(console, headings, rows, left_columns=2)
+        console.print()
+    for note in output.notes(run):
+        console.print(note)
+
+
 def _show(folder: Path) -> tuple[Run, list[Section]]:
     # Imported late: pandas and matplotlib would slow every command's start, and share pages with cold trials.
     from vecbench.report.pages import publish
 
     (run, sections), console = publish(folder), make_console()
     print_run(console, run, sections)
+    print_profiles(console, run)
     console.print(f"Report: {folder / 'report.html'}")
     return run, sections
 
@@ -85,9 +107,7 @@ def show_plan(run: Run) -> Exit:
         rows.append([*axes, f"{case.policy_ms:g}", duration(time_s), findings.number(estimates.memory_mb(run, case))])
     headings = ["env", "backend", "envs", "workers", "start", "policy ms", "time", "MB in your script"]
     print_grid(console, headings, rows, left_columns=2)
-    left_out = [(c.env, c.entry, failure) for c in run.plan.cases if (failure := run.record(c).failure)]
-    for line in dict.fromkeys(f"{env}: {f.status}, {entry}: {f.reason}" for env, entry, f in left_out):
-        console.print(line, style="dim")
+    code = print_left_out(console, run)
     # Groups are split to fit, so the larger of a whole env's trials and one cold start bounds the peak.
     together = [
         sum(estimates.memory_mb(run, c, warm=True) for c in own) for own in grouped(live, lambda c: c.env).values()
@@ -96,11 +116,11 @@ def show_plan(run: Run) -> Exit:
     alone = [estimates.memory_mb(run, case) for case in cold.due(run)]
     peak_mb = min(max([launchers_mb + max(together, default=0), *alone]), run.machine.budget.memory_mb)
     console.print(
-        f"\n{counted(len(live), 'case')} to measure, {len(left_out):,} left out. Estimated time: "
+        f"\n{counted(len(live), 'case')} to measure, {len(run.plan.cases) - len(live):,} left out. Estimated time: "
         f"{duration(runner.estimate_s(run))}. Estimated peak memory: {findings.number(peak_mb)} MB of "
         f"{run.machine.budget.memory_mb:,.0f} MB (trials share their imports). Nothing was measured or written."
     )
-    return _exit_code(_statuses(run))
+    return code
 
 
 def show_checks(run: Run) -> Exit:

@@ -10,7 +10,7 @@ from vecbench.gate.outcome import Finding, Outcome
 from vecbench.plan.cases import grouped
 from vecbench.report.findings import number
 from vecbench.report.style import Chart
-from vecbench.report.text import markdown_text
+from vecbench.report.text import markdown_table, markdown_text
 from vecbench.results import store
 
 _MOST_SUMMARY_BYTES = 2**20
@@ -71,14 +71,11 @@ def _entry(finding: Finding) -> dict[str, Any]:
 
 
 def _markdown(outcome: Outcome) -> str:
-    headings, rows = table(outcome)
     lines = [
         f"## Throughput: {outcome.verdict}\n",
         f"{markdown_text(outcome.headline)}\n",
         f"Compared {markdown_text(outcome.candidate)} with {markdown_text(outcome.base)}.\n",
-        f"| {' | '.join(headings)} |",
-        "|---|---|" + "--:|" * (len(headings) - 2),
-        *(f"| {' | '.join(map(markdown_text, cells))} |" for cells in rows),
+        markdown_table(*table(outcome), 2),
         "",
         *(f"- {markdown_text(note)}" for note in notes(outcome)),
     ]

@@ -13,7 +13,7 @@ from vecbench.envs import redirect
 from vecbench.errors import InputError
 from vecbench.gate.sides import Sides
 from vecbench.measure import checks
-from vecbench.measure.lab import BUILD_PHASES, Lab
+from vecbench.measure.lab import Lab
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
 from vecbench.measure.records import CaseRecord, Pairing, Run, Status, Verdict
@@ -134,8 +134,7 @@ class Pairer:
     def _origins(self, lab: Lab, case: Case) -> set[Path]:
         small = replace(case, num_envs=1, workers=1, ceiling=False)
         with lab.open(small, lab.order(small, 0)) as remote:
-            for command, phase in BUILD_PHASES.items():
-                remote.ask(command, phase, lab.phase_timeout_s(small, command))
+            lab.build(small, remote)
             files = remote.ask("origins", "construction", lab.timeout_s(case))
             lab.close_politely(small, remote)
         return set(map(Path, files))

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from importlib import metadata
 from pathlib import Path
 
 from vecbackends import protocol
@@ -31,6 +32,7 @@ _HARNESS = (
     "vecbackends.registry",
     "vecbackends.adapters",
     "vecbackends.adapters.bare",
+    "vecbackends.system",
 )
 _ADAPTERS = ("vecbackends.adapters.*", "vecbackends.vectors")
 _INSTALLS_THE_TREE = re.compile(
@@ -103,8 +105,11 @@ class Sides:
         self.versions = run.machine.versions if base.python is None else self._other_versions()
 
     def _other_versions(self) -> dict[str, str]:
-        (prefix, theirs), (own_prefix, ours) = _describe(self.python), _describe(sys.executable)
-        if prefix == own_prefix and self.commit is None:
+        prefix, theirs = _describe(self.python)
+        ours = {
+            (each.name or "").lower().replace("_", "-"): each.version for each in reversed([*metadata.distributions()])
+        }
+        if prefix == sys.prefix and self.commit is None:
             raise InputError("--base-python is the environment that vecbench runs in, so both sides would be the same.")
         if len(theirs) == 1 and tuple(map(int, theirs["python"].split(".")[:2])) < (3, 11):
             raise InputError(f"--base-python is Python {theirs['python']}, and trials need 3.11 or later.")

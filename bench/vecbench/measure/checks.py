@@ -7,7 +7,7 @@ from vecbackends import registry
 from vecbackends.protocol import NativeTask
 from vecbench.measure import estimates
 from vecbench.measure.agreement import Trace, shape_difference, step_difference
-from vecbench.measure.lab import BUILD_PHASES, Lab
+from vecbench.measure.lab import Lab
 from vecbench.measure.launchers import Launchers
 from vecbench.measure.records import Run, Status
 from vecbench.measure.remote import RemoteError
@@ -80,8 +80,7 @@ class _Checker:
     def _trace(self, case: Case, order: Order, launchers: Launchers | None = None, **arguments: Any) -> Trace:
         lab, steps = self._lab, self._steps(case)
         with lab.open(case, order, launchers) as remote:
-            for command, phase in BUILD_PHASES.items():
-                remote.ask(command, phase, lab.phase_timeout_s(case, command))
+            lab.build(case, remote)
             expected_s = steps * case.num_envs * self._facts.step_s
             found = remote.ask("trace", "stepping", lab.timeout_s(case) + 3 * expected_s, steps=steps, **arguments)
             lab.close_politely(case, remote)

@@ -2,8 +2,9 @@
 
 import re
 
+from vecbackends.system import describe_exit
 from vecbench.measure.records import Status
-from vecbench.measure.remote import RemoteError, describe_exit
+from vecbench.measure.remote import RemoteError
 
 _MOST_CHARACTERS = 400
 # multiprocessing prints a worker's traceback, whose first unindented line is the error.

@@ -17,6 +17,7 @@ from vecbench.measure.lab import BUILD_PHASES, Lab
 from vecbench.measure.records import Slices, Trial
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.trial import proctree
+from vecbench.measure.trial.session import Order
 from vecbench.plan.cases import Case
 
 _SEED_STRIDE = 100_003  # Above the most envs, so that no two rounds share a seed.
@@ -37,7 +38,7 @@ class Assignment:
 
 
 @dataclass(eq=False)
-class _Member:
+class Member:
     case: Case
     remote: Remote
     phases_s: dict[str, float] = field(default_factory=dict)
@@ -59,7 +60,7 @@ class _Member:
 class Group:
     def __init__(self, lab: Lab, assignment: Assignment) -> None:
         self._lab, self._assignment = lab, assignment
-        self._members: list[_Member] = []
+        self._members: list[Member] = []
 
     def measure(self, cases: list[Case]) -> list[tuple[Case, Trial]]:
         """One trial of each case that gets through. The others are ruled out on the way."""
@@ -73,6 +74,7 @@ class Group:
                 self._build(batch, seed + _SEED_STRIDE * self._assignment.round)
                 self._each(self._warm_up)
                 outside = self._take_turns(generator)
+                self._after_turns(generator)
                 trials += self._collect(*outside)
             finally:
                 for member in self._members:
@@ -81,8 +83,14 @@ class Group:
                     self._members.pop().remote.end()
         return trials
 
+    def _order(self, case: Case, seed: int) -> Order:
+        return self._lab.order(case, seed)
+
+    def _after_turns(self, generator: random.Random) -> None:
+        """For a subclass that has more to measure while the trials are alive."""
+
     @contextmanager
-    def _contained(self, member: _Member) -> Iterator[None]:
+    def _contained(self, member: Member) -> Iterator[None]:
         try:
             yield
         except RemoteError as error:
@@ -90,7 +98,7 @@ class Group:
             member.remote.end()
             self._members.remove(member)
 
-    def _each(self, work: Callable[[_Member], None]) -> None:
+    def _each(self, work: Callable[[Member], None]) -> None:
         for member in list(self._members):
             self._lab.tick()
             with self._contained(member):
@@ -99,9 +107,9 @@ class Group:
     def _build(self, cases: list[Case], seed: int) -> None:
         """None of this is timed for the results, so as many trials build at once as there are CPUs."""
         lab, commands = self._lab, [*BUILD_PHASES.items(), ("prepare", "choice of actions")]
-        waiting, building = deque(cases), deque[tuple[_Member, int]]()
+        waiting, building = deque(cases), deque[tuple[Member, int]]()
 
-        def start(member: _Member, stage: int) -> None:
+        def start(member: Member, stage: int) -> None:
             command, phase = commands[stage]
             member.remote.send(command, phase, lab.phase_timeout_s(member.case, command))
             building.append((member, stage))
@@ -110,7 +118,7 @@ class Group:
             if waiting and len(building) < lab.run.machine.budget.whole_cpus:
                 case = waiting.popleft()
                 try:
-                    self._members.append(_Member(case, lab.open(case, lab.order(case, seed))))
+                    self._members.append(Member(case, lab.open(case, self._order(case, seed))))
                 except RemoteError as error:
                     lab.fail([case], error)
                 else:
@@ -131,13 +139,13 @@ class Group:
                 if stage + 1 < len(commands):
                     start(member, stage + 1)
 
-    def _run(self, member: _Member, command: str, phase: str, calls: int) -> float:
+    def _run(self, member: Member, command: str, phase: str, calls: int) -> float:
         expected_s = calls * (member.call_s or member.case.policy_ms / 1000)
         timeout_s = self._lab.timeout_s(member.case) + 3 * expected_s
         start_s, end_s = member.remote.ask(command, phase, timeout_s, calls=calls)
         return float(end_s - start_s)
 
-    def _warm_up(self, member: _Member) -> None:
+    def _warm_up(self, member: Member) -> None:
         """Also fixes how many calls each slice will have."""
         assignment, case = self._assignment, member.case
         member.phases_s["first step"] = round(self._run(member, "warm_up", "the first step", 1), 6)
@@ -161,7 +169,7 @@ class Group:
         member.calls = slicing.split(total, round(assignment.seconds / slice_s) if assignment.interleave else 1)
         member.pids = member.remote.pids()
 
-    def _stop_if_spinning(self, member: _Member) -> float:
+    def _stop_if_spinning(self, member: Member) -> float:
         """From now on, keep a trial that works while it waits stopped between turns. Returns its CPU time."""
         now_s, cpu_s = time.monotonic(), proctree.cpu_seconds(member.pids)
         idle_s, idle_cpu_s = now_s - member.rested[0], cpu_s - member.rested[1]
@@ -187,20 +195,26 @@ class Group:
                     self._slice(member)
         return interference.since(own_cpu_s=sum(sum(member.cpu_s) for member in members))
 
-    def _slice(self, member: _Member) -> None:
+    @contextmanager
+    def _awake(self, member: Member) -> Iterator[float]:
+        """One turn. Gives the trial's CPU time before it."""
         before_s = self._stop_if_spinning(member)
         member.signal_if_spinning(signal.SIGCONT)
-        elapsed_s = self._run(member, "slice", "stepping", member.calls[len(member.elapsed_s)])
+        yield before_s
         member.signal_if_spinning(signal.SIGSTOP)
         member.rested = (time.monotonic(), proctree.cpu_seconds(member.pids))
+        member.remote.trim_log()
+
+    def _slice(self, member: Member) -> None:
+        with self._awake(member) as before_s:
+            elapsed_s = self._run(member, "slice", "stepping", member.calls[len(member.elapsed_s)])
         member.elapsed_s.append(round(elapsed_s, 9))
         member.cpu_s.append(round(max(0.0, member.rested[1] - before_s), 6))
-        member.remote.trim_log()
 
     def _collect(self, steal_share: float, other_cpus: float) -> list[tuple[Case, Trial]]:
         lab, assignment, trials = self._lab, self._assignment, []
 
-        def finish(member: _Member) -> None:
+        def finish(member: Member) -> None:
             case, remote, record = member.case, member.remote, lab.run.record(member.case)
             member.signal_if_spinning(signal.SIGCONT)
             counted: dict[str, Any] = remote.ask("count", "counting", max(lab.timeout_s(case), 60))

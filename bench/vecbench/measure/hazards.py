@@ -7,10 +7,9 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from vecbackends.system import MPI_PREFIXES, read_text
 from vecbench.measure.interference import DISTURBING_OTHER_SHARE, Interference
-from vecbench.measure.launchers import MPI_PREFIXES
 from vecbench.measure.records import Machine
-from vecbench.plan.budget import read_text
 
 
 def busy_cpus(look_s: float = 0.5) -> float:

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from vecbench.plan.budget import read_text
+from vecbackends.system import read_text
 
 DISTURBING_STEAL_SHARE = 0.1
 DISTURBING_OTHER_SHARE = 0.2

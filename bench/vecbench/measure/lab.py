@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol, Self
 
 from vecbackends import registry
-from vecbackends.protocol import NativeTask
+from vecbackends.protocol import Api, Backend, NativeTask
 from vecbench.measure import estimates
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers, Runtime
@@ -53,6 +53,8 @@ class Lab:
         self.progress = progress or Quiet()
         self.runtime_of = runtime_of or self._own_runtime
         self.launchers = Launchers(self.tick)
+        self.api: Api | None = None
+        """The trainer's interface, for backends that have several."""
         self.deadline = math.inf
         """On the monotonic clock."""
         self._close_problems: dict[tuple[str, str], str] = {}
@@ -73,6 +75,9 @@ class Lab:
             raise OutOfTimeError
         self.progress.tick()
 
+    def backend(self, case: Case) -> Backend:
+        return registry.get(case.backend, self.api)
+
     def timeout_s(self, case: Case) -> float:
         return self.run.plan.workloads[case.env].timeout_s
 
@@ -81,7 +86,7 @@ class Lab:
         match = facts.matches.get(case.native or "")
         return Order(
             env=self.run.plan.workloads[case.env].env,
-            backend=registry.locations()[case.backend],
+            backend=registry.location(case.backend, self.api),
             num_envs=case.num_envs,
             workers=case.workers,
             seed=seed,
@@ -111,6 +116,11 @@ class Lab:
             remote.end()
             raise
         return remote
+
+    def build(self, case: Case, remote: Remote) -> None:
+        """Take an opened trial up to its first reset."""
+        for command, phase in BUILD_PHASES.items():
+            remote.ask(command, phase, self.phase_timeout_s(case, command))
 
     def phase_timeout_s(self, case: Case, command: str, *, warm: bool = True) -> float:
         """--timeout, plus the time that new interpreters need for the backend's own libraries."""

@@ -8,21 +8,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from vecbackends.system import MPI_PREFIXES, THREAD_VARIABLES
 from vecbench.envs.definition import EnvDefinition
 from vecbench.measure.records import Footprint
 from vecbench.measure.remote import Remote, RemoteError
+from vecbench.measure.trial import ptrace
 
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
-# With these, a process that loads MPI takes itself for one of the job's ranks, and hangs or aborts.
-MPI_PREFIXES = ("OMPI_", "PMI_", "PMIX_")
 LIBRARY_TIMEOUT_S = 300.0
 """For our own imports, which a short --timeout meant for the env should not cut off."""
 
@@ -48,7 +39,8 @@ class Runtime:
 
     def environ(self, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
         kept = {name: value for name, value in inherited.items() if not name.startswith(MPI_PREFIXES)}
-        return kept | dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | dict(self.variables)
+        tracing = {ptrace.VARIABLE: str(os.getpid())}
+        return kept | dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | tracing | dict(self.variables)
 
 
 class Launchers:

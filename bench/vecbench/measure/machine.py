@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from vecbench.measure.launchers import THREAD_VARIABLES
+from vecbackends.system import THREAD_VARIABLES, read_text
 from vecbench.measure.records import Machine
-from vecbench.plan.budget import Budget, read_text
+from vecbench.plan.budget import Budget
 
 PACKAGES = (
     "vecenv-bench",
@@ -26,6 +26,10 @@ PACKAGES = (
     "opencv-python-headless",
     "opencv-python",
     "mujoco",
+    "box2d",
+    "minigrid",
+    "torchrl",
+    "ray",
 )
 # EnvPool doesn't report the MuJoCo that it is built with; a test pins these against its binary.
 _MUJOCO_IN_ENVPOOL = {"1.2.5": "3.6.0"}

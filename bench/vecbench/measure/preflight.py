@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from vecbackends import registry
 from vecbench.envs.families.family import Match
 from vecbench.errors import InputError
 from vecbench.measure import estimates
@@ -20,8 +19,8 @@ from vecbench.plan.cases import Case, grouped
 def preflight(lab: Lab, on_mistake: Callable[[list[Case], InputError], None] | None = None) -> None:
     """A fault of an env only rules out its own cases. A mistake in the suite raises, or goes to `on_mistake`."""
     run = lab.run
-    for name, cases in grouped(run.plan.cases, lambda case: case.backend).items():
-        if missing := registry.get(name).missing():
+    for cases in grouped(run.plan.cases, lambda case: case.backend).values():
+        if missing := lab.backend(cases[0]).missing():
             lab.rule_out(cases, Status.SKIPPED, missing)
     for name, cases in grouped(run.plan.cases, lambda case: case.env).items():
         if not run.live(cases) and (name in run.facts or any(_has_fault(run, case) for case in cases)):
@@ -38,7 +37,7 @@ def preflight(lab: Lab, on_mistake: Callable[[list[Case], InputError], None] | N
             lab.rule_out(unmatched, Status.SKIPPED, facts.no_match_reason or "no native env does the same work.")
     for name, cases in grouped(run.live(run.plan.cases), lambda case: case.backend).items():
         try:
-            run.footprints[name] = lab.launchers.footprint(lab.runtime_of(cases[0]), registry.get(name).imports)
+            run.footprints[name] = lab.launchers.footprint(lab.runtime_of(cases[0]), lab.backend(cases[0]).imports)
         except RemoteError as error:
             lab.fail(cases, error)
     _respect_memory(lab)

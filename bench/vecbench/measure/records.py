@@ -128,6 +128,60 @@ class Failure:
     """The log's path inside the run's folder."""
 
 
+@dataclass(frozen=True)
+class Breakdown:
+    """Where the caller, or the workers together, spent their time."""
+
+    role: str
+    threads: int
+    samples: int
+    """0 where py-spy can't see the threads, and the shares come from their CPU time."""
+    shares: dict[str, float]
+    leading: list[tuple[str, float]]
+    """The functions at the top of the most stacks, apart from waiting, with their shares."""
+    cpu_cores: float
+
+
+@dataclass(frozen=True)
+class ThreadTime:
+    role: str
+    name: str
+    cpu_share: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    breakdowns: list[Breakdown]
+    threads: list[ThreadTime]
+    native_frames: bool
+    path: str
+    """In the run's folder, without the endings .svg and .speedscope.json."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """Whole iterations of an algorithm, after one or more untimed ones."""
+
+    round: int
+    steps: int
+    calls: int
+    wall_s: float
+    phases_s: dict[str, float]
+    """env, inference, update and other."""
+
+
+@dataclass(frozen=True)
+class Learner:
+    """How `explain` trains."""
+
+    algo: str
+    kwargs: dict[str, Any]
+    policy: str | None
+    normalize: bool | None
+    torch_threads: int
+    device: str
+
+
 @dataclass
 class CaseRecord:
     failure: Failure | None = None
@@ -139,6 +193,9 @@ class CaseRecord:
     reset_s: float | None = None
     cold: Cold | None = None
     cold_tried: bool = False
+    profile: Profile | None = None
+    profile_error: str | None = None
+    trainings: list[Training] = field(default_factory=list)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -200,6 +257,7 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     finished: bool = False
     gating: Gating | None = None
+    learner: Learner | None = None
 
     def record(self, case: Case) -> CaseRecord:
         return self.records[case.case_id]

@@ -2,7 +2,6 @@
 
 import os
 import select
-import signal
 import socket
 import tempfile
 import time
@@ -10,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
+from vecbackends.system import describe_exit
 from vecbench.measure.trial import channel, proctree
 from vecbench.measure.trial.host import STACK_SIGNAL
 
@@ -25,14 +25,6 @@ class RemoteError(Exception):
     def __init__(self, phase: str, log: str, kind: str, text: str, worker_codes: Sequence[int] = ()) -> None:
         super().__init__(text)
         self.phase, self.log, self.kind, self.text, self.worker_codes = phase, log, kind, text, worker_codes
-
-
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    name = signal.Signals(-code).name if -code in signal.Signals.__members__.values() else "a signal"
-    guess = ", as happens when memory runs out" if name == "SIGKILL" else ""
-    return f"was killed by {name} (signal {-code}){guess}"
 
 
 class Remote:

@@ -7,7 +7,6 @@ from functools import partial
 
 import psutil
 
-from vecbackends import registry
 from vecbench.measure import estimates, remote, slicing
 from vecbench.measure.group import Assignment, Group
 from vecbench.measure.lab import Lab
@@ -53,7 +52,7 @@ def planned_rounds(run: Run) -> Iterator[Round]:
             yield Round(number, due, f"Round {number + 1} of {total}")
 
 
-def run_rounds(lab: Lab, rule: Iterable[Round], checkpoint: Callable[[bool], None]) -> None:
+def run_rounds(lab: Lab, rule: Iterable[Round], checkpoint: Callable[[bool], None], kind: type[Group] = Group) -> None:
     """`rule` is read lazily, so it may look at the run so far to choose the next round or to stop.
 
     `checkpoint` is called after each group, with True at the end of a round.
@@ -81,8 +80,8 @@ def run_rounds(lab: Lab, rule: Iterable[Round], checkpoint: Callable[[bool], Non
                         screening=round_.screening,
                         slice_s=round_.slice_s,
                     )
-                    lab.launchers.prepare(map(lab.runtime_of, live), registry.get(live[0].backend).imports)
-                    for case, trial in Group(lab, assignment).measure(live):
+                    lab.launchers.prepare(map(lab.runtime_of, live), lab.backend(live[0]).imports)
+                    for case, trial in kind(lab, assignment).measure(live):
                         run.record(case).trials.append(trial)
                     checkpoint(False)
             lab.launchers.drop_envs()

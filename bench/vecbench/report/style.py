@@ -27,9 +27,12 @@ _LOOKS = {
     "envpool-native": ("#000000", "v"),
     "gym-sync": ("#56B4E9", "D"),
     "gym-async": ("#E69F00", "P"),
+    "sharded": ("#CC79A7", "*"),
+    "sharded-pipe": ("#882255", "p"),
+    "sharded-sb3": ("#AA4499", "h"),
     "bare": ("#777777", "x"),
 }
-_SPARE_MARKERS = "X*hp<>"
+_SPARE_MARKERS = "X<>8"
 _LINES = {"fork": ":", "spawn": "-."}
 _SETTINGS: Any = {
     "axes.axisbelow": True,
@@ -54,7 +57,7 @@ class Chart:
 
 
 def look(case: Case) -> dict[str, Any]:
-    spare = ("#CC79A7", _SPARE_MARKERS[int(digest(case.backend), 16) % len(_SPARE_MARKERS)])
+    spare = ("#999933", _SPARE_MARKERS[int(digest(case.backend), 16) % len(_SPARE_MARKERS)])
     colour, marker = _LOOKS.get(case.backend, spare)
     return {
         "color": colour,

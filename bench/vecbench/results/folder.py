@@ -15,6 +15,7 @@ from vecbench.measure.records import Run
 from vecbench.results import store
 
 RESULTS = Path("results")
+PROFILES = Path("profiles")
 LATEST = RESULTS / "latest"
 _OUR_FILES = (
     "summary.csv",
@@ -25,6 +26,8 @@ _OUR_FILES = (
     "recommendation.json",
     "gate.json",
     "gate.md",
+    "breakdown.csv",
+    "explain.csv",
 )
 _LEAST_FREE_MB = 20
 _MOST_SAVING_SHARE = 0.02
@@ -55,18 +58,18 @@ def require_usable(out: Path | None, *, resume: bool) -> None:
         raise InputError(f"Can't write to {out or RESULTS}: {error.strerror}.") from None
 
 
-def _new_folder() -> Path:
-    RESULTS.mkdir(exist_ok=True)
+def _new_folder(parent: Path) -> Path:
+    parent.mkdir(exist_ok=True)
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     for attempt in count(1):
         with suppress(FileExistsError):
-            (path := RESULTS / (stamp if attempt == 1 else f"{stamp}_{attempt}")).mkdir()
+            (path := parent / (stamp if attempt == 1 else f"{stamp}_{attempt}")).mkdir()
             break
     # Some file systems have no links, and a real folder named latest is the user's.
     with suppress(OSError):
-        if LATEST.is_symlink():
-            LATEST.unlink()
-        LATEST.symlink_to(path.name)
+        if (latest := parent / LATEST.name).is_symlink():
+            latest.unlink()
+        latest.symlink_to(path.name)
     return path
 
 
@@ -77,7 +80,7 @@ class RunFolder:
         self._run, self._logs = run, logs
         self._next_save_s = 0.0
         try:
-            self.path = out or _new_folder()
+            self.path = out or _new_folder(PROFILES if run.command == "profile" else RESULTS)
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self.path, os.O_RDONLY)
         except OSError as error:

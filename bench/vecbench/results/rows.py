@@ -79,7 +79,7 @@ def make_rows(run: Run) -> list[Row]:
     return rows
 
 
-def _bounds(name: str, estimate: Estimate | None) -> dict[str, float | None]:
+def bounds(name: str, estimate: Estimate | None) -> dict[str, float | None]:
     parts = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
     return dict(zip((name, f"{name}_low", f"{name}_high"), parts, strict=True))
 
@@ -106,10 +106,10 @@ def columns(run: Run, row: Row) -> dict[str, Any]:
         "status": str(row.status),
         "reason": row.reason,
         "warnings": "; ".join(row.warnings),
-        **_bounds("steps_per_s", figures.rate if figures else None),
+        **bounds("steps_per_s", figures.rate if figures else None),
         "fps": figures.fps.value if figures else None,
         "reference": figures.reference.case_id if figures and figures.reference else "",
-        **_bounds("speedup", figures.speedup if figures else None),
+        **bounds("speedup", figures.speedup if figures else None),
         **plain("ceiling_share", "steps", "calls", "episodes", "episode_steps", "step_p50_ms", "step_p99_ms"),
         **plain("reset_ms", "setup_s", "cpu_cores", "memory_mb"),
     }

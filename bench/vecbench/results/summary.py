@@ -30,9 +30,15 @@ def summary_frame(run: Run, rows: list[Row]) -> pd.DataFrame:
     return frame.astype({name: "Int64" if name in _COUNTS else float for name in frame if name not in _TEXT})
 
 
-def write_csv(folder: Path, run: Run, rows: list[Row]) -> None:
+def write_table(path: Path, frame: pd.DataFrame) -> None:
     """An apostrophe goes before text that a spreadsheet would run as a formula."""
-    frame = summary_frame(run, rows)
-    for name in _TEXT:
-        frame[name] = [f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text for text in frame[name]]
-    store.write_text(folder / "summary.csv", frame.to_csv(index=False, float_format="%.8g"))
+
+    def as_text(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+
+    texts = {name: frame[name].map(as_text) for name in frame.columns if not pd.api.types.is_numeric_dtype(frame[name])}
+    store.write_text(path, frame.assign(**texts).to_csv(index=False, float_format="%.8g"))
+
+
+def write_csv(folder: Path, run: Run, rows: list[Row]) -> None:
+    write_table(folder / "summary.csv", summary_frame(run, rows))

@@ -23,6 +23,7 @@ class OwnPackages:
 
 sys.meta_path.insert(0, OwnPackages)
 import_module("vecbench.envs.redirect").install()
+import_module("vecbench.measure.trial.ptrace").permit()
 
 if __name__ == "__main__":
     from vecbench.measure.trial import host

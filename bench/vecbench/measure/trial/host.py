@@ -123,7 +123,14 @@ class Host:
     def become_probe(self, env: dict[str, Any], seed: int) -> None:
         from vecbench.measure.trial.probe import Probe
 
+        self._start_services(EnvDefinition(**env))
         self._trial = Probe(EnvDefinition(**env), seed)
+
+    def _start_services(self, env: EnvDefinition) -> None:
+        from vecbench.envs.families import FAMILIES
+
+        scratch = multiprocessing.util.get_temp_dir()
+        self._services = [family.start_services(env.id, env.kwargs, scratch) for family in FAMILIES]
 
     def become_trial(self, order: dict[str, Any]) -> None:
         import numpy as np
@@ -132,6 +139,7 @@ class Host:
         from vecbench.measure.trial.session import Order, Session
 
         wanted = Order.from_json(order)
+        self._start_services(wanted.env)
         # New interpreters would each seed numpy's global generator. Forks that kept the launcher's would
         # draw the same step costs, and no worker would ever wait for another.
         np.random.seed()
@@ -141,4 +149,9 @@ class Host:
             workers.start_forked_forkserver(self._link)
         if wanted.start_method or wanted.replicated:
             workers.watch(self.fail)
-        self._trial = Replicas(wanted) if wanted.replicated else Session(wanted)
+        if wanted.learner:
+            from vecbench.measure.trial.training import TrainingSession
+
+            self._trial = TrainingSession(wanted)
+        else:
+            self._trial = Replicas(wanted) if wanted.replicated else Session(wanted)

@@ -55,3 +55,19 @@ def memory_mb(pid: int, kind: str) -> float:
 def open_things() -> int:
     """This process's threads and descriptors: what a fork would lose or share."""
     return sum(1 for name in ("task", "fd") for _ in Path("/proc/self", name).iterdir())
+
+
+def thread_times(pids: Iterable[int]) -> dict[tuple[int, int], tuple[str, float]]:
+    """The name and CPU seconds of each thread, by process and thread id."""
+    found = {}
+    for pid in pids:
+        with suppress(OSError):
+            for task in Path("/proc", str(pid), "task").iterdir():
+                head, _, tail = _read(pid, f"task/{task.name}/stat").rpartition(b")")
+                if tail:
+                    ticks = sum(map(int, tail.split()[11:13]))
+                    # Where the kernel keeps it, this counts nanoseconds rather than ticks.
+                    exact = int((_read(pid, f"task/{task.name}/schedstat").split() or [b"0"])[0])
+                    name = head.partition(b"(")[2].decode(errors="replace")
+                    found[pid, int(task.name)] = name, exact / 1e9 or ticks / os.sysconf("SC_CLK_TCK")
+    return found

@@ -7,15 +7,11 @@ from multiprocessing.connection import Connection
 from time import perf_counter
 from typing import Any
 
+from vecbackends.system import split_envs
 from vecbench.envs.burn import burn
 from vecbench.errors import InputError
 from vecbench.measure.trial import workers
 from vecbench.measure.trial.session import Order, Session
-
-
-def shards(num_envs: int, count: int) -> list[range]:
-    """All the envs, in `count` runs whose lengths differ by at most one."""
-    return [range(num_envs * index // count, num_envs * (index + 1) // count) for index in range(count)]
 
 
 def _serve(pipe: Connection, order: Order) -> None:
@@ -35,7 +31,7 @@ class Replicas:
         self._policy_s = order.policy_ms / 1000
         self._pipes: list[Connection] = []
         context = multiprocessing.get_context("fork")  # Safe: each fork imports the env for itself.
-        for shard in shards(order.num_envs, order.workers):
+        for shard in split_envs(order.num_envs, order.workers):
             ours, theirs = context.Pipe()
             part = replace(order, num_envs=len(shard), workers=1, seed=order.seed + shard.start, policy_ms=0)
             context.Process(target=_serve, args=(theirs, part)).start()

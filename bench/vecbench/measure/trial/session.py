@@ -1,8 +1,10 @@
 """One case, built in this process. Each public method is a phase that the runner asks for."""
 
 import gc
+import select
 import sys
 import time
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -11,6 +13,7 @@ from vecbackends.protocol import Job, NativeTask
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory, resolve
+from vecbench.envs.inspection import entry_points
 from vecbench.envs.source import own_files
 from vecbench.measure.loop import StepLoop, Tally, Turn, latency_bins
 from vecbench.measure.trial import trace, workers
@@ -35,6 +38,8 @@ class Order:
     replicated: bool = False
     warm: bool = True
     for_check: bool = False
+    learner: dict[str, Any] | None = None
+    """The fields of a `Learner`, with the env's `family`, for a trial that also trains."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -104,6 +109,17 @@ class Session:
     def slice(self, calls: int) -> tuple[float, float]:
         self._timed.append(turn := self._loop.run(calls))
         return turn.start_s, turn.end_s
+
+    def step_until(self, stop_fd: int, calls: int) -> list[tuple[str, str]]:
+        """Keep stepping, for a profiler, until the pipe closes. Returns where the env's own code begins."""
+        poller = select.poll()
+        poller.register(stop_fd, select.POLLIN)
+        while not poller.poll(0):
+            self._loop.run(calls)
+        if self._order.native:
+            return []
+        with closing(self._order.job().env_fn()) as env:
+            return entry_points(env)
 
     def count(self) -> dict[str, Any]:
         tally = Tally(self._vector.num_envs, self._vector.resets_next_step)

@@ -1,0 +1,72 @@
+"""Checks that agents learn on EnvPool as they do on DummyVecEnv: `make learning`.
+
+docs/training.md holds the figures.
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import load_results
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+import parts
+from vecbackends import EnvPoolVecEnv
+from vecbench.measure.trial import recipes
+
+
+def cartpole() -> None:
+    """PPO for 25,000 steps with 5 seeds, each judged on 10 episodes of Gymnasium's own env."""
+    torch.set_num_threads(1)
+    backends: dict[str, Any] = {"dummy": DummyVecEnv, "envpool": lambda fns: EnvPoolVecEnv("CartPole-v1", len(fns))}
+    returns: dict[str, list[float]] = {name: [] for name in backends}
+    for name, backend in backends.items():
+        for seed in range(5):
+            with closing(make_vec_env("CartPole-v1", 8, vec_env_cls=backend)) as env:
+                model = PPO("MlpPolicy", env, seed=seed, **recipes.SETTINGS["ppo", "classic"]).learn(25_000)
+            mean: Any = evaluate_policy(model, make_vec_env("CartPole-v1", 10, seed=99), 10)[0]
+            returns[name].append(round(mean))
+        print(f"  {name}: {returns[name]}, mean {statistics.fmean(returns[name]):.0f}", flush=True)
+    if statistics.fmean(returns["envpool"]) < 0.8 * statistics.fmean(returns["dummy"]):
+        sys.exit("PPO learnt less on EnvPool.")
+
+
+def zoo() -> None:
+    """Brief trainings through the launcher, whose models the Zoo's own enjoy script then loads."""
+    jobs = [
+        ("a2c", "HalfCheetah-v4", ["-n", "12000", "-params", "n_envs:4"]),
+        ("ppo", "BreakoutNoFrameskip-v4", ["-n", "4096", "-params", "n_epochs:1"]),
+    ]
+    for algo, env, flags in jobs:
+        shapes = set()
+        for backend in ("dummy", "envpool"):
+            with tempfile.TemporaryDirectory() as logs:
+                job = ["--algo", algo, "--env", env, "-f", logs, "--seed", "0"]
+                for module, more in (
+                    ("vecbackends.zoo", ["--vec-env", backend, "--eval-freq", "-1", *flags]),
+                    ("rl_zoo3.enjoy", ["--no-render", "-n", "10"]),
+                ):
+                    done = subprocess.run([sys.executable, "-m", module, *job, *more], capture_output=True, text=True)
+                    if done.returncode or (module == "vecbackends.zoo" and "ep_rew_mean" not in done.stdout):
+                        sys.exit(done.stdout + done.stderr)
+                folder = Path(logs, algo, f"{env}_1")
+                shapes.add(shape := (A2C if algo == "a2c" else PPO).load(folder / env).observation_space.shape)
+                episodes = load_results(str(folder))
+            means = [f"{key} {episodes[key].mean():.1f} ± {2 * episodes[key].sem():.1f}" for key in "rl"]
+            print(
+                f"  {algo}, {env}, {backend}: shape {shape}, {len(episodes)} episodes, {', '.join(means)}", flush=True
+            )
+        if len(shapes) > 1:
+            sys.exit("The observation shapes differ.")
+
+
+if __name__ == "__main__":
+    parts.main(cartpole, zoo)

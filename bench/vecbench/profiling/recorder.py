@@ -1,0 +1,137 @@
+"""Profiles cases, each in a trial of its own that is already in its steady state."""
+
+import math
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import PurePath
+
+from vecbench.measure import estimates
+from vecbench.measure.diagnosis import diagnose
+from vecbench.measure.lab import Lab
+from vecbench.measure.records import Profile, Run
+from vecbench.measure.remote import Remote, RemoteError
+from vecbench.measure.trial import proctree
+from vecbench.plan.cases import Case, grouped
+from vecbench.profiling import breakdown, flames, pyspy
+from vecbench.profiling.activities import CALLER, Classifier
+from vecbench.profiling.pyspy import ProfilerError
+from vecbench.results import comparison, store
+from vecbench.results.folder import RunFolder
+
+SECONDS = 3
+_SAMPLES_PER_S, _NATIVE_SAMPLES_PER_S, _LEAST_RATE = 1200, 400, 20
+"""For all processes together, since py-spy competes with them for the CPUs."""
+_MOST_RATE, _MOST_NATIVE_RATE = 250, 100
+_CHUNK_S, _WARM_UP_S = 0.05, 0.2
+
+
+def due(run: Run) -> list[Case]:
+    """For `vecbench run`: each backend at each profiled size, with the workers that were fastest."""
+
+    def rate(case: Case) -> float:
+        return comparison.rate(trials).value if (trials := run.record(case).trials) else 0
+
+    wanted = [
+        case
+        for case in run.live(run.plan.cases)
+        if case.num_envs in run.plan.workloads[case.env].profiled_num_envs and not case.ceiling
+    ]
+    fastest = [max(own, key=rate) for own in grouped(wanted, lambda case: (case.peers, case.backend)).values()]
+    return [case for case in fastest if run.record(case).profile is None]
+
+
+def _seconds(run: Run, case: Case) -> int:
+    """py-spy takes whole seconds."""
+    return math.ceil(run.plan.workloads[case.env].seconds) if run.command == "profile" else SECONDS
+
+
+def estimate_s(run: Run, cases: list[Case]) -> float:
+    return sum(estimates.setup_s(run, case, warm=True) + 1.6 * _seconds(run, case) + 1 for case in cases)
+
+
+def record_all(lab: Lab, cases: list[Case], folder: RunFolder, subfolder: str) -> None:
+    """A case that can't be profiled keeps its timings."""
+    for case in cases:
+        lab.progress.begin(f"Profiling {case.env}: {case.entry}", estimate_s(lab.run, [case]))
+        record = lab.run.record(case)
+        try:
+            record.profile, record.profile_error = _record(lab, case, folder, subfolder), None
+        except ProfilerError as error:
+            record.profile_error = str(error)
+        except RemoteError as error:
+            if record.trials:
+                record.profile_error = f"its trial failed {diagnose(error)[1]}"
+            else:
+                lab.fail([case], error)
+        folder.checkpoint()
+
+
+def _warm_up(lab: Lab, case: Case, remote: Remote) -> int:
+    """Returns how many calls make a short while."""
+    remote.ask("prepare", "choice of actions", lab.timeout_s(case))
+    calls, patience_s = 1, lab.timeout_s(case) + case.policy_ms / 1000
+    remote.ask("warm_up", "the first step", patience_s, calls=1)
+    while True:
+        start_s, end_s = remote.ask("warm_up", "the warm-up steps", patience_s + 3 * _WARM_UP_S, calls=calls)
+        if end_s - start_s > _WARM_UP_S / 2:
+            return max(1, round(calls * _CHUNK_S / (end_s - start_s)))
+        calls *= 2
+
+
+@contextmanager
+def _stepping(lab: Lab, case: Case, remote: Remote, env_code: list[tuple[str, str]]) -> Iterator[None]:
+    """The trial steps for as long as the block lasts. Afterwards `env_code` is filled in."""
+    calls = _warm_up(lab, case, remote)
+    theirs, ours = os.pipe()
+    try:
+        patience_s = 2 * lab.timeout_s(case) + 5 * _seconds(lab.run, case)
+        remote.send("step_until", "stepping", patience_s, [theirs], calls=calls)
+        yield
+    except ProfilerError:
+        if remote.ready(0):  # Then the trial failed first, and py-spy only because of that.
+            remote.receive()
+        raise
+    finally:
+        os.close(theirs)
+        os.close(ours)
+    env_code += map(tuple, remote.receive())
+
+
+def _record(lab: Lab, case: Case, folder: RunFolder, subfolder: str) -> Profile:
+    """Two recordings. Native frames need each process paused, which makes the others seem to wait, so the
+    shares come from one that pauses nothing, and only the flame graph from the other."""
+    seconds, env_code, native = _seconds(lab.run, case), list[tuple[str, str]](), None
+    with lab.open(case, lab.order(case, lab.run.plan.workloads[case.env].seed)) as remote:
+
+        def on_wait() -> None:
+            lab.tick()
+            remote.trim_log()
+
+        lab.build(case, remote)
+        with _stepping(lab, case, remote, env_code):
+            pids = remote.pids()
+            start_s, before = time.monotonic(), proctree.thread_times(pids)
+            rate = max(_LEAST_RATE, min(_MOST_RATE, _SAMPLES_PER_S // len(pids)))
+            plain = pyspy.record(pids[0], seconds, rate, "--nonblocking", on_wait)
+            after, elapsed_s = proctree.thread_times(pids), time.monotonic() - start_s
+            with suppress(ProfilerError):
+                rate = max(_LEAST_RATE, min(_MOST_NATIVE_RATE, _NATIVE_SAMPLES_PER_S // len(pids)))
+                native = pyspy.record(pids[0], math.ceil(seconds / 2), rate, "--native", on_wait)
+            proctree.signal_all(pids, signal.SIGCONT)  # A py-spy that crashed may have left one stopped.
+        lab.close_politely(case, remote)
+    usage = {key: (name, (cpu_s - before[key][1]) / elapsed_s) for key, (name, cpu_s) in after.items() if key in before}
+    pool = breakdown.pool_threads(usage, pids[0], case.workers) if case.native else []
+    classifier = Classifier(env_code, steps_inline=bool(case.native) and not pool)
+    samples, drawn = classifier.samples(plain, pids[0]), classifier.samples(native or [], pids[0])
+    if not any(sample.role == CALLER for sample in samples):
+        raise ProfilerError("py-spy never saw the step loop. Run: pip install --upgrade py-spy")
+    has_native = any(sample.role == CALLER for sample in drawn)
+    path = PurePath(subfolder, case.case_id)
+    with suppress(OSError):  # Writing the file then says what is wrong.
+        (folder.path / subfolder).mkdir(exist_ok=True)
+    for ending, draw in ((".svg", flames.flame_graph), (".speedscope.json", flames.speedscope)):
+        store.write_text(folder.path / f"{path}{ending}", draw(case.title, drawn if has_native else samples))
+    return Profile(*breakdown.summarise(samples, usage, pool), has_native, str(path))

@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import rl_zoo3
+import yaml
+
+from support import invoke, made_up_run, nothing_left, one
+from vecbench.explain import words
+from vecbench.explain.figures import comparisons
+from vecbench.measure.records import Learner, Training
+from vecbench.measure.trial import recipes
+
+MINE = """
+import time
+from stable_baselines3 import A2C
+from odd_envs import Plain
+
+class Env(Plain):
+    def on_step(self, action):
+        time.sleep(0.02)
+
+class Algorithm(A2C):
+    def train(self):
+        time.sleep(0.08)
+        self.policy.predict(self._last_obs)
+"""
+BRIEFLY = ["--num-envs", 2, "--seconds", 0.3, "--rounds", 1, "--torch-threads", 1, "--start-method", "fork"]
+
+
+def explain(*flags):
+    with nothing_left():
+        return invoke("explain", *BRIEFLY, *flags, "--out", "run")
+
+
+def test_known_costs_land_in_their_phases(tmp_path):
+    """An iteration sleeps 80 ms in its envs, which two workers halve, and 80 ms in its update."""
+    (tmp_path / "mine.py").write_text(MINE)
+    flags = ["--env", "mine:Env", "--algo", "mine:Algorithm", "--algo-kwargs", '{"n_steps": 2}', "--seconds", 1]
+    done = explain(*flags, "--backend", "dummy,sharded,gym-sync", "--workers", 2)
+    assert done.exit_code == 0, done.output
+    table = pd.read_csv("run/explain.csv")
+    dummy, sharded = one(table, backend="dummy"), one(table, backend="sharded")
+    assert table.filter(like="_share").sum(axis=1).tolist() == pytest.approx([1, 1], abs=0.05)
+    assert dummy.env_share / dummy.update_share == pytest.approx(1, rel=0.25)
+    assert sharded.env_share / sharded.update_share == pytest.approx(0.5, rel=0.35)
+    assert (0 < dummy.inference_share < 0.2, 1.1 < sharded.speedup < dummy.max_speedup) == (True, True)
+    assert sharded.predicted_steps_per_s == pytest.approx(sharded.steps_per_s, rel=0.2)
+    assert all(text in done.output for text in ("no backend can", "--policy-ms", "not a Stable-Baselines3 VecEnv"))
+    before = Path("run/explain.csv").read_text()
+    assert (invoke("report", "run").exit_code, Path("run/explain.csv").read_text()) == (0, before)
+
+
+def test_ppo_trains_on_envpool():
+    done = explain("--env", "CartPole-v1", "--backend", "envpool")
+    assert (done.exit_code, pd.read_csv("run/explain.csv").algo.tolist()) == (0, ["ppo"]), done.output
+
+
+@pytest.mark.parametrize(
+    ("flags", "text"),
+    [(["--algo", "poo"], "Did you mean 'ppo'"), (["--algo-kwargs", '{"n_stepz": 2}'], "n_stepz")],
+)
+def test_mistakes(flags, text):
+    done = explain("--env", "synthetic", "--backend", "dummy", *flags)
+    assert (done.exit_code, text in done.output) == (2, True), done.output
+
+
+@pytest.mark.parametrize(
+    ("env_s", "update_s", "threads", "text"),
+    [
+        (0.1, 0.8, 2, ""),
+        (0.1, 1.4, 2, "fight for"),
+        (0.1, 1.4, 1, "learner takes 1.75x"),
+        (0.4, 0.8, 1, "4.00x as long"),
+    ],
+)
+def test_a_missed_prediction_names_its_cause(env_s, update_s, threads, text):
+    run = made_up_run(lambda case: [10_000], backends=["dummy", "subproc"], num_envs=1024)
+    run.learner = Learner("ppo", {}, None, None, threads, "cpu")
+    for case, (env, update) in zip(run.plan.cases, [(0.1, 0.8), (env_s, update_s)], strict=True):
+        phases_s = {"env": env, "inference": 0, "update": update, "other": 0}
+        run.record(case).trainings.append(Training(0, 1000, 1, env + update, phases_s))
+    ((reference, other),) = comparisons(run)
+    cause = words.cause(run, other, reference)
+    assert (text in cause, bool(cause), reference.most_gain) == (True, bool(text), pytest.approx(1.125))
+
+
+@pytest.mark.parametrize(("algo", "family"), list(recipes.SETTINGS))
+def test_the_settings_are_the_zoos(algo, family):
+    known = yaml.safe_load((Path(rl_zoo3.__file__).parent / "hyperparams" / f"{algo}.yml").read_text())
+    theirs = known["atari" if family == "atari" else "CartPole-v1"]
+    ours = {key: value for key, value in recipes.SETTINGS[algo, family].items() if key != "policy_kwargs"}
+    assert ours == {key: float(str(theirs[key]).removeprefix("lin_")) for key in ours}
