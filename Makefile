@@ -10,7 +10,7 @@ ALL := .venv/.installed-all
 EXTRAS_some := sb3,envpool,atari,mujoco,text
 EXTRAS_all := all,dev
 
-.PHONY: install bench profile gate test lint format notebooks microbench accuracy calibrate sharded learning
+.PHONY: install bench profile gate test lint format notebooks microbench accuracy calibrate sharded learning ray_cluster
 
 install: $(ALL)
 
@@ -46,7 +46,7 @@ notebooks: install
 microbench: install
 	$(BIN)/pytest bench/test_throughput.py $(ARGS)
 
-accuracy sharded learning: install
+accuracy sharded learning ray_cluster: install
 	$(BIN)/python bench/$@.py $(ARGS)
 
 calibrate: install

@@ -19,6 +19,8 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: sudo apt-get update && sudo apt-get install -y redis-server
+      # The runner's image has Chromium and its driver. Ubuntu keeps their sandbox from starting by default.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint
         if: matrix.python == '3.11'
       - run: make test

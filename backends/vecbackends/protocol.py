@@ -115,6 +115,13 @@ class Vector(ABC):
             return list(actions)
         return np.asarray(actions, dtype=self.action_space.dtype)
 
+    def finish(self) -> None:  # noqa: B027
+        """Wait for work that is still going on. It ends each timed slice, so that nothing is done for free."""
+
+    def take_ages(self, calls: int) -> np.ndarray | None:
+        """Where rows are other envs in each call: for the oldest calls, each row's steps since its reset."""
+        return None
+
     def close(self) -> None:
         self.raw.close()
 
@@ -146,14 +153,20 @@ class Backend:
     """The backend kwargs that users may set."""
     ceiling: bool = False
     """Not a way to train: the harness runs one independent copy a worker, as an upper bound."""
+    lockstep: bool = True
+    """Every call steps every env. If not, it takes the option `batch_size`, and is never ranked."""
     code: Callable[[Job], Code] | None = None
     sb3_front: str | None = None
     """The `module:attribute` of the same backend as a `VecEnv`, which `tune` and `explain` use for that trainer."""
 
     def missing(self) -> str | None:
         """Why it can't run in this interpreter, with the remedy, or None."""
-        absent = [name for name in self.imports if find_spec(name.partition(".")[0]) is None]
-        return f"not installed: {', '.join(absent)}. Run: {self.install}" if absent else None
+        return missing_modules(self.imports, self.install)
+
+
+def missing_modules(modules: Sequence[str], install: str) -> str | None:
+    absent = [name for name in modules if find_spec(name.partition(".")[0]) is None]
+    return f"not installed: {', '.join(absent)}. Run: {install}" if absent else None
 
 
 def keywords(options: Mapping[str, Any]) -> str:

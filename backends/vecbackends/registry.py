@@ -13,11 +13,16 @@ _BUILT_IN = {
     "subproc": "vecbackends.adapters.subproc:BACKEND",
     "envpool": "vecbackends.adapters.envpool_sb3:BACKEND",
     "envpool-native": "vecbackends.adapters.envpool_native:BACKEND",
+    "envpool-async": "vecbackends.adapters.envpool_async:BACKEND",
     "gym-sync": "vecbackends.adapters.gym_sync:BACKEND",
     "gym-async": "vecbackends.adapters.gym_async:BACKEND",
+    "gym-native": "vecbackends.adapters.gym_native:BACKEND",
+    "ale": "vecbackends.adapters.ale:BACKEND",
     "sharded": "vecbackends.adapters.sharded:BACKEND",
     "sharded-pipe": "vecbackends.adapters.sharded:PIPE_BACKEND",
     "sharded-sb3": "vecbackends.adapters.sharded:SB3_BACKEND",
+    "torchrl": "vecbackends.adapters.torchrl_parallel:BACKEND",
+    "ray": "vecbackends.adapters.ray_actors:BACKEND",
     "bare": "vecbackends.adapters.bare:BACKEND",
 }
 

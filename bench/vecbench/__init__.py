@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vecbench.api import Results, load, run
+    from vecbench.contract import check_backend
     from vecbench.envs.synthetic_env import SyntheticEnv
     from vecbench.errors import InputError
     from vecbench.pytest_benchmark import microbench
 
-__all__ = ["InputError", "Results", "SyntheticEnv", "load", "microbench", "run"]
+__all__ = ["InputError", "Results", "SyntheticEnv", "check_backend", "load", "microbench", "run"]
 
 _HOMES = {
     "InputError": "vecbench.errors",
     "Results": "vecbench.api",
     "SyntheticEnv": "vecbench.envs.synthetic_env",
+    "check_backend": "vecbench.contract",
     "load": "vecbench.api",
     "microbench": "vecbench.pytest_benchmark",
     "run": "vecbench.api",

@@ -21,7 +21,8 @@ def _native_task(env: object, library: str, actions: str) -> NativeTask:
     target = resolve(env) if isinstance(env, str) else None
     if not (target and target.family and target.spec and actions == "random"):
         raise UnsupportedError("it has only its own C++ envs, given by id, with random actions.")
-    match = target.family.matches(target.spec, {})[library]
+    if (match := target.family.matches(target.spec, {}).get(library)) is None:
+        raise UnsupportedError(f"{library} has no env that does this one's work.")
     return NativeTask(match.task_id, match.options)
 
 
@@ -63,7 +64,7 @@ def microbench(
         raise InputError(f"{backend} can't run this env: {error}") from None
     with closing(vector):
         loop = StepLoop(vector, make_chooser(actions, vector, 0).for_timing(), vector.reset(), 0)
-        tally, turns = Tally(num_envs, vector.resets_next_step), list[Turn]()
+        tally, turns = Tally(vector), list[Turn]()
         tally.add(loop.run(calls))
         benchmark(lambda: turns.append(loop.run(calls)))
     steps_per_s = sum(tally.add(turn)[0] for turn in turns) / sum(turn.end_s - turn.start_s for turn in turns)

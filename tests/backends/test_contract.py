@@ -1,6 +1,7 @@
 """What the harness relies on, for every backend in the registry."""
 
-import copy
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -8,61 +9,63 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import vecbench
+from support import BRIEF_FLAGS, ROOT, invoke
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask, Workers
-from vecbench.envs.actions import ended, make_chooser
+from vecbench.contract import build_small, count_steps
+from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
 from vecbench.measure.agreement import step_difference
-from vecbench.measure.loop import StepLoop, Tally
 from vecbench.measure.trial import trace
 
 ALL = list(registry.locations())
-OF_PYTHON_ENVS = [name for name in ALL if registry.get(name).native is None]
+# Ray takes seconds to start, so `verify` compares it once instead.
+OF_PYTHON_ENVS = [name for name in ALL if registry.get(name).native is None and name != "ray"]
 
 
-def build(name, num_envs=5, seed=0, length=2, env=None, **options):
-    backend, limit = registry.get(name), {"max_episode_steps": length}
-    job = Job(
-        env_fn=EnvFactory(env or EnvDefinition("cart", "CartPole-v1", limit)),
-        num_envs=num_envs,
-        workers={Workers.ONE: 1, Workers.PER_ENV: num_envs, Workers.ANY: min(2, num_envs)}[backend.workers],
-        seed=seed,
-        start_method="fork" if backend.has_start_method else None,
-        native=NativeTask("CartPole-v1", limit),
-        options=options,
-    )
-    return closing(backend.build(job))
-
-
-def count(vector, calls):
-    loop = StepLoop(vector, make_chooser("random", vector, 0).for_timing(), vector.reset(), 0)
-    tally = Tally(vector.num_envs, vector.resets_next_step)
-    return np.sum([tally.add(loop.run(part)) for part in calls], axis=0).tolist()
+def build(name, num_envs, seed, env):
+    backend = registry.get(name)
+    workers = {Workers.ONE: 1, Workers.PER_ENV: num_envs, Workers.ANY: min(2, num_envs)}[backend.workers]
+    return closing(backend.build(Job(EnvFactory(env), num_envs, workers, seed, "fork")))
 
 
 @pytest.mark.parametrize("name", ALL)
 def test_contract(name):
-    assert registry.get(name).missing() is None
-    with build(name) as vector:
-        result, choose = vector.reset(), make_chooser("random", vector, 0)
-        assert not ended(vector, result).any()
-        starts = np.array(vector.observations(result))
-        assert len(np.unique(starts, axis=0)) == 5
-        ends = []
-        for _ in range(3):
-            before, kept = result, copy.deepcopy(result[0])
-            result = vector.step(choose(result))
-            assert vector.reuses_buffers or np.array_equal(before[0], kept)
-            assert len(result[1]) == len(vector.infos(result)) == 5
-            assert [seen in vector.observation_space for seen in vector.observations(result)] == [True] * 5
-            ends.append(ended(vector, result).tolist())
-        assert ends == [[False] * 5, [True] * 5, [False] * 5]
-        assert list(result[1]) == [0 if vector.resets_next_step else 1] * 5
-        assert not np.array_equal(vector.observations(vector.reset()), starts)
-    with build(name) as same, build(name, seed=9) as other:
-        assert np.array_equal(same.observations(same.reset()), starts)
-        assert not np.array_equal(other.observations(other.reset()), starts)
+    vecbench.check_backend(name)
+
+
+@pytest.mark.parametrize(("name", "rule"), [("overwriting", "reused buffer"), ("short", "each env gives")])
+def test_the_contract_names_the_rule_that_is_broken(plugins, name, rule):
+    with pytest.raises(AssertionError, match=rule):
+        vecbench.check_backend(name)
+
+
+def test_the_example_plug_in_installs_and_appears_everywhere(tmp_path, monkeypatch, request):
+    source = ROOT / "examples" / "thread-backend"
+    assert sum(len(path.read_text().splitlines()) for path in source.glob("*.*")) < 60
+    flags = ["--quiet", "--no-index", "--no-build-isolation", "--target", tmp_path / "site"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *flags, source], check=True)
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    registry.locations.cache_clear()
+    request.addfinalizer(registry.locations.cache_clear)
+    vecbench.check_backend("threads")
+    job = ["--env", "CartPole-v1", "--backend", "threads"]
+    assert "Envs on a thread pool" in invoke("list").output
+    assert "identical to a plain loop" in invoke("verify", *job).output
+    assert invoke("run", *job, *BRIEF_FLAGS, "--workers", 2, "--out", "run").exit_code == 0
+    assert ">threads<" in (tmp_path / "run/overview.svg").read_text()
+
+
+def test_asynchronous_envs_are_counted_by_their_own_steps_and_rest_between_slices():
+    job = Job(None, 6, 2, options={"batch_size": 2}, native=NativeTask("CartPole-v1", {"max_episode_steps": 2}))
+    with closing(registry.get("envpool-async").build(job)) as vector:
+        steps, episodes, lengths = count_steps(vector, [1, 1, 98, 200])
+        assert (steps == pytest.approx(400, abs=8), episodes == pytest.approx(200, abs=6)) == (True, True)
+        assert lengths == 2 * episodes
+        resting = np.concatenate([vector._ids, *(result[4]["env_id"] for result in vector._received)])
+        assert sorted(resting) == list(range(6))
 
 
 @pytest.mark.parametrize(
@@ -79,11 +82,14 @@ def test_contract(name):
         ("gym-sync", {}, 200),
         ("gym-async", {}, 200),
         ("envpool-native", {}, 200),
+        ("gym-native", {}, 200),
+        ("ale", {}, 200),
+        ("torchrl", {}, 300),
     ],
 )
 def test_a_slot_spent_on_a_reset_is_not_a_step(name, options, steps):
-    with build(name, **options) as vector:
-        assert count(vector, [1, 1, 98, 200]) == [5 * steps, 5 * steps // 2, 5 * steps]
+    with closing(build_small(name, **options)) as vector:
+        assert count_steps(vector, [1, 1, 98, 200]) == [5 * steps, 5 * steps // 2, 5 * steps]
 
 
 @settings(max_examples=6)
@@ -91,7 +97,7 @@ def test_a_slot_spent_on_a_reset_is_not_a_step(name, options, steps):
 def test_backends_of_python_envs_agree_step_for_step(num_envs, seed, length):
     env, traces = EnvDefinition("s", "synthetic", {"episode_steps": length}), []
     for name in OF_PYTHON_ENVS:
-        with build(name, num_envs, seed, env=env) as vector:
+        with build(name, num_envs, seed, env) as vector:
             found = trace.record(vector, make_chooser("random", vector, seed), vector.reset(), 20)
         assert found["flaw"] is None
         assert [len(moments) for moments in found["envs"]] == [21] * num_envs

@@ -20,7 +20,7 @@ def test_run_then_report(tmp_path):
     figures = summary[summary.backend != "bare"].select_dtypes("number")
     assert (figures > 0).drop(columns="policy_ms").fillna(False).all().all()
     derived = {path: path.read_bytes() for path in folder.iterdir() if path.name != "run.json"}
-    assert len(derived) == 11
+    assert len(derived) == 13
     for path in derived:
         path.unlink()
     assert cli("report", folder, cwd=tmp_path).returncode == 0
@@ -71,7 +71,7 @@ def test_list_and_doctor(tmp_path):
 def test_verify_covers_every_backend(tmp_path):
     done = cli("verify", "--env", "CartPole-v1", "--start-method", "fork", cwd=tmp_path)
     assert done.returncode == 0
-    assert (done.stdout.count("identical to a plain loop"), done.stdout.count("of the Python env")) == (8, 2)
+    assert (done.stdout.count("identical to a plain loop"), done.stdout.count("of the Python env")) == (10, 4)
 
 
 def test_a_terminal_gets_a_bar(tmp_path):

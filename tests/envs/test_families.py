@@ -65,3 +65,20 @@ def test_unequal_work_is_skipped_without_a_number(summary, env, reason):
     assert reason in row.reason
     assert row[["steps_per_s", "fps", "speedup", "steps"]].isna().all()
     assert one(summary, env=env, backend="gym-sync").status == "ok"
+
+
+def test_other_families_are_compared_only_where_the_work_is_equal(tmp_path):
+    envs = ["LunarLander-v3", "CliffWalking-v1", "MiniGrid-Empty-8x8-v0", "Blackjack-v1"]
+    results = measure(tmp_path, envs=envs, backends=["gym-sync", "envpool-native", "envpool-async"], workers=1)
+    summary = results.summary.set_index(["backend", "env"])
+    assert set(summary.status) == {"ok"}, summary.reason.tolist()
+    assert summary.ranked["envpool-native"][envs].tolist() == [1, 1, 1, 0]
+    assert summary.speedup["envpool-native"][envs].isna().tolist() == [False, False, False, True]
+    assert "not comparable" in summary.warnings["envpool-native", "Blackjack-v1"]
+    assert set(summary.ranked["envpool-async"]) == {0}
+    assert (results.folder / "run.json").read_text().count("identical to the Python env over 64 steps") == 4
+
+
+def test_ales_vector_env_gives_the_python_envs_frames(tmp_path):
+    results = measure(tmp_path, envs="ALE/Pong-v5", backends="ale", workers=2)
+    assert "identical to the Python env" in (results.folder / "run.json").read_text(), results.summary.reason[0]

@@ -15,7 +15,8 @@ from vecbench.results.rows import make_rows
 
 COLUMNS = """case_id env env_options backend backend_options num_envs workers start_method policy_ms frame_skip rounds
 status reason warnings steps_per_s steps_per_s_low steps_per_s_high fps reference speedup speedup_low speedup_high
-steps calls episodes step_p50_ms step_p99_ms reset_ms setup_s cpu_cores memory_mb ceiling_share episode_steps"""
+steps calls episodes step_p50_ms step_p99_ms reset_ms setup_s cpu_cores memory_mb ceiling_share episode_steps
+ranked"""
 
 
 def published(run, tmp_path):
@@ -40,7 +41,7 @@ def test_names_stay_text_and_files_stay_inside(tmp_path):
     run = made_up_run(lambda _: [100, 110], envs=[{"id": "synthetic", "name": n} for n in names], backends="dummy")
     folder = published(run, tmp_path)
     assert [path for path in tmp_path.rglob("*") if path.parent != folder] == [folder]
-    assert len(list(folder.glob("*.png"))) == len(list(folder.glob("*.svg"))) == 3 * len(names) + 1
+    assert len(list(folder.glob("*.png"))) == len(list(folder.glob("*.svg"))) == 4 * len(names) + 1
     page, markdown = (folder / "report.html").read_text(), (folder / "report.md").read_text()
     assert ("<b>" in page, "&lt;b&gt;x&lt;/b&gt;" in page) == (False, True)
     assert all(text in markdown for text in (r"## \<b\>x\</b\>", r"## \$x\$", r"## \[red\]\|\*"))
@@ -57,7 +58,7 @@ def test_the_ceiling_and_start_methods_are_drawn(tmp_path):
     folder = published(run, tmp_path)
     for name in ("fps-by-envs", "fps-by-workers", "speedup"):
         assert "ceiling for Python envs" in words_in(folder / f"synthetic-{name}.svg")
-    assert all(text in words_in(folder / "synthetic-start-methods.svg") for text in ("fork", "spawn", "12.3", "456"))
+    assert all(text in words_in(folder / "synthetic-costs.svg") for text in ("fork", "spawn", "12.3", "456"))
     assert "frame skip 4" in words_in(folder / "synthetic-fps-by-envs.svg")
 
 

@@ -6,7 +6,7 @@ import time
 import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from vecbackends.sharded import processes
 from vecbackends.sharded.channel import Channel
@@ -18,7 +18,23 @@ from vecbackends.system import describe_exit
 _LOOK_MS = 250
 
 
-class Crew:
+class Crew(Protocol):
+    """Workers, numbered from 0. Each says what envs it has built without being asked."""
+
+    envs: list[range]
+
+    def start(self, method: str, assignments: list[Assignment], memory: Connection) -> None: ...
+
+    def send(self, number: int, request: bytes) -> None: ...
+
+    def receive(self, number: int, deadline_s: float) -> tuple[bool, Any]: ...
+
+    def dismiss(self) -> None: ...
+
+    def close(self, deadline_s: float) -> None: ...
+
+
+class LocalCrew:
     def __init__(self) -> None:
         self.envs: list[range] = []
         self._ends: list[Ends] = []

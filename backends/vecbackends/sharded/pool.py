@@ -21,7 +21,7 @@ from gymnasium.vector import AutoresetMode
 from vecbackends.sharded import processes
 from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import dumps
-from vecbackends.sharded.crew import Crew
+from vecbackends.sharded.crew import Crew, LocalCrew
 from vecbackends.sharded.errors import WorkerError
 from vecbackends.sharded.options import Options
 from vecbackends.sharded.patience import finishes_within
@@ -71,6 +71,7 @@ class Pool:
         mode: AutoresetMode,
         options: Options,
         check: Callable[[list[Space[Any]], list[Space[Any]]], Space[Any]],
+        crew: Crew | None = None,
     ) -> None:
         env_fns, cpus = list(env_fns), cpu_budget()[0]
         if not env_fns or not all(map(callable, env_fns)):
@@ -78,7 +79,7 @@ class Pool:
         self.num_envs, self.shards = len(env_fns), options.shards(len(env_fns), cpus)
         self._options, self._pid, self._state = options, os.getpid(), _State.BROKEN
         self._own: Shard | None = None
-        self._crew = Crew()
+        self._crew = crew or LocalCrew()
         # At exit this runs before multiprocessing ends the workers, so their envs get closed.
         self._finalizer = Finalize(self, _abandon, (self._crew, options.close_timeout), exitpriority=10)
         method, remote = options.start_method or "forkserver", self.shards[options.caller_steps :]

@@ -12,6 +12,7 @@ from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
 
 from vecbackends.sharded import infos as packing
 from vecbackends.sharded import operations
+from vecbackends.sharded.crew import Crew, LocalCrew
 from vecbackends.sharded.options import Keywords, Options
 from vecbackends.sharded.pool import Pool
 from vecbackends.sharded.shard import EnvFn, Outcome
@@ -37,7 +38,9 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         if observation_mode not in ("same", "different") and not isinstance(observation_mode, tuple):
             raise ValueError(f"observation_mode must be 'same', 'different' or two spaces, not {observation_mode!r}.")
         self.autoreset_mode, self.observation_mode = AutoresetMode(autoreset_mode), observation_mode
-        self._pool = pool = Pool(env_fns, self.autoreset_mode, Options(start_method, **options), self._adopt_spaces)
+        self._pool = pool = Pool(
+            env_fns, self.autoreset_mode, Options(start_method, **options), self._adopt_spaces, self._make_crew()
+        )
         self.num_envs, self.render_mode = pool.num_envs, pool.render_modes[0]
         self.metadata = pool.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = pool.observation_space, pool.action_space
@@ -45,6 +48,9 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         self._actions_are_nested = isinstance(pool.action_space, spaces.Dict | spaces.Tuple)
         self._must_reset_by_hand = self.autoreset_mode is AutoresetMode.DISABLED
         self._everyone, self._ended = np.ones(self.num_envs, bool), np.zeros(self.num_envs, bool)
+
+    def _make_crew(self) -> Crew:
+        return LocalCrew()
 
     def _adopt_spaces(self, observed: list[Space[Any]], acted: list[Space[Any]]) -> Space[Any]:
         mode, single = self.observation_mode, observed[0]

@@ -32,7 +32,7 @@ class Assignment:
         return found
 
 
-class _Commands:
+class Commands:
     def __init__(self, shard: Shard, envs: range, memory_fd: int) -> None:
         self._shard, self._envs, self._memory_fd = shard, envs, memory_fd
         self.apply = shard.apply
@@ -75,7 +75,7 @@ def serve(assignment: Assignment, command_fd: int, reply_fd: int, memory_fd: int
             channel.receive()  # Leaving first would look like a death.
             return
         with closing(shard):
-            commands = _Commands(shard, assignment.envs, memory_fd)
+            commands = Commands(shard, assignment.envs, memory_fd)
             channel.send(greeting)
             while True:
                 channel.wait()

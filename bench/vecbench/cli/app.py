@@ -41,6 +41,7 @@ def run(
     num_envs: o.NumEnvs = None,
     workers: o.Workers = None,
     envs_per_worker: o.EnvsPerWorker = None,
+    batch_size: o.BatchSize = None,
     start_method: o.StartMethod = None,
     policy_ms: o.PolicyMs = None,
     env_kwargs: o.EnvKwargs = None,
@@ -63,6 +64,8 @@ def run(
         flags = o.settings(context) | ({"interleave": False} if no_interleave else {})
         flags |= {"profile": True} if profile else {}
         planned, folder = runner.open_run(suite, flags, out, resume)
+        if not resume and planned.suite_folder is None:
+            planned.invocation = o.invocation(context)
         with Display(make_console(stderr=True)) as progress:
             if dry_run:
                 with Lab(planned, progress) as lab:
@@ -107,6 +110,7 @@ def tune(
         trainer = tuning.choose_trainer(trainer, backend)
         goal = tuning.Goal(budget, max_memory_mb, o.budget_start_s(budget), trainer)
         planned = tuning.plan_search(given[0], flags, trainer)
+        planned.invocation = o.invocation(context)
         with Display(make_console(stderr=True), goal.started_s + budget) as progress:
             folder, snippet = tuning.tune(planned, goal, out, progress)
         raise typer.Exit(views.show_tuning(folder, snippet))
@@ -146,16 +150,30 @@ def doctor() -> None:
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    backend: Annotated[
+        o.Many, o.option("--backend", "B", "Show only these. Repeat it, or give a comma list.", None)
+    ] = None,
+    pdf: Annotated[bool, typer.Option("--pdf", help="Write each chart as a PDF too.")] = False,
+    out: Annotated[
+        Path | None, o.option("--out", "DIR", "Default: DIR, or DIR/selection with --backend.", None)
+    ] = None,
+) -> None:
     """Draw a stored run's table, charts and pages again."""
     with exits():
         folder = store.folder_of(folder)
-        shows: dict[str, Callable[[Path], object]] = {
+        others: dict[str, Callable[[Path], object]] = {
             "gate": partial(gate_commands.show_gate, to_job_summary=False),
             "profile": why_commands.show_profiles,
             "explain": why_commands.show_training,
         }
-        shows.get(store.read(folder).command, views.show_run)(folder)
+        if (command := store.read(folder).command) not in others:
+            views.show_selection(folder, backend, out, pdf)
+        elif backend or pdf or out:
+            raise InputError(f"--backend, --pdf and --out are for runs of `vecbench run`, not of `vecbench {command}`.")
+        else:
+            others[command](folder)
 
 
 @app.command("list")

@@ -79,6 +79,7 @@ def gate(
     num_envs: o.NumEnvs = None,
     workers: o.Workers = None,
     envs_per_worker: o.EnvsPerWorker = None,
+    batch_size: o.BatchSize = None,
     start_method: o.StartMethod = None,
     policy_ms: o.PolicyMs = None,
     env_kwargs: o.EnvKwargs = None,

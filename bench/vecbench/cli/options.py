@@ -1,6 +1,7 @@
 """The flags that several commands share. They stay text here: the suite's schema validates them."""
 
 import json
+import shlex
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,6 +37,7 @@ Backend = Annotated[Many, option("--backend", "B", "See `vecbench list`. The fir
 NumEnvs = Annotated[Many, option("--num-envs", "N", "Envs stepped together.", _AXES)]
 Workers = Annotated[Many, option("--workers", "W", "Threads or processes, where the backend has a choice.", _AXES)]
 EnvsPerWorker = Annotated[Many, option("--envs-per-worker", "K", "Instead of --workers.", _AXES)]
+BatchSize = Annotated[Many, option("--batch-size", "N", "Envs a call, for envpool-async.", _AXES)]
 StartMethod = Annotated[Many, option("--start-method", "M", "fork, forkserver (default) or spawn.", _AXES)]
 PolicyMs = Annotated[Many, option("--policy-ms", "X", "CPU time spent between calls, as inference would.", _AXES)]
 EnvKwargs = Annotated[One, option("--env-kwargs", "JSON", """Such as '{"size": 64}'.""", _ENV)]
@@ -55,7 +57,7 @@ Threads = Annotated[One, option("--threads", "T", "BLAS and OpenMP threads a pro
 Out = Annotated[Path | None, option("--out", "DIR", "The run's folder (default: a new one in results/).", None)]
 Budget = Annotated[float, typer.Option(metavar="SECONDS", help="For the whole command.")]
 
-_AS_NAMED = ("num_envs", "workers", "envs_per_worker", "start_method", "policy_ms", "actions")
+_AS_NAMED = ("num_envs", "workers", "envs_per_worker", "batch_size", "start_method", "policy_ms", "actions")
 _SUITE_KEYS = {"env": "envs", "backend": "backends", "wrapper": "wrappers"} | {
     name: name for name in (*_AS_NAMED, "seconds", "rounds", "timeout", "seed", "threads")
 }
@@ -87,3 +89,16 @@ def budget_start_s(budget_s: float) -> float:
         raise InputError(f"--budget must be above 0 and at most {limits.MAX_TIMEOUT_S:,} seconds.")
     # Until now this process has only imported, so its CPU time is about its age.
     return time.monotonic() - sum(psutil.Process().cpu_times()[:2])
+
+
+def invocation(context: typer.Context) -> str:
+    """The command line that does the same again, into a new folder."""
+    words = ["vecbench", context.info_name or ""]
+    for parameter in context.command.params:
+        value = context.params.get(parameter.name or "")
+        if parameter.name == "out" or value in (None, False, parameter.default):
+            continue
+        flag = [parameter.opts[0]] if parameter.opts[0].startswith("-") else []
+        for each in value if isinstance(value, list | tuple) else [value]:
+            words += flag if each is True else [*flag, str(each)]
+    return shlex.join(words)

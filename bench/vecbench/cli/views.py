@@ -20,9 +20,10 @@ from vecbench.measure.records import Run, Status
 from vecbench.plan.builtin import SUITES
 from vecbench.plan.cases import counted, grouped
 from vecbench.report import findings
-from vecbench.report.sections import Section
+from vecbench.report.sections import Section, only_backends
 from vecbench.report.terminal import make_console, print_grid, print_run
 from vecbench.results import store
+from vecbench.results.folder import derived_folder
 from vecbench.results.rows import make_rows
 
 if TYPE_CHECKING:
@@ -67,19 +68,28 @@ def print_profiles(console: Console, run: Run) -> None:
         console.print(note)
 
 
-def _show(folder: Path) -> tuple[Run, list[Section]]:
+def _show(
+    folder: Path, backends: list[str] | None = None, out: Path | None = None, pdf: bool = False
+) -> tuple[Run, list[Section]]:
     # Imported late: pandas and matplotlib would slow every command's start, and share pages with cold trials.
     from vecbench.report.pages import publish
+    from vecbench.report.style import Output
 
-    (run, sections), console = publish(folder), make_console()
+    (run, sections), console = publish(folder, backends, Output(out or folder, pdf)), make_console()
     print_run(console, run, sections)
     print_profiles(console, run)
-    console.print(f"Report: {folder / 'report.html'}")
+    console.print(f"Report: {(out or folder) / 'report.html'}")
     return run, sections
 
 
 def show_run(folder: Path) -> Exit:
     return _exit_code(row.status for section in _show(folder)[1] for row in section.rows)
+
+
+def show_selection(folder: Path, backends: list[str] | None, out: Path | None, pdf: bool) -> None:
+    """A report of some backends goes to a folder of its own, so that the run's stays whole."""
+    only_backends(store.read(folder), backends)
+    _show(folder, backends, derived_folder(out or folder / "selection") if out or backends else None, pdf)
 
 
 def show_tuning(folder: Path, snippet: str | None) -> Exit:

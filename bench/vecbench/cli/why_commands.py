@@ -22,9 +22,10 @@ _TRAINING = "Training"
 
 def show_profiles(folder: Path) -> Exit:
     from vecbench.profiling import output
+    from vecbench.report.style import Output
 
     run, console = store.read(folder), make_console()
-    chart = output.write(folder, run)
+    chart = output.write(Output(folder), run)
     views.print_profiles(console, run)
     code = views.print_left_out(console, run)
     if chart is None:
@@ -62,6 +63,7 @@ def profile(
     num_envs: o.NumEnvs = None,
     workers: o.Workers = None,
     envs_per_worker: o.EnvsPerWorker = None,
+    batch_size: o.BatchSize = None,
     start_method: o.StartMethod = None,
     policy_ms: o.PolicyMs = None,
     env_kwargs: o.EnvKwargs = None,

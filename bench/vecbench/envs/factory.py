@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 from vecbackends.protocol import UnsupportedError
 from vecbench.envs import imports
 from vecbench.envs.definition import EnvDefinition
-from vecbench.envs.families import FAMILIES, atari, text
+from vecbench.envs.families import FAMILIES, text
 from vecbench.envs.families.family import Env, Family
 from vecbench.errors import InputError, did_you_mean
 
@@ -67,10 +67,12 @@ def _registered(name: str) -> EnvSpec | None:
             return gym.registry[name]
         if versions := [spec for known, spec in gym.registry.items() if known.rpartition("-v")[0] == name]:
             return max(versions, key=lambda spec: spec.version or 0)
-        if attempt == 0 and find_spec("ale_py"):
-            importlib.import_module("ale_py")  # Registers the Atari ids.
-    if name.startswith("ALE/") and (missing := atari.FAMILY.missing()):
-        raise UnsupportedError(missing)
+        if attempt == 0 and (family := next((f for f in FAMILIES if name.startswith(f.prefixes)), None)):
+            if missing := family.missing():
+                raise UnsupportedError(missing)
+            importlib.import_module(family.imports[0])
+        elif attempt == 0 and find_spec("ale_py"):
+            importlib.import_module("ale_py")  # Older Atari ids have no prefix.
     return None
 
 
@@ -91,11 +93,11 @@ def _unknown_id(name: str) -> str:
 class EnvFactory:
     """Makes one env a call. It pickles as its definition, so it works under every start method.
 
-    `for_check` takes the randomness out of the env's start, to compare it with a native one.
+    `for_check` takes the randomness out of the env's start, to compare it with that native library's.
     """
 
     env: EnvDefinition
-    for_check: bool = False
+    for_check: str | None = None
 
     def load(self) -> None:
         """Do all the importing that making an env needs."""

@@ -60,7 +60,7 @@ def table(peers: list[Trained]) -> tuple[list[str], list[list[str]]]:
 def _draw(folder: Path, run: Run, groups: list[list[Trained]]) -> Chart:
     assert run.learner is not None
     chart, heights = Chart("explain", "Where training time goes"), [len(peers) + 1.8 for peers in groups]
-    with style.drawing(folder, chart, chart.description, (9, 1 + 0.45 * sum(heights))) as figure:
+    with style.drawing(style.Output(folder), chart, chart.description, (9, 1 + 0.45 * sum(heights))) as figure:
         panels = figure.subplots(len(groups), 1, squeeze=False, height_ratios=heights)[:, 0]
         for axes, peers in zip(panels, groups, strict=True):
             lefts, longest = [0.0] * len(peers), max(1000 / own.rate.value for own in peers)

@@ -31,7 +31,7 @@ def draw_changes(folder: Path, outcome: Outcome) -> Chart | None:
     chart = Chart("gate", f"Change in {what}, with 99% intervals")
     part = f" (the {len(shown)} lowest of {len(compared)} cases)" * (len(shown) < len(compared))
     title = f"{chart.description}{part}\n{shorten(f'{outcome.candidate} against {outcome.base}', 160)}"
-    with style.drawing(folder, chart, title, (9, 1.9 + 0.5 * len(shown))) as figure:
+    with style.drawing(style.Output(folder), chart, title, (9, 1.9 + 0.5 * len(shown))) as figure:
         axes = figure.add_subplot()
         for place, (finding, ratio) in enumerate(shown):
             colour, marker = _LOOKS[finding.verdict]
@@ -72,7 +72,7 @@ def draw_trend(folder: Path, runs: list[Run]) -> Chart | None:
     title = chart.description + f" (the first {len(shown)} of {len(panels)} panels)" * (len(shown) < len(panels))
     columns = min(len(shown), 3)
     lines, ticks = math.ceil(len(shown) / columns), range(0, len(runs), 1 + (len(runs) - 1) // _MOST_TICKS)
-    with style.drawing(folder, chart, title, (max(8, 4.5 * columns), 1.2 + 3.2 * lines)) as figure:
+    with style.drawing(style.Output(folder), chart, title, (max(8, 4.5 * columns), 1.2 + 3.2 * lines)) as figure:
         for index, ((env, num_envs, policy_ms), own) in enumerate(shown):
             axes = figure.add_subplot(lines, columns, index + 1)
             # By id, so that no line joins runs whose env or backend had other options.

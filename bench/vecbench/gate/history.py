@@ -6,7 +6,7 @@ from pathlib import Path
 from vecbench.errors import InputError
 from vecbench.measure.records import Run
 from vecbench.results import store
-from vecbench.results.folder import RESULTS
+from vecbench.results.folder import RESULTS, derived_folder
 
 DEFAULT_FOLDER = RESULTS / "compare"
 
@@ -25,13 +25,7 @@ def read_runs(paths: list[Path]) -> list[Run]:
 
 def open_folder(out: Path | None) -> Path:
     """An earlier comparison in it is replaced, since it holds no measurement."""
-    folder = out or DEFAULT_FOLDER
-    if (folder / store.RUN_FILE).exists():
-        raise InputError(f"{folder} holds a run. Choose another --out.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Can't write to {folder}: {error.strerror}.") from None
+    folder = derived_folder(out or DEFAULT_FOLDER)
     if (folder / "gate.json").exists():
         for name in ("gate.png", "gate.svg", "trend.png", "trend.svg"):
             with suppress(OSError):

@@ -66,9 +66,8 @@ def _workload_changes(before: Run, after: Run, old: Row, new: Row) -> list[str]:
 
 
 def _samples(run: Run, row: Row, speedups: bool) -> list[float]:
-    assert row.figures is not None and row.figures.reference is not None
     trials = run.record(row.case).trials
-    if speedups:
+    if speedups and row.figures and row.figures.reference:
         return comparison.round_ratios(trials, run.record(row.figures.reference).trials)
     return comparison.round_rates(trials)
 
@@ -88,7 +87,7 @@ def _finding(before: Run, after: Run, old: Row | None, new: Row, tolerance: floa
         return unpaired(Verdict.NO_BASELINE, f"the first run has no figures for it: {old.reason}")
     if speedups:
         references = {figures.reference.place for figures in (old.figures, new.figures) if figures.reference}
-        if len(references) > 1:
+        if len(references) != 1 or not (old.figures.reference and new.figures.reference):
             return unpaired(Verdict.NO_BASELINE, "the two runs give its speed-up over different references.")
         if new.case.place in references:
             return unpaired(Verdict.SKIPPED, "it is the reference, whose speed-up is always 1.")

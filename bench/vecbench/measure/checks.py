@@ -32,7 +32,10 @@ def _unchecked(run: Run) -> list[list[Case]]:
 def _small(cases: list[Case]) -> Case:
     """The smallest case that has several envs, with its most workers, cut down to a few envs."""
     case = min(cases, key=lambda case: (case.num_envs == 1, case.num_envs, -case.workers))
-    return replace(case, num_envs=min(case.num_envs, MOST_ENVS), workers=min(case.workers, MOST_ENVS), policy_ms=0)
+    sizes = {name: min(getattr(case, name), MOST_ENVS) for name in ("num_envs", "workers")}
+    # Only in lockstep can the steps be compared.
+    options = {key: value for key, value in case.backend_options.items() if key != "batch_size"}
+    return replace(case, **sizes, policy_ms=0, backend_options=options)
 
 
 def _estimate_s(run: Run, cases: list[Case]) -> float:
@@ -130,9 +133,13 @@ class _Checker:
         """A native env is compared with the Python one for as long as its family says they agree."""
         match = self._facts.matches[case.native or ""]
         task = NativeTask(match.task_id, match.options | match.check_options)
-        trace = self._trace(case, replace(self._lab.order(case, 0), native=task))
+        trace = self._trace(case, replace(self._lab.order(case, 0), native=task), keys=match.check_keys)
+        if match.difference:
+            return f"not comparable: {match.difference}"
         starts = [moments[0]["values"] for moments in trace]
-        reference = self._trace(case, self._plain(case, for_check=bool(match.check_steps)), starts=starts)
+        reference = self._trace(
+            case, self._plain(case, for_check=case.native if match.check_steps else None), starts=starts
+        )
         if flaw := shape_difference(trace, reference, fixed_shape=self._facts.fixed_shape):
             raise _WrongOutputError(flaw)
         if not match.check_steps:

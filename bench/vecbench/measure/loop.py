@@ -45,6 +45,7 @@ class StepLoop:
             result = step(actions)
             latencies_s.append(clock() - before_s)
             flags.append(end_flags(result))
+        self._vector.finish()
         end_s = clock()
         self.result = result
         return Turn(start_s, end_s, array("d", latencies_s), b"".join(flags))
@@ -53,15 +54,17 @@ class StepLoop:
 class Tally:
     """Counts real steps and episodes over consecutive turns."""
 
-    def __init__(self, num_envs: int, resets_next_step: bool) -> None:
-        self._resets_next_step = resets_next_step
-        self._just_ended = np.zeros(num_envs, bool)
-        self._age = np.zeros(num_envs, np.int64)
+    def __init__(self, vector: Vector) -> None:
+        self._resets_next_step, self._take_ages = vector.resets_next_step, vector.take_ages
+        self._just_ended = np.zeros(vector.num_envs, bool)
+        self._age = np.zeros(vector.num_envs, np.int64)
 
     def add(self, turn: Turn) -> tuple[int, int, int]:
         """The turn's steps, the episodes that ended in it, and the whole length of those episodes."""
         flags = np.frombuffer(turn.end_flags, np.uint8)
         ended = np.asarray(flags.reshape(len(turn.latencies_s), -1, len(self._age)).any(axis=1))
+        if (told := self._take_ages(len(ended))) is not None:
+            return int((told > 0).sum()), int(ended.sum()), int(told[ended].sum())
         stepped = np.ones_like(ended)
         if self._resets_next_step:
             stepped = ~np.vstack([self._just_ended, ended[:-1]])

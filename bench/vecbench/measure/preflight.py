@@ -34,7 +34,7 @@ def preflight(lab: Lab, on_mistake: Callable[[list[Case], InputError], None] | N
             on_mistake(cases, mistake)
         if facts := run.facts.get(name):
             unmatched = [case for case in cases if case.native and case.native not in facts.matches]
-            lab.rule_out(unmatched, Status.SKIPPED, facts.no_match_reason or "no native env does the same work.")
+            lab.rule_out(unmatched, Status.SKIPPED, facts.no_match_reason or "it has no env that does this one's work.")
     for name, cases in grouped(run.live(run.plan.cases), lambda case: case.backend).items():
         try:
             run.footprints[name] = lab.launchers.footprint(lab.runtime_of(cases[0]), lab.backend(cases[0]).imports)

@@ -258,6 +258,8 @@ class Run:
     finished: bool = False
     gating: Gating | None = None
     learner: Learner | None = None
+    invocation: str | None = None
+    """The command line that repeats it, where that needs no suite file."""
 
     def record(self, case: Case) -> CaseRecord:
         return self.records[case.case_id]
@@ -270,6 +272,15 @@ class Run:
     def own_cases(self) -> list[Case]:
         """Without those of a gate's base."""
         return [case for case in self.plan.cases if self.gating is None or case.case_id in self.gating.pairings]
+
+    def difference(self, case: Case) -> str | None:
+        """How the case's env does other work than the Python env, if it does."""
+        match = self.facts[case.env].matches.get(case.native or "") if case.env in self.facts else None
+        return match.difference if match else None
+
+    def is_ranked(self, case: Case) -> bool:
+        """Whether a learner that steps all its envs together could use it for this env."""
+        return not (case.ceiling or case.batch_size or self.difference(case))
 
     def live(self, cases: list[Case]) -> list[Case]:
         """Those that nothing has ruled out so far."""

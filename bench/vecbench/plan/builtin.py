@@ -1,5 +1,6 @@
 """The built-in suites, and the axes that follow the machine."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -52,20 +53,47 @@ def _default(cpus: int) -> dict[str, Any]:
 
 
 def _full(cpus: int) -> dict[str, Any]:
-    """Every backend on six envs at more sizes, and each start method on CartPole."""
+    """Every backend and every family, and each start method on CartPole."""
+    _, middle, large = default_sizes(cpus)
+    python = ["dummy", "subproc", "gym-sync", "gym-async", "sharded", "sharded-sb3", "sharded-pipe", "torchrl", "ray"]
+    native = ["envpool", "envpool-native", "envpool-async", "ale", "gym-native"]
+    few = {"backends": ["dummy", "gym-async", "sharded", "envpool", "bare"]}
+    others = ["LunarLander-v3", "FrozenLake-v1", "Blackjack-v1", "MiniGrid-Empty-8x8-v0"]
     starts = {
         "name": "CartPole-v1 by start method",
         "id": "CartPole-v1",
-        "backends": ["dummy", "subproc", "gym-async"],
+        "backends": ["gym-sync", "gym-async", "sharded"],
         "start_method": ["fork", "forkserver", "spawn"],
-        "num_envs": default_sizes(cpus)[1],
     }
+    games = [{**game, "backends": ["gym-sync", "gym-async", "sharded", "bare"]} for game in _text(cpus)["envs"]]
     return {
-        "envs": [*MAIN_ENVS, "Pendulum-v1", "ALE/Breakout-v5", "Ant-v5", starts],
-        "backends": [*_MAIN_BACKENDS, "envpool-native", "gym-sync", "gym-async", "bare"],
-        "num_envs": sorted({1, *default_sizes(cpus), max(32, 4 * cpus)}),
-        "cold_num_envs": default_sizes(cpus)[1],
-        "rounds": 8,
+        "envs": [
+            {"id": "CartPole-v1", "num_envs": [middle, large]},
+            *MAIN_ENVS[1:],
+            *({"id": name, **few, "cold_num_envs": []} for name in others),
+            *({**game, "cold_num_envs": []} for game in games),
+            starts,
+        ],
+        "backends": [*python, *native, "bare"],
+        "num_envs": middle,
+        "cold_num_envs": middle,
+        "workers": cpus,
+        "seconds": 0.5,
+    }
+
+
+def _envpool_paper(cpus: int) -> dict[str, Any]:
+    """EnvPool's published benchmark under equal work: for-loop, subprocess, sync and async on Pong and Ant."""
+    entries = []
+    for env, workers in itertools.product(["ALE/Pong-v5", "Ant-v5"], doublings(1, cpus)):
+        # There, each worker has one env, and the asynchronous pool has about three envs for each in a batch.
+        shared = {"id": env, "workers": workers, "name": f"{env}, {workers} at a time"}
+        entries.append({**shared, "num_envs": [workers, 3 * workers], "batch_size": workers})
+    return {
+        "envs": entries,
+        "backends": ["gym-sync", "gym-async", "envpool-native", "envpool-async"],
+        "cold_num_envs": [],
+        "seconds": 0.5,
     }
 
 
@@ -109,4 +137,5 @@ SUITES: dict[str, Callable[[int], dict[str, Any]]] = {
     "full": _full,
     "crossover": _crossover,
     "text": _text,
+    "envpool-paper": _envpool_paper,
 }

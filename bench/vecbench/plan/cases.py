@@ -72,8 +72,14 @@ class Case:
 
     @property
     def entry(self) -> str:
-        """The backend as it was asked for, told apart from a repeat of it."""
-        return self.backend if self.copy == 1 else f"{self.backend} #{self.copy}"
+        """The backend as it was asked for, told apart from a repeat of it and from its other batch sizes."""
+        name = self.backend if self.copy == 1 else f"{self.backend} #{self.copy}"
+        return name if self.batch_size is None else f"{name}/{self.batch_size}"
+
+    @property
+    def batch_size(self) -> int | None:
+        """How many envs a call returns, where the backend is not in lockstep."""
+        return self.backend_options.get("batch_size")
 
     @property
     def peers(self) -> tuple[str, int, float]:
@@ -138,6 +144,14 @@ def _worker_counts(backend: Backend, num_envs: int, settings: dict[str, Any], cp
     return sorted({min(workers, num_envs) for workers in wanted})
 
 
+def _batches(backend: Backend, num_envs: int, settings: dict[str, Any]) -> list[dict[str, int]]:
+    """The options that the axis `batch_size` stands for. The default is the largest divisor up to a half."""
+    if backend.lockstep:
+        return [{}]
+    half = max(size for size in range(1, max(1, num_envs // 2) + 1) if num_envs % size == 0)
+    return [{"batch_size": size} for size in sorted({min(n, num_envs) for n in settings.get("batch_size", [half])})]
+
+
 def _cases(env: EnvDefinition, settings: dict[str, Any], cpus: int) -> Iterator[Case]:
     copies: Counter[str] = Counter()
     sizes, policies = sorted(set(settings["num_envs"])), sorted(set(settings["policy_ms"]))
@@ -147,8 +161,9 @@ def _cases(env: EnvDefinition, settings: dict[str, Any], cpus: int) -> Iterator[
         backend, options = registry.get(name), settings["backend_kwargs"].get(name, {})
         methods = list(dict.fromkeys(settings["start_method"])) if backend.has_start_method else [None]
         for policy_ms, num_envs in itertools.product(policies, sizes):
-            for workers, method in itertools.product(_worker_counts(backend, num_envs, settings, cpus), methods):
-                axes = (name, copies[name], options, num_envs, workers, method, policy_ms)
+            counts, batches = _worker_counts(backend, num_envs, settings, cpus), _batches(backend, num_envs, settings)
+            for workers, method, batch in itertools.product(counts, methods, batches):
+                axes = (name, copies[name], options | batch, num_envs, workers, method, policy_ms)
                 case_id = f"{slug(env.name)}_{slug(name)}_n{num_envs}_w{workers}_{digest([identity, *axes])}"
                 yield Case(case_id, env.name, *axes, backend.ceiling, backend.native)
 

@@ -110,6 +110,7 @@ class Settings(BaseModel):
     num_envs: Axis[Count] | None = None
     workers: Axis[Count] | None = None
     envs_per_worker: Axis[Count] | None = None
+    batch_size: Axis[Count] | None = None
     start_method: Axis[StartMethod] | None = None
     policy_ms: Axis[Annotated[Number, Field(ge=0, le=limits.MAX_POLICY_MS)]] | None = None
     cold_num_envs: Annotated[list[Count], BeforeValidator(_as_list)] | None = None

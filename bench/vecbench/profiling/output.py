@@ -1,7 +1,6 @@
 """A run's profiles as tables, sentences and a chart."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
@@ -60,12 +59,12 @@ def notes(run: Run) -> list[str]:
     return lines
 
 
-def _draw(folder: Path, run: Run) -> Chart:
+def _draw(out: style.Output, run: Run) -> Chart:
     chart, parts = Chart("breakdown", "Where the step loop's time goes"), list(breakdowns(run))
     by_env = grouped(parts[:_MOST_BARS], lambda pair: pair[0].env)
     title = chart.description + f" (the first {_MOST_BARS} of {len(parts)} rows)" * (len(parts) > _MOST_BARS)
     heights = [len(own) + 1.2 for own in by_env.values()]
-    with style.drawing(folder, chart, title, (10, 1.3 + 0.3 * sum(heights))) as figure:
+    with style.drawing(out, chart, title, (10, 1.3 + 0.3 * sum(heights))) as figure:
         panels = figure.subplots(len(by_env), 1, sharex=True, squeeze=False, height_ratios=heights)[:, 0]
         for axes, (env, own) in zip(panels, by_env.items(), strict=True):
             lefts = [0.0] * len(own)
@@ -89,12 +88,12 @@ def _draw(folder: Path, run: Run) -> Chart:
     return chart
 
 
-def write(folder: Path, run: Run) -> Chart | None:
+def write(out: style.Output, run: Run) -> Chart | None:
     """breakdown.csv, threads.csv and the chart, beside the flame graphs."""
     profiled = [(case, profile) for case in run.plan.cases if (profile := run.record(case).profile)]
     if not profiled:
         return None
-    subfolder = "" if run.command == "profile" else "profiles/"
+    folder, subfolder = out.folder, "" if run.command == "profile" else "profiles/"
     (folder / subfolder).mkdir(exist_ok=True)
     shares = [
         {name: getattr(case, name) for name in _AXES}
@@ -105,5 +104,5 @@ def write(folder: Path, run: Run) -> Chart | None:
     threads = [{"case_id": case.case_id, **vars(thread)} for case, profile in profiled for thread in profile.threads]
     write_table(folder / subfolder / "breakdown.csv", pd.DataFrame(shares))
     write_table(folder / subfolder / "threads.csv", pd.DataFrame(threads))
-    chart = _draw(folder / subfolder, run)
+    chart = _draw(style.Output(folder / subfolder, out.pdf), run)
     return Chart(subfolder + chart.stem, chart.description)

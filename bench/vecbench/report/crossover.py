@@ -1,7 +1,5 @@
 """The map of which backend wins, over the synthetic env's step cost and observation size."""
 
-from pathlib import Path
-
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
@@ -9,7 +7,7 @@ from vecbench.envs.factory import SYNTHETIC
 from vecbench.measure.records import Run
 from vecbench.report import style
 from vecbench.report.sections import Section
-from vecbench.report.style import Chart
+from vecbench.report.style import Chart, Output
 from vecbench.results import comparison
 
 Grid = dict[tuple[float, int], Section]
@@ -54,7 +52,7 @@ def _cell(run: Run, section: Section) -> tuple[str, list[str]]:
     )
 
 
-def draw(folder: Path, run: Run, grid: Grid) -> Chart:
+def draw(out: Output, run: Run, grid: Grid) -> Chart:
     chart = Chart("crossover", "Which backend is fastest, by step cost and observation size")
     costs, sizes = (sorted({place[axis] for place in grid}) for axis in (0, 1))
     counts = sorted({row.case.num_envs for section in grid.values() for row in section.rows})
@@ -63,7 +61,7 @@ def draw(folder: Path, run: Run, grid: Grid) -> Chart:
         f"{run.machine.budget.cpus:g}; a winner's cell gives its lead over the runner-up"
     )
     size = (min(40, max(10, 1.5 + 1.4 * len(costs))), min(40, 1.6 + 1.15 * len(sizes)))
-    with style.drawing(folder, chart, title, size) as figure:
+    with style.drawing(out, chart, title, size) as figure:
         axes = figure.subplots()
         for (cost, obs_bytes), section in grid.items():
             x, y = costs.index(cost), sizes.index(obs_bytes)

@@ -1,7 +1,6 @@
 """The charts of one section."""
 
 import math
-from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -9,9 +8,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from vecbench.measure.records import Run
 from vecbench.plan.cases import counted, grouped
 from vecbench.report import style
-from vecbench.report.findings import number
 from vecbench.report.sections import Section
-from vecbench.report.style import Chart
+from vecbench.report.style import Chart, Output
 from vecbench.results.figures import Measured
 
 _MOST_PANELS, _MOST_LINES = 9, 60
@@ -49,114 +47,105 @@ def _fps_axis(axes: Axes, rows: list[Measured]) -> None:
     axes.yaxis.set_major_formatter(style.thousands())
 
 
-def fps_by_envs(folder: Path, section: Section) -> Chart:
+def paint_by_envs(axes: Axes, section: Section) -> None:
+    for label, rows in series(section.measured).items():
+        sizes = _by_size(rows)
+        _line(axes, list(sizes), [fastest(own) for own in sizes.values()], label)
+    if ceilings := _by_size([row for row in section.measured if row.case.ceiling]):
+        values = [fastest(own).figures.fps.value for own in ceilings.values()]
+        axes.plot(list(ceilings), values, label=style.CEILING_LABEL, marker="_", markersize=14, **style.CEILING)
+    style.doubling_axis(axes, (row.case.num_envs for row in section.measured), "envs (num_envs)")
+    _fps_axis(axes, section.measured)
+    axes.set_ylabel(style.fps_label(section.frame_skip))
+
+
+def fps_by_envs(out: Output, section: Section) -> Chart:
     chart = Chart(f"{section.stem}-fps-by-envs", "fps against the number of envs")
     title = f"{section.title}: {chart.description}\neach backend at its fastest worker count, with 95% intervals"
-    with style.drawing(folder, chart, title, (7.5, 5)) as figure:
+    with style.drawing(out, chart, title, (7.5, 5)) as figure:
         axes = figure.subplots()
-        for label, rows in series(section.measured).items():
-            sizes = _by_size(rows)
-            _line(axes, list(sizes), [fastest(own) for own in sizes.values()], label)
-        if ceilings := _by_size([row for row in section.measured if row.case.ceiling]):
-            values = [fastest(own).figures.fps.value for own in ceilings.values()]
-            axes.plot(list(ceilings), values, label=style.CEILING_LABEL, marker="_", markersize=14, **style.CEILING)
-        style.doubling_axis(axes, (row.case.num_envs for row in section.measured), "envs (num_envs)")
-        _fps_axis(axes, section.measured)
-        axes.set_ylabel(style.fps_label(section.frame_skip))
+        paint_by_envs(axes, section)
         style.legend_below(figure)
     return chart
 
 
-def fps_by_workers(folder: Path, section: Section, run: Run) -> Chart:
+def paint_by_workers(axes: Axes, section: Section, num_envs: int, cpus: float) -> None:
+    rows = _by_size(section.measured)[num_envs]
+    for label, own in series(rows).items():
+        _line(axes, [row.case.workers for row in own], own, label)
+    if ceilings := [row for row in rows if row.case.ceiling]:
+        axes.axhline(fastest(ceilings).figures.fps.value, label=style.CEILING_LABEL, **style.CEILING)
+    axes.axvline(cpus, color="#999999", linestyle=":", label=f"CPU budget ({cpus:g})")
+    style.doubling_axis(axes, (row.case.workers for row in rows), "workers (processes or threads)")
+    _fps_axis(axes, section.measured)
+    axes.set_ylabel(style.fps_label(section.frame_skip))
+
+
+def fps_by_workers(out: Output, section: Section, run: Run) -> Chart:
     chart = Chart(f"{section.stem}-fps-by-workers", "fps against the number of workers")
     sizes, cpus = _by_size(section.measured), run.machine.budget.cpus
     shown = list(sizes)[:: math.ceil(len(sizes) / _MOST_PANELS)]
     columns, lines = min(len(shown), 3), math.ceil(len(shown) / 3)
     detail = "with 95% intervals" + f", at {len(shown)} of {len(sizes)} sizes" * (len(shown) < len(sizes))
     size = (max(7.5, 3.4 * columns), 1.8 + 3 * lines)
-    with style.drawing(folder, chart, f"{section.title}: {chart.description}\n{detail}", size) as figure:
+    with style.drawing(out, chart, f"{section.title}: {chart.description}\n{detail}", size) as figure:
         for index, num_envs in enumerate(shown):
-            axes, rows = figure.add_subplot(lines, columns, index + 1), sizes[num_envs]
-            for label, own in series(rows).items():
-                _line(axes, [row.case.workers for row in own], own, label)
-            if ceilings := [row for row in rows if row.case.ceiling]:
-                axes.axhline(fastest(ceilings).figures.fps.value, label=style.CEILING_LABEL, **style.CEILING)
-            axes.axvline(cpus, color="#999999", linestyle=":", label=f"CPU budget ({cpus:g})")
-            style.doubling_axis(axes, (row.case.workers for row in rows), "workers (processes or threads)")
-            _fps_axis(axes, section.measured)
+            axes = figure.add_subplot(lines, columns, index + 1)
+            paint_by_workers(axes, section, num_envs, cpus)
             axes.set_title(counted(num_envs, "env"))
             axes.set_ylabel(style.fps_label(section.frame_skip) if index % columns == 0 else "")
         style.legend_below(figure, columns=3 if columns < 3 else 5)
     return chart
 
 
-def speedup(folder: Path, section: Section) -> Chart:
-    chart = Chart(f"{section.stem}-speedup", "speed-up over the reference with as many envs")
+def _speedup_lines(section: Section) -> tuple[list[tuple[str, Measured]], int]:
+    """Those to draw, and how many there are."""
     sizes = _by_size([row for row in section.measured if row.figures.speedup])
     lines = [(label, row) for rows in sizes.values() for label, own in series(rows).items() for row in own]
-    detail = "paired within rounds, with 95% intervals"
-    if len(lines) > _MOST_LINES:
-        detail += f"; {math.ceil(len(lines) / (stride := math.ceil(len(lines) / _MOST_LINES)))} of {len(lines)} cases"
-        lines = lines[::stride]
+    return lines[:: max(1, math.ceil(len(lines) / _MOST_LINES))], len(lines)
+
+
+def paint_speedups(axes: Axes, section: Section) -> None:
+    sizes, lines, labels, values = _by_size(section.measured), _speedup_lines(section)[0], [], [1.0]
+    for place, (label, row) in enumerate(lines):
+        ratio, case = row.figures.speedup, row.case
+        assert ratio is not None
+        axes.errorbar(ratio.value, place, xerr=style.error_bars([ratio]), capsize=3, **style.look(case))
+        text = "reference" if row.figures.reference == case else f"{ratio.value:.2f}x"
+        axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
+        labels.append(f"{counted(case.num_envs, 'env')}: {label}, {counted(case.workers, 'worker')}")
+        values += [max(ratio.low or 0, ratio.value / 2), min(ratio.high or math.inf, ratio.value * 2)]
+        if place and lines[place - 1][1].case.num_envs != case.num_envs:
+            axes.axhline(place - 0.5, color="#bbbbbb", linewidth=0.8)
+    for num_envs, rows in sizes.items():
+        ceilings = [row.figures.speedup.value for row in rows if row.case.ceiling and row.figures.speedup]
+        places = [place for place, (_, row) in enumerate(lines) if row.case.num_envs == num_envs]
+        if ceilings and places:
+            values.append(max(ceilings))
+            span = [places[0] - 0.5, places[-1] + 0.5]
+            axes.plot([values[-1]] * 2, span, label=style.CEILING_LABEL, **style.CEILING)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(lines)), labels)
+    axes.set_ylim(max(1, len(lines)) - 0.5, -0.5)
+    axes.set_xscale("log")
+    axes.set_xlim(min(values) / 1.15, max(values) * 1.15)
+    narrow = max(values) / min(values) < 6
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 1.2, 1.5, 2, 3, 4, 5, 7, 8.5) if narrow else (1, 2, 5)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}x"))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel("steps per second, relative to the reference (log scale)")
+
+
+def speedup(out: Output, section: Section) -> Chart:
+    chart = Chart(f"{section.stem}-speedup", "speed-up over the reference with as many envs")
+    lines, total = _speedup_lines(section)
+    detail = "paired within rounds, with 95% intervals" + f"; {len(lines)} of {total} cases" * (len(lines) < total)
     size = (8, 2 + 0.27 * len(lines))
-    with style.drawing(folder, chart, f"{section.title}: {chart.description}\n{detail}", size) as figure:
-        axes, labels, values = figure.subplots(), [], [1.0]
-        for place, (label, row) in enumerate(lines):
-            ratio, case = row.figures.speedup, row.case
-            assert ratio is not None
-            axes.errorbar(ratio.value, place, xerr=style.error_bars([ratio]), capsize=3, **style.look(case))
-            text = "reference" if row.figures.reference == case else f"{ratio.value:.2f}x"
-            axes.text(1.01, place, text, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
-            labels.append(f"{counted(case.num_envs, 'env')}: {label}, {counted(case.workers, 'worker')}")
-            values += [max(ratio.low or 0, ratio.value / 2), min(ratio.high or math.inf, ratio.value * 2)]
-            if place and lines[place - 1][1].case.num_envs != case.num_envs:
-                axes.axhline(place - 0.5, color="#bbbbbb", linewidth=0.8)
-        for num_envs, rows in sizes.items():
-            ceilings = [row.figures.speedup.value for row in rows if row.case.ceiling and row.figures.speedup]
-            places = [place for place, (_, row) in enumerate(lines) if row.case.num_envs == num_envs]
-            if ceilings and places:
-                values.append(max(ceilings))
-                span = [places[0] - 0.5, places[-1] + 0.5]
-                axes.plot([values[-1]] * 2, span, label=style.CEILING_LABEL, **style.CEILING)
-        axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(lines)), labels)
-        axes.set_ylim(max(1, len(lines)) - 0.5, -0.5)
-        axes.set_xscale("log")
-        axes.set_xlim(min(values) / 1.15, max(values) * 1.15)
-        narrow = max(values) / min(values) < 6
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 1.2, 1.5, 2, 3, 4, 5, 7, 8.5) if narrow else (1, 2, 5)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}x"))
-        axes.xaxis.set_minor_locator(NullLocator())
-        axes.set_xlabel("steps per second, relative to the reference (log scale)")
+    with style.drawing(out, chart, f"{section.title}: {chart.description}\n{detail}", size) as figure:
+        paint_speedups(figure.subplots(), section)
         style.legend_below(figure)
     return chart
 
 
-def start_methods(folder: Path, section: Section) -> Chart | None:
-    rows = [row for row in section.measured if row.case.start_method and row.figures.setup_s][:_MOST_LINES]
-    if len({row.case.start_method for row in rows}) < 2:
-        return None
-    chart = Chart(f"{section.stem}-start-methods", "start-up time and memory by start method")
-    title = f"{section.title}: {chart.description}\none cold start each, so no intervals"
-    with style.drawing(folder, chart, title, (9, 1.8 + 0.34 * len(rows))) as figure:
-        panels = figure.subplots(1, 2, sharey=True)
-        labels = [f"{row.case.entry}, {counted(row.case.num_envs, 'env')}, {row.case.start_method}" for row in rows]
-        colours = [style.look(row.case)["color"] for row in rows]
-        for axes, name, unit in zip(
-            panels,
-            ("setup_s", "memory_mb"),
-            ("start to first step (s)", "memory of all processes (MB)"),
-            strict=True,
-        ):
-            values = [getattr(row.figures, name) for row in rows]
-            axes.bar_label(axes.barh(labels, values, color=colours), [number(v) for v in values], padding=3)
-            axes.set_xlim(0, 1.18 * max(values))
-            axes.set_xlabel(unit)
-            axes.grid(axis="y", visible=False)
-        panels[0].invert_yaxis()
-    return chart
-
-
-def draw_all(folder: Path, run: Run, section: Section) -> list[Chart]:
-    charts = [fps_by_envs(folder, section), fps_by_workers(folder, section, run), speedup(folder, section)]
-    return [*charts, *filter(None, [start_methods(folder, section)])]
+def draw_all(out: Output, run: Run, section: Section) -> list[Chart]:
+    return [fps_by_envs(out, section), fps_by_workers(out, section, run), speedup(out, section)]

@@ -1,5 +1,7 @@
 """What a run shows, in sentences."""
 
+import statistics
+
 from vecbench.measure.records import Run
 from vecbench.plan.cases import Case, counted, grouped
 from vecbench.report.sections import Section
@@ -47,7 +49,7 @@ def _lead(run: Run, ranking: Ranking, pick: Measured) -> str:
 def verdict(run: Run, section: Section) -> str:
     ranking = section.ranking
     if ranking is None:
-        return "Only the ceiling was measured." if section.measured else "Nothing was measured."
+        return "Only cases that are not ranked were measured." if section.measured else "Nothing was measured."
     best = ranking.top[0]
     speed = f"{number(best.figures.fps.value)} fps"
     if len(ranking.measured) == 1:
@@ -61,6 +63,54 @@ def verdict(run: Run, section: Section) -> str:
     return f"Tie: {_listed([row.case for row in ranking.top])}, at up to {speed}{_lead(run, ranking, best)}. " + (
         advice if is_loose else f"The cheapest of them is {ranking.cheapest.case}."
     )
+
+
+def cost(section: Section) -> str:
+    """What the pick costs in start-up and memory, at the nearest size that was started cold."""
+    if section.ranking is None:
+        return ""
+    pick, cold = section.ranking.cheapest.case, [row for row in section.measured if row.figures.setup_s]
+    own = [row for row in cold if row.case.entry == pick.entry]
+    if not own:
+        return ""
+    ours = min(own, key=lambda row: (abs(row.case.num_envs - pick.num_envs), abs(row.case.workers - pick.workers)))
+
+    def figures(row: Measured) -> str:
+        return f"{number(row.figures.setup_s or 0)} s and {number(row.figures.memory_mb or 0)} MB"
+
+    others = [row for row in cold if row.case == ours.figures.reference and row.case.entry != pick.entry]
+    against = "".join(f", against {figures(row)} for {row.case.entry}" for row in others)
+    return f"With {counted(ours.case.num_envs, 'env')}, {pick.entry} takes {figures(ours)} to start{against}."
+
+
+def trust(sections: list[Section]) -> str:
+    rows = [row for section in sections for row in section.rows if row.figures]
+    done = [row.figures for row in rows if row.figures]
+    if not done:
+        return ""
+    rounds = min(figures.rounds for figures in done)
+    ratios = [f.speedup for f in done if f.speedup and f.speedup.high != f.speedup.low]
+    reaches = [
+        statistics.median(each.high / each.value - 1 for each in own if each.high)
+        for own in ([f.rate for f in done if f.rate.high], ratios)
+        if own
+    ]
+    if not reaches:
+        return "How far to trust this: one round gives no intervals, so not far."
+    widths = " and ".join(
+        f"{reach:.0%} on {what}" for reach, what in zip(reaches, ("a rate", "a speed-up"), strict=False)
+    )
+    disturbed = sum(any(text.startswith("disturbed") for text in row.warnings) for row in rows)
+    return (
+        f"How far to trust this: each case has at least {counted(rounds, 'round')}, and a typical 95% interval "
+        f"reaches {widths}. {f'{disturbed} of {len(rows)} cases were' if disturbed else 'No case was'} disturbed "
+        "by other load. Another machine may rank them differently."
+    )
+
+
+def repeating_command(run: Run) -> str:
+    settings = ", ".join(f"{key}={value!r}" for key, value in run.suite.items())
+    return run.invocation or f"python - <<'END'\nimport vecbench\nvecbench.run({settings})\nEND"
 
 
 def _cause(run: Run, ranking: Ranking) -> str:

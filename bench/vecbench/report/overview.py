@@ -1,7 +1,6 @@
 """One picture of the whole run: each backend at its best, for each env."""
 
 import math
-from pathlib import Path
 from textwrap import shorten
 
 from matplotlib.axes import Axes
@@ -11,13 +10,14 @@ from vecbench.plan.cases import counted
 from vecbench.report import findings, style
 from vecbench.report.env_charts import fastest, series
 from vecbench.report.sections import Section
-from vecbench.report.style import Chart
+from vecbench.report.style import Chart, Output
 
 _MOST_PANELS = 18
 
 
-def _panel(axes: Axes, section: Section) -> None:
+def paint(axes: Axes, section: Section) -> None:
     best = {label: fastest(rows) for label, rows in series(section.measured).items()}
+    ranked = {row.case.case_id for row in section.ranking.measured} if section.ranking else set()
     fps = [row.figures.fps for row in best.values()]
     reach = [min(estimate.high or estimate.value, 1.5 * estimate.value) for estimate in fps]
     if best:
@@ -30,11 +30,14 @@ def _panel(axes: Axes, section: Section) -> None:
             xerr=style.error_bars(fps),
             color=[style.look(row.case)["color"] for row in best.values()],
             height=0.62,
+            hatch=["" if row.case.case_id in ranked else "//" for row in best.values()],
+            edgecolor="white",
             error_kw={"capsize": 3, "ecolor": "#444444", "linewidth": 1},
         )
+    rows = list(best.values())
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
     for place, (estimate, end) in enumerate(zip(fps, reach, strict=True)):
-        text = findings.number(estimate.value)
+        text = findings.number(estimate.value) + " (not ranked)" * (rows[place].case.case_id not in ranked)
         axes.annotate(text, (end, place), (5, 0), textcoords="offset points", va="center", fontsize=9, bbox=backing)
     ceilings = [row.figures.fps.value for row in section.measured if row.case.ceiling]
     if ceilings:
@@ -49,17 +52,19 @@ def _panel(axes: Axes, section: Section) -> None:
     axes.set_xlabel(style.fps_label(section.frame_skip), fontsize=9)
 
 
-def draw(folder: Path, run: Run, sections: list[Section]) -> Chart:
+def draw(out: Output, run: Run, sections: list[Section]) -> Chart:
     chart, shown = (
         Chart("overview", "Each backend at its fastest, with 95% intervals"),
         sections[:_MOST_PANELS],
     )
     columns, lines = min(len(shown), 3), math.ceil(len(shown) / 3)
-    bars = max(len(series(section.measured)) for section in shown)
+    bars = [len(series(section.measured)) for section in shown]
+    heights = [0.9 + 0.42 * max(bars[first : first + 3]) for first in range(0, len(bars), 3)]
     part = f" (the first {len(shown)} of {len(sections)} envs)" * (len(shown) < len(sections))
     title = f"{chart.description}{part}\n{shorten(findings.machine_line(run), 120)}"
-    with style.drawing(folder, chart, title, (max(7.5, 4 * columns), 1.1 + lines * (0.9 + 0.55 * bars))) as figure:
+    with style.drawing(out, chart, title, (max(7.5, 4.3 * columns), 1.1 + sum(heights))) as figure:
+        grid = figure.add_gridspec(lines, columns, height_ratios=heights)
         for index, section in enumerate(shown):
-            _panel(figure.add_subplot(lines, columns, index + 1), section)
+            paint(figure.add_subplot(grid[index]), section)
         style.legend_below(figure)
     return chart

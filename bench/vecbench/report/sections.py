@@ -1,8 +1,10 @@
 """Splits a run into what is compared: the cases of one env at one policy cost."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from vecbench.errors import unknown
 from vecbench.measure.records import Run
 from vecbench.plan.cases import digest, grouped, slug
 from vecbench.results.figures import Measured, Row, measured
@@ -33,3 +35,17 @@ def make_sections(run: Run, rows: list[Row]) -> list[Section]:
             Section(key[0], titles[key], stem, facts.frame_skip if facts else 1, own, done, rank(run, done))
         )
     return sections
+
+
+def only_backends(run: Run, backends: Sequence[str] | None) -> Run:
+    """The run as if it had measured only these."""
+    if not backends:
+        return run
+    wanted = [
+        name.strip() for given in ([backends] if isinstance(backends, str) else backends) for name in given.split(",")
+    ]
+    known = list(dict.fromkeys(case.backend for case in run.plan.cases))
+    for name in wanted:
+        if name not in known:
+            raise unknown("backend in this run", name, known)
+    return replace(run, plan=replace(run.plan, cases=[case for case in run.plan.cases if case.backend in wanted]))

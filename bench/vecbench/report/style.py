@@ -1,4 +1,4 @@
-"""How charts look: one fixed colour and marker a backend, from Okabe and Ito's colour-blind-safe palette."""
+"""How charts look: one fixed colour and marker a backend, from Okabe and Ito's and Tol's colour-blind-safe palettes."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -30,11 +30,16 @@ _LOOKS = {
     "sharded": ("#CC79A7", "*"),
     "sharded-pipe": ("#882255", "p"),
     "sharded-sb3": ("#AA4499", "h"),
+    "envpool-async": ("#117733", "<"),
+    "gym-native": ("#332288", "d"),
+    "ale": ("#44AA99", ">"),
+    "torchrl": ("#CC6677", "X"),
+    "ray": ("#8C6D31", "8"),
     "bare": ("#777777", "x"),
 }
-_SPARE_MARKERS = "X<>8"
+_SPARE_MARKERS = "1234"
 _LINES = {"fork": ":", "spawn": "-."}
-_SETTINGS: Any = {
+SETTINGS: Any = {
     "axes.axisbelow": True,
     "axes.grid": True,
     "axes.spines.right": False,
@@ -43,6 +48,7 @@ _SETTINGS: Any = {
     "font.size": 10,
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
     "svg.fonttype": "none",
     "svg.hashsalt": "vecbench",
     "text.parse_math": False,  # An env may be named $x$.
@@ -54,6 +60,14 @@ _SETTINGS: Any = {
 class Chart:
     stem: str
     description: str
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where charts go. Each is a PNG and an SVG, and with `pdf` a PDF too."""
+
+    folder: Path
+    pdf: bool = False
 
 
 def look(case: Case) -> dict[str, Any]:
@@ -100,15 +114,16 @@ def legend_below(figure: Figure, columns: int = 4) -> None:
 
 
 @contextmanager
-def drawing(folder: Path, chart: Chart, title: str, size: tuple[float, float]) -> Iterator[Figure]:
-    """A figure that is saved as PNG and SVG. It leaves pyplot and the caller's settings alone."""
-    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+def drawing(out: Output, chart: Chart, title: str, size: tuple[float, float]) -> Iterator[Figure]:
+    """A figure that is saved at the end. It leaves pyplot and the caller's settings alone."""
+    with mpl.rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=size, layout="constrained", facecolor="white")
         lines = [fill(line, int(size[0] * 10)) for line in title.split("\n")]
         figure.suptitle("\n".join(lines), fontsize=12)
         yield figure
-        for kind, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
+        kinds = {"png": {"Software": None}, "svg": {"Date": None, "Creator": None}}
+        for kind, metadata in (kinds | ({"pdf": {"CreationDate": None}} if out.pdf else {})).items():
             save = partial(figure.savefig, format=kind, dpi=110, metadata=metadata)
-            store.write_atomically(folder / f"{chart.stem}.{kind}", save)
+            store.write_atomically(out.folder / f"{chart.stem}.{kind}", save)
             figure.set_layout_engine("none")  # The layout is done, and is most of the cost.

@@ -50,15 +50,21 @@ _COLUMNS: dict[str, Callable[[Measured], str]] = {
 
 
 def make_table(section: Section) -> Table:
-    """Leaders first, then by speed, then the ceiling. Columns with nothing to say are left out."""
+    """Leaders first, then by speed, then those that aren't ranked. Columns with nothing to say are left out."""
     top = {row.case.case_id for row in section.ranking.top} if section.ranking else set()
+    ranked = {row.case.case_id for row in section.ranking.measured} if section.ranking else set()
     ordered = sorted(
         section.measured,
-        key=lambda row: (row.case.ceiling, row.case.case_id not in top, -row.figures.rate.value),
+        key=lambda row: (
+            row.case.ceiling,
+            row.case.case_id not in ranked,
+            row.case.case_id not in top,
+            -row.figures.rate.value,
+        ),
     )
     leading = [row.case.case_id in top and row.figures.rounds > 1 for row in ordered]
     places = [
-        "" if row.case.ceiling else "1=" if leads and len(top) > 1 else str(place)
+        "" if row.case.case_id not in ranked else "1=" if leads and len(top) > 1 else str(place)
         for place, (row, leads) in enumerate(zip(ordered, leading, strict=True), 1)
     ]
     columns = {"#": places} | {heading: [cell(row) for row in ordered] for heading, cell in _COLUMNS.items()}
@@ -66,6 +72,20 @@ def make_table(section: Section) -> Table:
         del columns["start"]
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     return Table(list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)], leading)
+
+
+def whole_table(sections: list[Section]) -> Table:
+    """Every section's rows under one set of headings, after the env and the backend."""
+    tables = [(section.title, make_table(section)) for section in sections if section.measured]
+    headings = [
+        name for name in dict.fromkeys(("backend", "#", *_COLUMNS)) if any(name in t.headings for _, t in tables)
+    ]
+    rows = [
+        [title, *(dict(zip(table.headings, cells, strict=True)).get(name, "") for name in headings)]
+        for title, table in tables
+        for cells in table.rows
+    ]
+    return Table(["env", *(headings or ["backend"])], rows, [leads for _, table in tables for leads in table.leading])
 
 
 def caption(section: Section) -> str:

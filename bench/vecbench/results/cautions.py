@@ -19,6 +19,10 @@ def for_case(run: Run, case: Case, figures: Figures, ceiling_workers: int) -> It
     record, facts, machine = run.record(case), run.facts[case.env], run.machine
     trials = counted_trials(record.trials)
     yield from record.warnings
+    if case.batch_size:
+        yield "not ranked: a call returns whichever envs finished first, which is another workload than lockstep"
+    if difference := run.difference(case):
+        yield f"not comparable, so not ranked: {difference}"
     if machine.tracer:
         yield f"taken under a tracer ({machine.tracer})"
     if case.workers > machine.budget.cpus:

@@ -58,6 +58,17 @@ def require_usable(out: Path | None, *, resume: bool) -> None:
         raise InputError(f"Can't write to {out or RESULTS}: {error.strerror}.") from None
 
 
+def derived_folder(folder: Path) -> Path:
+    """Make a folder for files that can be derived again, and so may be replaced. A run's own is refused."""
+    if (folder / store.RUN_FILE).exists():
+        raise InputError(f"{folder} holds a run. Choose another --out.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Can't write to {folder}: {error.strerror}.") from None
+    return folder
+
+
 def _new_folder(parent: Path) -> Path:
     parent.mkdir(exist_ok=True)
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")

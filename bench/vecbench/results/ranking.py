@@ -10,7 +10,7 @@ from vecbench.results.figures import Measured
 @dataclass(frozen=True)
 class Ranking:
     measured: list[Measured]
-    """Fastest first. Never the ceiling."""
+    """Fastest first. Never the ceiling, nor another workload."""
     top: list[Measured]
     """The fastest, and every case that was not shown to be slower than it."""
 
@@ -28,7 +28,7 @@ class Ranking:
 
 def rank(run: Run, rows: list[Measured]) -> Ranking | None:
     """Rank rows of one env and policy cost. Where there are finalists, only they contend."""
-    usable = sorted((row for row in rows if not row.case.ceiling), key=lambda row: -row.figures.rate.value)
+    usable = sorted((row for row in rows if run.is_ranked(row.case)), key=lambda row: -row.figures.rate.value)
     finalists = [row for row in usable if not all(t.screening for t in run.record(row.case).trials)]
     contenders = finalists or usable
     if not contenders:

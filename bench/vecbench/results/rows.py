@@ -42,17 +42,20 @@ def _own_figures(run: Run, case: Case) -> Figures:
 
 
 def _compared(run: Run, peers: list[Case]) -> dict[str, Figures]:
-    """Figures for measured cases of one env, size and policy cost, of which the first is the reference."""
+    """Figures for measured cases of one env, size and policy cost, of which the first in lockstep is the reference."""
     own = {case.case_id: _own_figures(run, case) for case in peers}
     ceilings = [case for case in peers if case.ceiling]
     ceiling = max(ceilings, key=lambda case: own[case.case_id].rate.value, default=None)
-    for case in peers:
+    alike = [case for case in peers if not run.difference(case)]
+    reference = min(alike, key=lambda case: bool(case.batch_size), default=None)
+    for case in alike:
+        assert reference is not None
         trials = run.record(case).trials
         share = comparison.paired(trials, run.record(ceiling).trials) if ceiling else None
         own[case.case_id] = replace(
             own[case.case_id],
-            reference=peers[0],
-            speedup=comparison.paired(trials, run.record(peers[0]).trials),
+            reference=reference,
+            speedup=comparison.paired(trials, run.record(reference).trials),
             ceiling_share=share.value if share else None,
         )
     return own
@@ -104,6 +107,7 @@ def columns(run: Run, row: Row) -> dict[str, Any]:
         "frame_skip": facts.frame_skip if facts else None,
         "rounds": figures.rounds if figures else 0,
         "status": str(row.status),
+        "ranked": int(run.is_ranked(case)) if figures else None,
         "reason": row.reason,
         "warnings": "; ".join(row.warnings),
         **bounds("steps_per_s", figures.rate if figures else None),

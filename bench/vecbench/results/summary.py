@@ -21,7 +21,7 @@ _TEXT = (
     "warnings",
     "reference",
 )
-_COUNTS = ("num_envs", "workers", "frame_skip", "rounds", "steps", "calls", "episodes")
+_COUNTS = ("num_envs", "workers", "frame_skip", "rounds", "ranked", "steps", "calls", "episodes")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 

@@ -21,7 +21,7 @@ _NEAR_BEST, _SETTLED = 0.85, 0.05
 
 def _shares_of_best(run: Run, cases: list[Case]) -> list[tuple[Case, stats.Estimate]]:
     """Each usable case with its paired ratio to the fastest, fastest first."""
-    usable = [case for case in run.live(cases) if not case.ceiling and run.record(case).trials]
+    usable = [case for case in run.live(cases) if run.is_ranked(case) and run.record(case).trials]
     usable.sort(key=lambda case: -comparison.rate(run.record(case).trials).value)
     ratios = [comparison.paired(run.record(case).trials, run.record(usable[0]).trials) for case in usable]
     return [(case, ratio) for case, ratio in zip(usable, ratios, strict=True) if ratio]

@@ -1,5 +1,5 @@
 """Envs that share a recipe for making each implementation do the same work."""
 
-from vecbench.envs.families import atari, classic, mujoco, text
+from vecbench.envs.families import atari, box2d, classic, minigrid, mujoco, text, toy_text
 
-FAMILIES = (classic.FAMILY, atari.FAMILY, mujoco.FAMILY, text.FAMILY)
+FAMILIES = (classic.FAMILY, atari.FAMILY, mujoco.FAMILY, box2d.FAMILY, toy_text.FAMILY, minigrid.FAMILY, text.FAMILY)

@@ -12,6 +12,8 @@ from vecbench.errors import InputError
 
 _FIXED = {"frameskip": 1, "obs_type": "grayscale"}
 _NOT_STICKY: dict[str, Any] = {"repeat_action_probability": 0.0}
+_CHECK_NOOPS = {"envpool": 1, "ale": 0}
+"""With which each library starts the same way every time."""
 
 
 def _is_matched(spec: EnvSpec) -> bool:
@@ -33,16 +35,17 @@ class Atari(Family):
     examples = "ALE/Pong-v5, ALE/Breakout-v5, any ALE/Game-v5"
     imports = ("ale_py", "cv2")
     install = "pip install ale-py opencv-python-headless"
+    prefixes = ("ALE/",)
 
     def has(self, spec: EnvSpec) -> bool:
         return entry_module(spec).startswith("ale_py")
 
-    def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: bool) -> Env:
+    def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
         if not _is_matched(spec):
             return self.make_plain(spec, kwargs, for_check)
         env = gym.make(spec.id, **_settings(spec, kwargs) | (_NOT_STICKY if for_check else {}))
-        env = gym.wrappers.AtariPreprocessing(env, noop_max=1 if for_check else 30)
-        return gym.wrappers.FrameStackObservation(env, 4)
+        env = gym.wrappers.AtariPreprocessing(env, noop_max=_CHECK_NOOPS[for_check] if for_check else 30)
+        return gym.wrappers.FrameStackObservation(env, 4, padding_type="zero" if for_check == "ale" else "reset")
 
     def source(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
         register = 'importlib.import_module("ale_py")  # Registers the Atari ids.'
@@ -63,7 +66,14 @@ class Atari(Family):
             )
         own = {key: value for key, value in kwargs.items() if key not in _FIXED}
         options = {"use_fire_reset": False, **native_options(own, {*_NOT_STICKY, "full_action_space"})}
-        return {"envpool": Match(f"{spec.name}-v5", options, {"noop_max": 1, **_NOT_STICKY}, check_steps=120)}
+        tasks = {
+            "envpool": (f"{spec.name}-v5", options),
+            "ale": (spec.kwargs["game"], {**options, "reward_clipping": False}),
+        }
+        return {
+            library: Match(*task, {"noop_max": _CHECK_NOOPS[library], **_NOT_STICKY}, check_steps=120)
+            for library, task in tasks.items()
+        }
 
 
 FAMILY = Atari()

@@ -22,7 +22,8 @@ class Classic(Family):
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         given = {"max_episode_steps": spec.max_episode_steps, **spec.kwargs, **kwargs}
         options = native_options(given, {"max_episode_steps"})
-        return {"envpool": Match(spec.id, options, check_steps=8, tolerance=1e-4)}
+        libraries = ["envpool", "gymnasium"] if spec.vector_entry_point else ["envpool"]
+        return dict.fromkeys(libraries, Match(spec.id, options, check_steps=8, tolerance=1e-4))
 
     def adopt_start(self, env: Env, observation: np.ndarray) -> bool:
         core: Any = env.unwrapped

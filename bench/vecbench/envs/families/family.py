@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from vecbackends.protocol import UnsupportedError, keywords
+from vecbackends.protocol import UnsupportedError, keywords, missing_modules
 
 Env = gym.Env[Any, Any]
 
@@ -26,6 +25,10 @@ class Match:
     check_steps: int = 0
     """For how many steps they agree; 0 if they can't be given the same start."""
     tolerance: float = 0.0
+    check_keys: list[str] | None = None
+    """The parts of a Dict observation that both sides have."""
+    difference: str | None = None
+    """How the native env's work differs, if it does. It is then measured but not compared."""
 
 
 class Family(ABC):
@@ -33,6 +36,8 @@ class Family(ABC):
     examples: str
     imports: tuple[str, ...] = ()
     install = ""
+    prefixes: tuple[str, ...] = ()
+    """Of the ids that the first of `imports` registers."""
 
     @abstractmethod
     def has(self, spec: EnvSpec) -> bool: ...
@@ -42,18 +47,17 @@ class Family(ABC):
         """The match for each native library. Raises `UnsupportedError` if there can be none."""
 
     def missing(self) -> str | None:
-        absent = [name for name in self.imports if find_spec(name) is None]
-        return f"not installed: {', '.join(absent)}. Run: {self.install}" if absent else None
+        return missing_modules(self.imports, self.install)
 
     @staticmethod
-    def make_plain(spec: EnvSpec, kwargs: Mapping[str, Any], for_check: bool) -> Env:
+    def make_plain(spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
         return gym.make(spec.id, **kwargs)
 
     @staticmethod
     def plain_source(spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
         return [f"env = gym.make({spec.id!r}{keywords(kwargs)})"]
 
-    def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: bool) -> Env:
+    def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
         return self.make_plain(spec, kwargs, for_check)
 
     def source(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:

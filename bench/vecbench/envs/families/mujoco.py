@@ -38,7 +38,7 @@ class Mujoco(Family):
     def has(self, spec: EnvSpec) -> bool:
         return entry_module(spec).startswith("gymnasium.envs.mujoco")
 
-    def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: bool) -> Env:
+    def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
         return self.make_plain(spec, {**kwargs, **_NO_NOISE} if for_check else kwargs, for_check)
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:

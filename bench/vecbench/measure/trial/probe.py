@@ -19,6 +19,7 @@ from vecbench.envs import imports, inspection
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory, resolve
+from vecbench.envs.families.family import Match
 from vecbench.envs.source import local_folders, own_code, source_lines
 from vecbench.errors import InputError
 from vecbench.measure.loop import StepLoop
@@ -100,16 +101,20 @@ class Probe:
         target, kwargs = resolve(self._definition.id), self._definition.kwargs
         matches, why_not = {}, None
         try:
-            if target.family is None or target.spec is None:
+            if target.spec is None or not (target.family or target.spec.vector_entry_point):
                 raise UnsupportedError(
-                    "it has only its own C++ envs, which stand in for classic, Atari and MuJoCo envs given by id. "
+                    "it has only its own envs, which stand in for some of Gymnasium's, given by id. "
                     "This one is written in Python: use another backend."
                 )
             if self._definition.wrappers:
                 raise UnsupportedError("a native env can't run Gymnasium wrappers. Drop them to compare.")
             if self._definition.actions != "random":
                 raise UnsupportedError("a native env gives other infos and has no methods. Use random actions.")
-            matches = target.family.matches(target.spec, kwargs)
+            if target.family:
+                matches = target.family.matches(target.spec, kwargs)
+            else:
+                unknown = "nothing shows that its vector entry point does the same work"
+                matches = {"gymnasium": Match(target.spec.id, kwargs, difference=unknown)}
         except UnsupportedError as error:
             why_not = str(error)
         return {

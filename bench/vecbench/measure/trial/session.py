@@ -8,6 +8,8 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from gymnasium.spaces import Dict
+
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask
 from vecbench.envs.actions import make_chooser
@@ -37,7 +39,7 @@ class Order:
     nested: bool = False
     replicated: bool = False
     warm: bool = True
-    for_check: bool = False
+    for_check: str | None = None
     learner: dict[str, Any] | None = None
     """The fields of a `Learner`, with the env's `family`, for a trial that also trains."""
 
@@ -122,7 +124,7 @@ class Session:
             return entry_points(env)
 
     def count(self) -> dict[str, Any]:
-        tally = Tally(self._vector.num_envs, self._vector.resets_next_step)
+        tally = Tally(self._vector)
         counts = [tally.add(turn) for turn in self._untimed + self._timed]
         return {"slices": counts[len(self._untimed) :], "latency_bins": latency_bins(self._timed)}
 
@@ -131,9 +133,11 @@ class Session:
         self._vector.reset()
         return start_s, time.perf_counter()
 
-    def trace(self, steps: int, starts: list[Any] | None = None) -> dict[str, Any]:
+    def trace(self, steps: int, starts: list[Any] | None = None, keys: list[str] | None = None) -> dict[str, Any]:
         """Record each env's first transitions, from the given first observations if the family needs them."""
         first = self._first
+        if keys and isinstance(space := self._vector.observation_space, Dict):
+            self._vector.observation_space = Dict({key: space[key] for key in keys})
         if starts and (family := resolve(self._order.env.id).family):
             first = trace.adopt_starts(self._vector, first, family, starts)
         chooser = make_chooser(self._order.env.actions, self._vector, self._order.seed)

@@ -1,0 +1,26 @@
+"""Box2D: EnvPool ports the same physics, but its terrain comes from another generator, so only shapes compare."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from vecbench.envs.families.family import Family, Match, entry_module, native_options
+
+
+class Box2D(Family):
+    name = "box2d"
+    examples = "LunarLander-v3, BipedalWalker-v3, CarRacing-v3"
+    imports = ("Box2D", "pygame")
+    install = "pip install Box2D pygame-ce"
+
+    def has(self, spec: EnvSpec) -> bool:
+        return entry_module(spec).startswith("gymnasium.envs.box2d")
+
+    def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
+        options = native_options({"max_episode_steps": spec.max_episode_steps, **kwargs}, {"max_episode_steps"})
+        difference = "EnvPool draws its frames in another way" if spec.name == "CarRacing" else None
+        return {"envpool": Match(spec.id, options, difference=difference)}
+
+
+FAMILY = Box2D()

@@ -1,0 +1,39 @@
+"""MiniGrid, with Dict observations of the image and the direction. Few backends can carry the mission's text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from vecbench.envs.families.family import Env, Family, Match, entry_module, native_options
+
+_KEYS = ["direction", "image"]
+
+
+class MiniGrid(Family):
+    name = "minigrid"
+    examples = "MiniGrid-Empty-8x8-v0, MiniGrid-DoorKey-8x8-v0"
+    imports = ("minigrid",)
+    install = "pip install minigrid"
+    prefixes = ("MiniGrid-", "BabyAI-")
+
+    def has(self, spec: EnvSpec) -> bool:
+        return entry_module(spec).startswith("minigrid")
+
+    def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
+        return gym.wrappers.FilterObservation(self.make_plain(spec, kwargs, for_check), _KEYS)
+
+    def source(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
+        return [
+            'importlib.import_module("minigrid")  # Registers its ids.',
+            *self.plain_source(spec, kwargs),
+            f"env = gym.wrappers.FilterObservation(env, {_KEYS!r})",
+        ]
+
+    def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
+        same_start = spec.id.startswith("MiniGrid-Empty-") and "Random" not in spec.id
+        return {"envpool": Match(spec.id, native_options(kwargs, ()), check_steps=64 * same_start, check_keys=_KEYS)}
+
+
+FAMILY = MiniGrid()

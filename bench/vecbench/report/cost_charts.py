@@ -1,0 +1,70 @@
+"""What each backend costs besides time a step: latency, start-up and memory."""
+
+from collections import Counter
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from vecbench.plan.cases import counted
+from vecbench.report import style
+from vecbench.report.env_charts import fastest, series
+from vecbench.report.findings import number
+from vecbench.report.sections import Section
+from vecbench.report.style import Chart, Output
+from vecbench.results.figures import Measured
+
+_UNITS = {"setup_s": "start to first step (s)", "memory_mb": "memory of all processes (MB)"}
+
+
+def _shown(section: Section) -> dict[str, Measured]:
+    """Each backend at its fastest, at one size: the largest of those with the most cold starts."""
+    starts = Counter(row.case.num_envs for row in section.measured if row.figures.setup_s)
+    size = max({row.case.num_envs for row in section.measured}, key=lambda size: (starts[size], size))
+    rows = series([row for row in section.measured if row.case.num_envs == size])
+    return {f"{label}, {counted((row := fastest(own)).case.workers, 'worker')}": row for label, own in rows.items()}
+
+
+def _label_rows(axes: Axes, rows: dict[str, Measured]) -> None:
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set_ylim(max(1, len(rows)) - 0.5, -0.5)
+    axes.grid(axis="y", visible=False)
+
+
+def paint_latency(axes: Axes, section: Section) -> None:
+    rows = _shown(section)
+    for place, row in enumerate(rows.values()):
+        look, span = style.look(row.case), [row.figures.step_p50_ms, row.figures.step_p99_ms]
+        axes.plot(span, [place] * 2, **look | {"markevery": [0], "linestyle": "-"})
+        axes.plot(span[1], place, color=look["color"], marker="|", markersize=9)
+    _label_rows(axes, rows)
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel("a call, median to 99th percentile (ms)")
+
+
+def paint_cold(axes: Axes, section: Section, name: str) -> None:
+    rows = _shown(section)
+    values = [getattr(row.figures, name) or 0 for row in rows.values()]
+    bars = axes.barh(range(len(rows)), values, 0.65, color=[style.look(row.case)["color"] for row in rows.values()])
+    axes.bar_label(bars, [number(value) if value else "not measured" for value in values], padding=3, fontsize=9)
+    _label_rows(axes, rows)
+    axes.set_xlim(0, 1.25 * max([*values, 1]))
+    axes.set_xlabel(_UNITS[name])
+
+
+def draw(out: Output, section: Section) -> Chart | None:
+    if not (rows := _shown(section)):
+        return None
+    cold = list(_UNITS) if any(row.figures.setup_s for row in rows.values()) else []
+    chart = Chart(f"{section.stem}-costs", "latency, start-up and memory" if cold else "latency")
+    detail = f"{counted(next(iter(rows.values())).case.num_envs, 'env')}, each backend at its fastest worker count"
+    title = f"{section.title}: {chart.description}\n{detail}" + "; one cold start each" * bool(cold)
+    with style.drawing(out, chart, title, (11 if cold else 7.5, 1.7 + 0.34 * len(rows))) as figure:
+        latency, *others = figure.subplots(1, 1 + len(cold), sharey=True, squeeze=False)[0]
+        paint_latency(latency, section)
+        for axes, name in zip(others, cold, strict=True):
+            paint_cold(axes, section, name)
+    return chart
