@@ -157,6 +157,27 @@ def tuning() -> None:
         )
 
 
+def profiling() -> None:
+    """What a profile finds in a function that burns 30% of each step."""
+    burner = "def {}(seconds):\n    end = perf_counter() + seconds\n    while perf_counter() < end:\n        sum(range(99))\n"
+    source = f"""from time import perf_counter
+from vecbench import SyntheticEnv
+{burner.format("known")}{burner.format("rest")}
+class Env(SyntheticEnv):
+    def step(self, action):
+        known(0.0012)
+        rest(0.0028)
+        return super().step(action)
+"""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "burner.py").write_text(source)
+        flags = ["--env", "burner:Env", "--backend", "dummy,subproc,sharded", "--num-envs", "2", "--out", "out"]
+        subprocess.run([sys.executable, "-m", "vecbench", "profile", *flags], cwd=folder, check=True, capture_output=True)
+        shares = pd.read_csv(Path(folder, "out", "breakdown.csv"))
+    for row in shares[shares.env_step > 0].to_dict("records"):
+        print(f"  {row['backend']}, {row['role']}: env step {row['env_step']:.0%}; {row['leading_functions']}")
+
+
 def scale_once(times: int) -> None:
     """Plan, store and report the reference run with its envs repeated. Meant for a process of its own."""
     run, start_s = store.read(REFERENCE), time.perf_counter()
@@ -187,4 +208,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    parts.main(known, burning, interleaving, twice, loop, adapter, tuning, scale)
+    parts.main(known, burning, interleaving, twice, loop, adapter, tuning, profiling, scale)
