@@ -59,7 +59,7 @@ def zoo() -> None:
                         sys.exit(done.stdout + done.stderr)
                 folder = Path(logs, algo, f"{env}_1")
                 shapes.add(shape := (A2C if algo == "a2c" else PPO).load(folder / env).observation_space.shape)
-                episodes = load_results(str(folder))
+                episodes: Any = load_results(str(folder))
             means = [f"{key} {episodes[key].mean():.1f} ± {2 * episodes[key].sem():.1f}" for key in "rl"]
             print(
                 f"  {algo}, {env}, {backend}: shape {shape}, {len(episodes)} episodes, {', '.join(means)}", flush=True

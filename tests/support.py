@@ -37,6 +37,11 @@ def descendants_left():
     return found
 
 
+def _descriptors():
+    """matplotlib keeps its fonts open."""
+    return sum(not path.resolve().name.endswith(".ttf") for path in Path("/proc/self/fd").iterdir())
+
+
 def _files():
     return {*Path("/dev/shm").iterdir(), *Path(tempfile.gettempdir()).glob("vecbench-*")}
 
@@ -58,7 +63,7 @@ def _files_left(before):
 def nothing_left(within_s=0):
     """Asserts that the block leaves no process, shared-memory block, scratch folder or descriptor."""
     os.environ[_MARK] = f"{os.getpid()}-{time.monotonic()}"
-    files, descriptors = _files(), psutil.Process().num_fds()
+    files, descriptors = _files(), _descriptors()
     try:
         yield
         deadline = time.monotonic() + within_s
@@ -68,7 +73,7 @@ def nothing_left(within_s=0):
         while _files_left(files) and time.monotonic() < deadline + 2:
             time.sleep(0.05)
         assert _files_left(files) == set()
-        assert psutil.Process().num_fds() <= descriptors
+        assert _descriptors() <= descriptors
     finally:
         del os.environ[_MARK]
 

@@ -8,7 +8,8 @@ import vecbench
 from support import doc_blocks
 
 
-def test_the_documented_lines_save_and_compare(tmp_path):
+def test_the_documented_lines_save_and_compare(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # With it, pytest-benchmark times nothing.
     (tmp_path / "warehouse.py").write_text("from vecbench import SyntheticEnv as Warehouse")
     (tmp_path / "test_speed.py").write_text(doc_blocks("ci.md", "python")[0])
     command = [sys.executable, "-m", "pytest", "--benchmark-max-time=0.05", "--benchmark-autosave"]

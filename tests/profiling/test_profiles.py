@@ -127,11 +127,11 @@ def test_a_case_that_crashes_is_failed_and_not_blamed_on_py_spy():
 def test_odd_frames_are_read_whole_and_stay_text():
     raw = (
         'process 1:"a;b";process 2:"python -c x;y";thread (2): MainThread;'
-        "f (/my (own); folder/<b>.py:3);std::g(int; char) (/lib/x.so);h (<frozen importlib._bootstrap>:9) 7\ncut off"
+        "f (/my (own) a;b/<b>.py:3);std::g(int; char) (/lib/x.so);h (<frozen importlib._bootstrap>:9) 7\ncut off"
     )
     (stack,) = stacks.parse(raw)
     assert (stack.pid, stack.thread, stack.count) == (2, 2, 7)
-    assert stack.frames[:2] == (("f", "/my (own); folder/<b>.py", 3), ("std::g(int; char)", "/lib/x.so", 0))
+    assert stack.frames[:2] == (("f", "/my (own) a;b/<b>.py", 3), ("std::g(int; char)", "/lib/x.so", 0))
     picture = ElementTree.fromstring(flames.flame_graph("<i>TOP", [Sample("caller", Activity.OTHER, stack)]))
     assert all(text in " ".join(picture.itertext()) for text in ("<i>TOP", "f (<b>.py)"))
 

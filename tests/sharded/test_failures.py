@@ -75,6 +75,7 @@ def test_an_error_comes_with_its_index_and_traceback_and_the_pool_lives_on(metho
             with pytest.raises(RuntimeError, match="reset"):
                 do(env)
             env.reset()
+            del caught  # Its traceback refers to the shared block.
         assert do(env)[1].tolist() == [5, 5, 5]
 
 
@@ -91,6 +92,7 @@ def test_a_failure_in_a_constructor(method, deed, kind, words):
     [(["kill"], "SIGKILL"), (["hang", "exit"], "code 3"), (["exit with a helper"], "code 3")],
     ids=["killed", "beside a slow worker", "with a helper"],
 )
+@pytest.mark.filterwarnings("ignore:.*close_timeout")
 def test_a_death_is_reported_within_a_second(method, deeds, words):
     with obedient(method, within_s=4, close_timeout=0.2) as env:
         start_s = time.monotonic()

@@ -20,6 +20,7 @@ class AsyncVector(GymnasiumVector):
         self._batches, self._started = job.num_envs // batch_size, False
         self._received: deque[Result] = deque()
         self._ages: list[bytes] = []
+        self._ids = np.arange(batch_size)
 
     def _step(self, actions: np.ndarray) -> Result:
         self.raw.send(actions, self._ids)

@@ -1,6 +1,7 @@
 """TorchRL's `ParallelEnv`, stepped as its collectors step it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,7 @@ class TorchRLVector(Vector):
     def __init__(self, raw: Any, job: Job, sample: gym.Env[Any, Any]) -> None:
         super().__init__(raw, job, sample.observation_space, sample.action_space)
         self.step = self._step
+        self._state: Any = None
         self._keys = list(space.spaces) if isinstance(space := sample.observation_space, gym.spaces.Dict) else None
         self._key = raw.observation_keys[0]
         raw.seed_next_reset()
@@ -72,7 +74,7 @@ class TorchRLVector(Vector):
 def build(job: Job) -> Vector:
     from torchrl.envs import ParallelEnv
 
-    with job.env_fn() as sample:
+    with closing(job.env_fn()) as sample:
         space = sample.observation_space
         parts = list(space.spaces.values()) if isinstance(space, gym.spaces.Dict) else [space]
         if not all(isinstance(part, _SIMPLE) for part in (*parts, sample.action_space)):

@@ -101,7 +101,7 @@ class Pool:
 
     def _meet(self, memory: Connection, check: Callable[..., Space[Any]], method: str) -> None:
         try:
-            described = self._gather(self._own and self._own.describe, self._numbers, _State.BROKEN)
+            described = self._gather(self._own.describe if self._own else None, self._numbers, _State.BROKEN)
         except WorkerError as error:
             if method != "fork" and "code 1." in str(error):
                 error.add_note(processes.GUARD_HINT)
@@ -157,7 +157,10 @@ class Pool:
                 first_error = result
         self._state = then if first_error is None else after_error or then
         if first_error is not None:
-            raise first_error
+            try:
+                raise first_error
+            finally:
+                del first_error  # Or it and this frame would keep each other, and the shared block, alive.
         return results
 
     def _outcomes(self, own_work: Callable[[], Outcome] | None, deadline_s: float) -> list[Outcome]:
@@ -175,7 +178,7 @@ class Pool:
         self._require(_State.READY, *[_State.NEEDS_RESET] * (None not in requests))
         self._send([dumps(("reset", (requests[envs.start : envs.stop],))) for envs in self._crew.envs])
         own = self._own
-        return self._outcomes(own and (lambda: deepcopy(own.reset(requests))), math.inf)
+        return self._outcomes((lambda: deepcopy(own.reset(requests))) if own else None, math.inf)
 
     def begin_step(self, actions: Any) -> None:
         """`actions` has one entry an env."""
@@ -208,7 +211,7 @@ class Pool:
         if self._state is not _State.STEPPING:
             raise RuntimeError(self._state.value)
         self._state = _State.BROKEN
-        return self._outcomes(self._own and self._step_own, self._deadline_s)
+        return self._outcomes(self._step_own if self._own else None, self._deadline_s)
 
     def observations(self, outcomes: list[Outcome]) -> Any:
         if (plain := self.buffers.plain) is not None:

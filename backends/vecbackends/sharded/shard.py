@@ -110,6 +110,7 @@ class Shard:
 
     def close(self) -> None:
         """Closes every env, even if one raises."""
+        vars(self).pop("buffers", None)
         with ExitStack() as closing:
             while self._envs:
                 closing.callback(self._envs.pop().close)

@@ -149,7 +149,7 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         return self.call("render")
 
     @property
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[misc,override]
         return self.get_attr("np_random")
 
     @property

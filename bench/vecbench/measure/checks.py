@@ -32,7 +32,7 @@ def _unchecked(run: Run) -> list[list[Case]]:
 def _small(cases: list[Case]) -> Case:
     """The smallest case that has several envs, with its most workers, cut down to a few envs."""
     case = min(cases, key=lambda case: (case.num_envs == 1, case.num_envs, -case.workers))
-    sizes = {name: min(getattr(case, name), MOST_ENVS) for name in ("num_envs", "workers")}
+    sizes: dict[str, Any] = {name: min(getattr(case, name), MOST_ENVS) for name in ("num_envs", "workers")}
     # Only in lockstep can the steps be compared.
     options = {key: value for key, value in case.backend_options.items() if key != "batch_size"}
     return replace(case, **sizes, policy_ms=0, backend_options=options)

@@ -34,7 +34,7 @@ def paint_latency(axes: Axes, section: Section) -> None:
     rows = _shown(section)
     for place, row in enumerate(rows.values()):
         look, span = style.look(row.case), [row.figures.step_p50_ms, row.figures.step_p99_ms]
-        axes.plot(span, [place] * 2, **look | {"markevery": [0], "linestyle": "-"})
+        axes.plot(span, [place] * 2, color=look["color"], marker=look["marker"], markevery=[0])
         axes.plot(span[1], place, color=look["color"], marker="|", markersize=9)
     _label_rows(axes, rows)
     axes.set_xscale("log")
