@@ -172,7 +172,9 @@ class Env(SyntheticEnv):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "burner.py").write_text(source)
         flags = ["--env", "burner:Env", "--backend", "dummy,subproc,sharded", "--num-envs", "2", "--out", "out"]
-        subprocess.run([sys.executable, "-m", "vecbench", "profile", *flags], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-m", "vecbench", "profile", *flags], cwd=folder, check=True, capture_output=True
+        )
         shares = pd.read_csv(Path(folder, "out", "breakdown.csv"))
     for row in shares[shares.env_step > 0].to_dict("records"):
         print(f"  {row['backend']}, {row['role']}: env step {row['env_step']:.0%}; {row['leading_functions']}")

@@ -3,13 +3,16 @@ import os
 import tempfile
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from vecbackends import registry
 
 pytest.register_assert_rewrite("support")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+# No shrinking, which takes minutes where an example starts processes.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("seeded")
 
 

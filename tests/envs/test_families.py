@@ -29,7 +29,7 @@ def summary(tmp_path_factory):
     envs = [
         {"id": "ALE/Pong-v5"},
         {"id": "PongNoFrameskip-v4"},
-        {"id": "Taxi-v4"},
+        {"id": "synthetic"},
         {"id": "odd_envs:Plain"},
         {"id": "CartPole-v1", "name": "limit", "kwargs": {"max_episode_steps": 6}},
         {"id": "Pendulum-v1", "name": "gravity", "kwargs": {"g": 1.6}},
@@ -53,7 +53,7 @@ def test_matched_envs_are_measured_on_both_sides(summary, env, frame_skip):
     ("env", "reason"),
     [
         ("PongNoFrameskip-v4", "ALE/Game-v5"),
-        ("Taxi-v4", "written in Python"),
+        ("synthetic", "written in Python"),
         ("odd_envs:Plain", "written in Python"),
         ("gravity", "kwarg g"),
         ("wrapped", "wrappers"),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
@@ -100,7 +101,7 @@ def test_a_selection_goes_to_a_folder_of_its_own_with_pdfs(folder):
 def test_each_plot_draws_on_the_axes_that_it_is_given(name):
     results, axes = vecbench.load(ROOT / "results/reference"), Figure().subplots()
     assert getattr(plots, name)(results, "CartPole-v1", ax=axes, backends=["dummy", "envpool"]) is axes
-    texts = [text.get_text() for text in axes.findobj(lambda artist: hasattr(artist, "get_text"))]
+    texts = [text.get_text() for text in (*axes.get_yticklabels(), *axes.findobj(Text))]
     assert ("envpool" in " ".join(texts), "subproc" in " ".join(texts), axes.has_data()) == (True, False, True)
     with pytest.raises(vecbench.InputError, match="Name the env"):
         getattr(plots, name)(results)

@@ -44,6 +44,10 @@ class AsyncVector(GymnasiumVector):
         self.finish()
         return first
 
+    def close(self) -> None:
+        super().close()
+        del self.step  # A cycle, which would keep the pool's threads alive.
+
     def take_ages(self, calls: int) -> np.ndarray:
         taken, self._ages = self._ages[:calls], self._ages[calls:]
         return np.frombuffer(b"".join(taken), np.int32).reshape(calls, -1)

@@ -36,6 +36,7 @@ class TorchRLVector(Vector):
         self._state: Any = None
         self._keys = list(space.spaces) if isinstance(space := sample.observation_space, gym.spaces.Dict) else None
         self._key = raw.observation_keys[0]
+        raw.start()
         raw.seed_next_reset()
 
     def _observations(self) -> Any:

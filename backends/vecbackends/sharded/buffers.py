@@ -1,6 +1,7 @@
 """The arrays of one step, laid out in a block of memory that may be shared."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ class Buffers:
         self.rewards, self.terminated, self.truncated, *self._fixed = arrays
         self.plain = self._fixed[0] if layout.fixed == [()] else None
         """The observations, where they are one array."""
+        self._row_shape = layout.observation_space.shape or ()
 
     def put(self, row: int, observation: Any) -> list[Any]:
         """Store an observation, and return its loose parts."""
@@ -82,6 +84,17 @@ class Buffers:
         leaves: dict[Path, Any] = dict(zip(self._layout.loose, zip(*loose, strict=True), strict=False))
         leaves.update(zip(self._layout.fixed, [array.copy() for array in self._fixed], strict=True))
         return _assemble(self._layout.observation_space, leaves)
+
+    def freeze(self, observation: Any) -> Any:
+        """A copy for `thaw`. An array like the buffer's becomes bytes, which pickle many times faster."""
+        plain = self.plain
+        is_alike = type(observation) is np.ndarray and plain is not None and observation.dtype == plain.dtype
+        return observation.tobytes() if is_alike and observation.shape == self._row_shape else [deepcopy(observation)]
+
+    def thaw(self, frozen: Any) -> Any:
+        if type(frozen) is list:
+            return frozen[0]
+        return np.ndarray(self._row_shape, self._fixed[0].dtype, bytearray(frozen))
 
     def dump(self) -> list[bytes]:
         return [array.tobytes() for array in self.results]

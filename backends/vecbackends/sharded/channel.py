@@ -11,9 +11,10 @@ import cloudpickle
 
 SPIN_S = 0.001
 """Waking a sleeping process costs tens of microseconds or more, which is a whole step of a cheap env."""
-_SPIN_TRIES = 8
+_SELFISH_S, _SPIN_TRIES = 50e-6, 8
 _HEADER = struct.Struct("Q")
-_FIRST_READ = 2**14
+_EMPTY = _HEADER.pack(0)
+_FIRST_READ = 2**12
 
 
 def dumps(value: Any) -> bytes:
@@ -30,32 +31,37 @@ class Channel:
     def __init__(self, read_fd: int, write_fd: int, spins: bool) -> None:
         self._read_fd, self._write_fd = read_fd, write_fd
         self._spins, self._tries_left = spins, _SPIN_TRIES
-        self.poller = select.poll()
-        self.poller.register(read_fd, select.POLLIN)
+        poller = select.poll()
+        poller.register(read_fd, select.POLLIN)
+        self._poll = poller.poll
 
     def send(self, payload: bytes) -> None:
-        packet = _HEADER.pack(len(payload)) + payload
+        packet = _HEADER.pack(len(payload)) + payload if payload else _EMPTY
         sent = os.write(self._write_fd, packet)
         while sent < len(packet):
             sent += os.write(self._write_fd, memoryview(packet)[sent:])
 
-    def wait(self, timeout_ms: float | None = None) -> list[tuple[int, int]]:
-        """The poller's events. It spins first, unless that has been in vain several times in a row."""
-        poll = self.poller.poll
+    def wait(self, timeout_ms: float | None = None) -> bool:
+        """Whether there is something to receive. It spins first, unless that has been in vain several times."""
+        poll = self._poll
         if not self._spins:
-            return poll(timeout_ms)
-        if events := poll(0):
-            return events
-        until_s = perf_counter() + SPIN_S
-        while self._tries_left and not events and perf_counter() < until_s:
-            os.sched_yield()  # Anything else that wants this core gets it.
-            events = poll(0)
-        events = events or poll(timeout_ms)
+            return bool(poll(timeout_ms))
+        now_s = perf_counter()
+        until_s, polite_s = now_s + SPIN_S, now_s + _SELFISH_S
+        while self._tries_left and now_s < until_s:
+            if poll(0):
+                self._tries_left = _SPIN_TRIES
+                return True
+            if (now_s := perf_counter()) > polite_s:
+                os.sched_yield()  # Anything else that wants this core gets it.
+        ready = bool(poll(timeout_ms))
         self._tries_left = _SPIN_TRIES if perf_counter() < until_s else max(0, self._tries_left - 1)
-        return events
+        return ready
 
     def receive(self) -> bytes | bytearray:
         start = os.read(self._read_fd, _FIRST_READ)
+        if start == _EMPTY:
+            return b""
         if len(start) < _HEADER.size:  # A pipe doesn't split so small a part of a write.
             raise EOFError
         size, have = _HEADER.unpack_from(start)[0], len(start) - _HEADER.size

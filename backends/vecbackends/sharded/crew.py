@@ -18,6 +18,10 @@ from vecbackends.system import describe_exit
 _LOOK_MS = 250
 
 
+def _look_ms(deadline_s: float) -> float:
+    return min(_LOOK_MS, max(0, deadline_s - time.monotonic()) * 1000)
+
+
 class Crew(Protocol):
     """Workers, numbered from 0. Each says what envs it has built without being asked."""
 
@@ -71,7 +75,7 @@ class LocalCrew:
     def receive(self, number: int, deadline_s: float = math.inf) -> tuple[bool, Any]:
         """Whether the request succeeded, and its result or its error."""
         channel = self._channels[number]
-        while not channel.wait(min(_LOOK_MS, max(0, deadline_s - time.monotonic()) * 1000)):
+        while not channel.wait(_LOOK_MS if deadline_s == math.inf else _look_ms(deadline_s)):
             # Another worker may have died meanwhile, or this one while native code holds its pipe open.
             for other in range(len(self.envs)):
                 if self._starter.exit_code(other, 0) is not None:

@@ -18,6 +18,8 @@ from typing import NamedTuple
 
 _PIPE_BYTES = 2**19
 _owned: weakref.WeakSet[Connection] = weakref.WeakSet()
+forks = 0
+"""How many forks deep this process is. It tells a fork from its parent without a system call."""
 
 
 class Ends(NamedTuple):
@@ -39,6 +41,8 @@ def own(*ends: Connection) -> None:
 
 
 def _close_inherited() -> None:
+    global forks
+    forks += 1
     for end in list(_owned):
         end.close()
     _owned.clear()

@@ -49,10 +49,10 @@ def unpack(packed: Packed, size: int) -> list[Info]:
 
 
 def batch_columns(shards: list[Packed], everyone: np.ndarray) -> Info | None:
-    """Gymnasium's batched info, if every shard gave the same columns or none gave anything."""
+    """Gymnasium's batched info, if every shard gave the same columns."""
     first = shards[0]
     if not isinstance(first, tuple):
-        return None if any(shards) else {}
+        return None
     columns = first[2]
     for other in shards[1:]:
         if not isinstance(other, tuple) or other[:2] != first[:2]:

@@ -18,7 +18,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode
 
-from vecbackends.sharded import processes
+from vecbackends.sharded import ends, processes
 from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import dumps
 from vecbackends.sharded.crew import Crew, LocalCrew
@@ -38,6 +38,9 @@ class _State(Enum):
     STEPPING = "A step is in progress: call step_wait() first."
     BROKEN = "This vector env lost a worker or was interrupted in mid-call. Close it, and build a new one."
     CLOSED = "This vector env is closed."
+
+
+_NEEDS_RESET, _READY, _STEPPING, _BROKEN, _CLOSED = _State  # Quicker to look up than members.
 
 
 def _pickled(env_fns: Sequence[EnvFn]) -> bytes:
@@ -77,7 +80,7 @@ class Pool:
         if not env_fns or not all(map(callable, env_fns)):
             raise ValueError("env_fns must be a list of one or more functions that each make an env.")
         self.num_envs, self.shards = len(env_fns), options.shards(len(env_fns), cpus)
-        self._options, self._pid, self._state = options, os.getpid(), _State.BROKEN
+        self._options, self._forks, self._state, self._deadline_s = options, ends.forks, _BROKEN, math.inf
         self._own: Shard | None = None
         self._crew = crew or LocalCrew()
         # At exit this runs before multiprocessing ends the workers, so their envs get closed.
@@ -101,7 +104,7 @@ class Pool:
 
     def _meet(self, memory: Connection, check: Callable[..., Space[Any]], method: str) -> None:
         try:
-            described = self._gather(self._own.describe if self._own else None, self._numbers, _State.BROKEN)
+            described = self._gather(self._own.describe if self._own else None, self._numbers, _BROKEN)
         except WorkerError as error:
             if method != "fork" and "code 1." in str(error):
                 error.add_note(processes.GUARD_HINT)
@@ -121,16 +124,16 @@ class Pool:
         if self._own:
             self._own.attach(Buffers(layout, self.shards[0], whole))
         self._send([dumps(("attach", (layout, self.shared)))] * len(self._numbers))
-        self._gather(None, self._numbers, _State.NEEDS_RESET)
+        self._gather(None, self._numbers, _NEEDS_RESET)
 
     def _require(self, *states: _State) -> None:
         if self._state not in states:
             raise RuntimeError(self._state.value)
-        if os.getpid() != self._pid:
+        if ends.forks != self._forks:
             raise RuntimeError("A sharded vector env can't be used in a fork of the process that built it.")
 
     def _send(self, requests: Sequence[bytes], numbers: Sequence[int] | None = None) -> None:
-        self._state = _State.BROKEN  # Until every reply is in.
+        self._state = _BROKEN  # Until every reply is in.
         for number, request in zip(self._numbers if numbers is None else numbers, requests, strict=True):
             self._crew.send(number, request)
 
@@ -164,7 +167,7 @@ class Pool:
         return results
 
     def _outcomes(self, own_work: Callable[[], Outcome] | None, deadline_s: float) -> list[Outcome]:
-        outcomes = self._gather(own_work, self._numbers, _State.READY, _State.NEEDS_RESET, deadline_s)
+        outcomes = self._gather(own_work, self._numbers, _READY, _NEEDS_RESET, deadline_s)
         if not self.shared:
             for place, rows in enumerate(self._rows, own_work is not None):
                 outcomes[place], dumped = outcomes[place]
@@ -173,44 +176,47 @@ class Pool:
 
     def reset(self, requests: list[dict[str, Any] | None]) -> list[Outcome]:
         """See `Shard.reset`. There is one outcome a shard, and the rest is in `buffers`."""
-        if self._state is _State.STEPPING:
+        if self._state is _STEPPING:
             self.finish_step()
-        self._require(_State.READY, *[_State.NEEDS_RESET] * (None not in requests))
+        self._require(_READY, *[_NEEDS_RESET] * (None not in requests))
         self._send([dumps(("reset", (requests[envs.start : envs.stop],))) for envs in self._crew.envs])
         own = self._own
         return self._outcomes((lambda: deepcopy(own.reset(requests))) if own else None, math.inf)
 
     def begin_step(self, actions: Any) -> None:
-        """`actions` has one entry an env."""
-        self._require(_State.READY)
+        """`actions` has one entry an env. On a cheap env every line of this and `finish_step` shows."""
+        if self._state is not _READY or ends.forks != self._forks:
+            self._require(_READY)
         shared = self._shared_actions
         # Actions of another type are pickled, since a cast could change what the env does.
         is_array = type(actions) is np.ndarray
         if is_array and shared is not None and actions.dtype == shared.dtype and actions.shape == shared.shape:
             shared[...] = actions
-            requests = [b""] * len(self._numbers)
+            self._state = _BROKEN
+            for number in self._numbers:
+                self._crew.send(number, b"")
         else:
             count = len(actions) if isinstance(actions, list | tuple) or np.ndim(actions) else None
             if count != self.num_envs:
                 raise ValueError(f"Expected {self.num_envs} actions, one for each env, not {count or repr(actions)}.")
-            requests = [dumps(("step", (actions[envs.start : envs.stop],))) for envs in self._crew.envs]
-        self._send(requests)
-        limit_s = self._options.step_timeout
-        self._deadline_s = math.inf if limit_s is None else time.monotonic() + limit_s
-        self._actions, self._state = actions, _State.STEPPING
+            self._send([dumps(("step", (actions[envs.start : envs.stop],))) for envs in self._crew.envs])
+        if self._options.step_timeout:
+            self._deadline_s = time.monotonic() + self._options.step_timeout
+        self._actions, self._state = actions, _STEPPING
 
     def _step_own(self) -> Outcome:
-        assert self._own is not None
-        infos, ends, loose = self._own.step(self._actions)
+        outcome = infos, own_ends, loose = self._own.step(self._actions)  # type: ignore[union-attr]
         # What comes from a worker is a copy by nature. These must be too, since an env may reuse its objects.
-        if ends:
-            ends = [(index, last, deepcopy(info) if info else {}) for index, last, info in ends]
-        return deepcopy(infos) if type(infos) is list else infos, ends, loose and deepcopy(loose)
+        if loose or type(infos) is list:
+            return deepcopy(outcome)
+        if own_ends:
+            return infos, [(index, last, deepcopy(info) if info else {}) for index, last, info in own_ends], loose
+        return outcome
 
     def finish_step(self) -> list[Outcome]:
-        if self._state is not _State.STEPPING:
+        if self._state is not _STEPPING:
             raise RuntimeError(self._state.value)
-        self._state = _State.BROKEN
+        self._state = _BROKEN
         return self._outcomes(self._step_own if self._own else None, self._deadline_s)
 
     def observations(self, outcomes: list[Outcome]) -> Any:
@@ -220,7 +226,7 @@ class Pool:
 
     def apply(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
         """`function(env, *arguments)` for each target's index and arguments, with the results in that order."""
-        self._require(_State.READY, _State.NEEDS_RESET)
+        self._require(_READY, _NEEDS_RESET)
         before, everyone = self._state, range(self.num_envs)
         targets = [(everyone[index], arguments) for index, arguments in targets]
         places = [[place for place, (index, _) in enumerate(targets) if index in envs] for envs in self.shards]
@@ -235,10 +241,10 @@ class Pool:
         return results
 
     def close(self, *, hurry: bool = False) -> None:
-        if self._state is _State.CLOSED or os.getpid() != self._pid:
+        if self._state is _CLOSED or ends.forks != self._forks:
             return
         limit_s = min(self._options.close_timeout, 1.0 if hurry else math.inf)
-        deadline_s, self._state = time.monotonic() + limit_s, _State.CLOSED
+        deadline_s, self._state = time.monotonic() + limit_s, _CLOSED
         self._finalizer.cancel()
         self._crew.dismiss()
         try:

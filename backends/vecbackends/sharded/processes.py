@@ -6,7 +6,6 @@ interpreter that does that importing once and then forks the workers. If the imp
 running, a fork could copy a held lock, and the workers are spawned instead.
 """
 
-import gc
 import multiprocessing
 import os
 import sys
@@ -105,7 +104,6 @@ def _nurse(link: Connection, lifeline: Connection) -> None:
     with suppress(EOFError, ConnectionError):
         with suppress(Exception):  # The worker meets the error again, and reports it.
             link.recv().factories()
-        gc.freeze()  # Collections in the forks would otherwise copy every page that holds an object.
         link.send(_is_safe_to_fork())
         while True:
             alive = {number: process for number, process in enumerate(forks.processes) if number not in reported}

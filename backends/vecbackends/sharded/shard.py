@@ -6,7 +6,6 @@ from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from vecbackends.sharded import infos as packing
@@ -16,7 +15,7 @@ from vecbackends.sharded.errors import blame
 Env = gym.Env[Any, Any]
 EnvFn = Callable[[], Env]
 End = tuple[int, Any, packing.Info]
-"""An env that was reset in the same step: its index, last observation, and the info of the reset."""
+"""An env that was reset in the same step: its index, frozen last observation, and the info of the reset."""
 Outcome = tuple[packing.Packed, list[End], list[list[Any]]]
 """What the buffers don't hold: the infos, the ends, and each env's loose parts."""
 
@@ -48,15 +47,12 @@ class Shard:
 
     def attach(self, buffers: Buffers) -> None:
         self.buffers = buffers
+        # A memoryview takes single values faster than an array.
+        self._scalars: list[Any] = list(map(memoryview, (buffers.rewards, buffers.terminated, buffers.truncated)))
 
     def step(self, actions: Any) -> Outcome:
         buffers, due_reset, infos, ends = self.buffers, self._due_reset, [], []
-        plain, rewards, terminations, truncations = (
-            buffers.plain,
-            buffers.rewards,
-            buffers.terminated,
-            buffers.truncated,
-        )
+        plain, (rewards, terminations, truncations) = buffers.plain, self._scalars
         row = 0
         try:
             for row, env in enumerate(self._envs):
@@ -70,7 +66,7 @@ class Shard:
                         due_reset[row] = self._next_step
                         if self._same_step:
                             # Copies, since the reset may overwrite what the step returned.
-                            last = observation.copy() if type(observation) is np.ndarray else deepcopy(observation)
+                            last = buffers.freeze(observation)
                             info = deepcopy(info) if info else {}
                             observation, reset_info = env.reset()
                             ends.append((self._first + row, last, reset_info))
@@ -82,7 +78,7 @@ class Shard:
         except Exception as error:
             blame(error, self._first + row)
             raise
-        return packing.pack(infos), ends, self._loose if plain is None else []
+        return packing.pack(infos) if any(infos) else None, ends, self._loose if plain is None else []
 
     def reset(self, requests: Sequence[dict[str, Any] | None]) -> Outcome:
         """Each request is the keywords of that env's `reset`, or None to leave it alone."""
@@ -110,7 +106,8 @@ class Shard:
 
     def close(self) -> None:
         """Closes every env, even if one raises."""
-        vars(self).pop("buffers", None)
+        for name in ("buffers", "_scalars"):
+            vars(self).pop(name, None)
         with ExitStack() as closing:
             while self._envs:
                 closing.callback(self._envs.pop().close)

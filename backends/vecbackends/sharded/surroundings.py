@@ -1,5 +1,6 @@
 """What a worker inherits: variables, library threads and signals."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -21,18 +22,25 @@ def for_a_child(threads: int | None) -> Iterator[None]:
     """Start a process inside this. A new interpreter imports the user's script before any code of ours runs."""
     before = {name: value for name, value in os.environ.items() if name.startswith((*MPI_PREFIXES, *THREAD_VARIABLES))}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    collecting = gc.isenabled()
     try:
+        gc.disable()
         _set_variables(threads)
         yield
     finally:
         for name in THREAD_VARIABLES:
             os.environ.pop(name, None)
         os.environ.update(before)
+        if collecting:
+            gc.enable()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def settle_in(threads: int | None) -> None:
     """The first thing that a child does."""
+    # A fork must not collect its parent's garbage: that copies pages, and runs destructors whose threads are gone.
+    gc.freeze()
+    gc.enable()
     # Ctrl-C goes to every process of the terminal, and is the caller's to handle.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -62,7 +62,7 @@ class ShardedVecEnv(VecEnv):
             info["TimeLimit.truncated"] = only_truncated
         for _, ends, _ in outcomes:
             for index, last, reset_info in ends:
-                infos[index]["terminal_observation"], self.reset_infos[index] = last, reset_info
+                infos[index]["terminal_observation"], self.reset_infos[index] = buffers.thaw(last), reset_info
         dones = buffers.terminated | buffers.truncated
         return self._pool.observations(outcomes), buffers.rewards.astype(np.float32), dones, infos
 

@@ -116,18 +116,27 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         return self.step_wait()
 
     def _batch_infos(self, outcomes: list[Outcome]) -> dict[str, Any]:
-        ends = {index: (last, info) for _, own, _ in outcomes for index, last, info in own}
-        batched = None if ends else packing.batch_columns([packed for packed, _, _ in outcomes], self._everyone)
-        if batched is not None:
-            return batched
-        batched = {}
-        for envs, (packed, _, _) in zip(self._pool.shards, outcomes, strict=True):
+        shards, ends = [], []
+        for packed, own, _ in outcomes:
+            shards.append(packed)
+            ends += own
+        if not ends:
+            batched = packing.batch_columns(shards, self._everyone) if any(shards) else {}
+            if batched is not None:
+                return batched
+        batched, after_reset = {}, {}
+        if ends:
+            lasts, ended = np.empty(self.num_envs, object), np.zeros(self.num_envs, bool)
+            for index, last, info in ends:
+                lasts[index], ended[index], after_reset[index] = self._pool.buffers.thaw(last), True, info
+            batched = {"final_obs": lasts, "_final_obs": ended, "final_info": {}, "_final_info": ended.copy()}
+            if not (any(shards) or any(after_reset.values())):
+                return batched
+        for envs, packed in zip(self._pool.shards, shards, strict=True):
             for index, info in zip(envs, packing.unpack(packed, len(envs)), strict=True):
-                if index in ends:
-                    batched = self._add_info(batched, {"final_obs": ends[index][0], "final_info": info}, index)
-                    info = ends[index][1]
-                if info:
-                    batched = self._add_info(batched, info, index)
+                if index in after_reset:
+                    batched, info = self._add_info(batched, {"final_info": info}, index), after_reset[index]
+                batched = self._add_info(batched, info, index)
         return batched
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
