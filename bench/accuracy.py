@@ -159,7 +159,7 @@ def tuning() -> None:
 
 def profiling() -> None:
     """What a profile finds in a function that burns 30% of each step."""
-    burner = "def {}(seconds):\n    end = perf_counter() + seconds\n    while perf_counter() < end:\n        sum(range(99))\n"
+    burner = "def {}(s):\n    end = perf_counter() + s\n    while perf_counter() < end: sum(range(99))\n"
     source = f"""from time import perf_counter
 from vecbench import SyntheticEnv
 {burner.format("known")}{burner.format("rest")}

@@ -49,8 +49,8 @@ if __name__ == "__main__":
 """
 
 
-def _compare(num_envs: int, rounds: int, rivals: list[str]) -> None:
-    backends = [*rivals, "sharded", "sharded-sb3", "sharded-pipe", "bare"]
+def _compare(num_envs: int, rounds: int, rivals: list[str], more: list[str]) -> None:
+    backends = [*rivals, "sharded", "sharded-sb3", *more, "bare"]
     settings = {"num_envs": num_envs, "workers": 2, "rounds": rounds, "seconds": 0.6, "cold_num_envs": []}
     run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": backends, **settings})
     for case in [case for case in run.plan.cases if case.backend == "sharded"]:
@@ -75,13 +75,13 @@ def _compare(num_envs: int, rounds: int, rivals: list[str]) -> None:
 
 
 def speed() -> None:
-    """8 envs on 2 workers, in 8 interleaved rounds, against the best other backend of Python envs and the ceiling."""
-    _compare(8, 8, RIVALS)
+    """8 envs on 2 workers, in 6 interleaved rounds, against the best other backend of Python envs and the ceiling."""
+    _compare(8, 6, [*RIVALS, "torchrl"], ["sharded-pipe"])
 
 
 def speed_64() -> None:
     """The same for 64 envs, in 3 rounds."""
-    _compare(64, 3, RIVALS)
+    _compare(64, 3, RIVALS, [])
 
 
 def start_up() -> None:

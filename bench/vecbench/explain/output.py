@@ -10,7 +10,7 @@ from vecbench.explain.figures import PHASES, Trained, comparisons
 from vecbench.measure.records import Run
 from vecbench.plan.cases import counted
 from vecbench.report import style
-from vecbench.report.findings import machine_line, number, with_interval
+from vecbench.report.findings import machine_line, number, run_warnings, with_interval
 from vecbench.report.style import Chart
 from vecbench.report.text import markdown_table, markdown_text
 from vecbench.results import store
@@ -97,6 +97,7 @@ def write(folder: Path, run: Run) -> list[list[Trained]]:
     )
     chart = _draw(folder, run, groups[:_MOST_PANELS])
     blocks = [f"# {chart.description}", markdown_text(machine_line(run)), f"![{chart.description}]({chart.stem}.png)"]
+    blocks += [f"> {markdown_text(warning)}" for warning in run_warnings(run)]
     for peers in groups:
         blocks += [f"## {markdown_text(words.heading(run.learner, peers[0]))}", markdown_table(*table(peers), 1)]
         blocks.append("\n".join(f"- {markdown_text(line)}" for line in words.findings(run, peers)))

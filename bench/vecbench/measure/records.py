@@ -156,6 +156,7 @@ class Profile:
     native_frames: bool
     path: str
     """In the run's folder, without the endings .svg and .speedscope.json."""
+    overstates_waiting: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Adds samples and threads' CPU time up to shares. No I/O."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from vecbench.measure.records import Breakdown, ThreadTime
 from vecbench.plan.cases import grouped
@@ -19,7 +20,11 @@ def pool_threads(usage: Usage, caller_pid: int, count: int) -> list[int]:
 
 
 def _sampled(role: str, samples: list[Sample], cpu: Mapping[int, float]) -> Breakdown:
-    total, activities, functions = sum(sample.stack.count for sample in samples), Counter[str](), Counter[str]()
+    total, activities, functions = (
+        sum(sample.stack.count for sample in samples),
+        defaultdict[str, float](float),
+        defaultdict[str, float](float),
+    )
     for sample in samples:
         activities[sample.activity] += sample.stack.count
         if sample.activity is not Activity.WAITING:
@@ -28,11 +33,25 @@ def _sampled(role: str, samples: list[Sample], cpu: Mapping[int, float]) -> Brea
     return Breakdown(
         role=role,
         threads=len(threads),
-        samples=total,
+        samples=round(total),
         shares={str(activity): round(activities[activity] / total, 4) for activity in Activity},
-        leading=[(name, round(count / total, 4)) for name, count in functions.most_common(_LEADING)],
+        leading=[
+            (name, round(count / total, 4))
+            for name, count in sorted(functions.items(), key=lambda item: -item[1])[:_LEADING]
+        ],
         cpu_cores=round(sum(cpu.get(thread, 0) for thread in threads), 3),
     )
+
+
+def reweighted(detailed: list[Sample], fair: list[Sample]) -> list[Sample]:
+    """The stacks of `detailed`, in the amounts that `fair` found for each role and activity."""
+    stacks = grouped(detailed, lambda sample: (sample.role, sample.activity))
+    result = []
+    for key, own in grouped(fair, lambda sample: (sample.role, sample.activity)).items():
+        shown = stacks.get(key, own)
+        factor = sum(sample.stack.count for sample in own) / sum(sample.stack.count for sample in shown)
+        result += [replace(each, stack=replace(each.stack, count=each.stack.count * factor)) for each in shown]
+    return result
 
 
 def summarise(samples: list[Sample], usage: Usage, pool: list[int]) -> tuple[list[Breakdown], list[ThreadTime]]:

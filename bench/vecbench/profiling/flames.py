@@ -1,7 +1,7 @@
 """One recording as a flame graph and as a speedscope file. py-spy itself writes one format a recording."""
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape
@@ -31,16 +31,20 @@ def _labels(sample: Sample) -> list[str]:
 
 @dataclass
 class _Node:
-    activities: Counter[Activity] = field(default_factory=Counter)
+    activities: dict[Activity, float] = field(default_factory=lambda: defaultdict(float))
     children: dict[str, "_Node"] = field(default_factory=dict)
 
+    @property
+    def count(self) -> float:
+        return sum(self.activities.values())
 
-def _boxes(name: str, node: _Node, left: float, depth: int, total: int) -> Iterator[tuple[int, str]]:
-    count = node.activities.total()
+
+def _boxes(name: str, node: _Node, left: float, depth: int, total: float) -> Iterator[tuple[int, str]]:
+    count = node.count
     width = (_WIDTH - 2 * _MARGIN) * count / total
     if width < 0.5:
         return
-    ((activity, most),) = node.activities.most_common(1)
+    activity, most = max(node.activities.items(), key=lambda item: item[1])
     colour = COLOURS[activity] if most >= _PURE_SHARE * count else _MIXED
     room = int((width - 6) / _LETTER)
     text = name if len(name) <= room else f"{name[: room - 1]}…" if room > 3 else ""
@@ -52,7 +56,7 @@ def _boxes(name: str, node: _Node, left: float, depth: int, total: int) -> Itera
     )
     for label, child in sorted(node.children.items()):
         yield from _boxes(label, child, left, depth + 1, total)
-        left += (_WIDTH - 2 * _MARGIN) * child.activities.total() / total
+        left += (_WIDTH - 2 * _MARGIN) * child.count / total
 
 
 def flame_graph(title: str, samples: list[Sample]) -> str:
@@ -66,8 +70,8 @@ def flame_graph(title: str, samples: list[Sample]) -> str:
             for label in _labels(sample):
                 node = node.children.setdefault(label, _Node())
                 node.activities[sample.activity] += sample.stack.count
-        total = root.activities.total()
-        boxes = list(_boxes(f"{role}, {total:,} samples", root, _MARGIN, 0, total))
+        total = root.count
+        boxes = list(_boxes(f"{role}, {total:,.0f} samples", root, _MARGIN, 0, total))
         parts += [box.replace("TOP", str(top + depth * _ROW), 1) for depth, box in boxes]
         top += (max(depth for depth, _ in boxes) + 2) * _ROW
     for place, (name, colour) in enumerate([*COLOURS.items(), ("several", _MIXED)]):
@@ -87,7 +91,7 @@ def speedscope(title: str, samples: list[Sample]) -> str:
     profiles = []
     ordered = sorted(samples, key=lambda sample: (sample.role, sample.stack.thread))
     for number, own in enumerate(grouped(ordered, lambda sample: sample.stack.thread).values()):
-        weights = [sample.stack.count for sample in own]
+        weights = [round(sample.stack.count, 3) for sample in own]
         profiles.append(
             {
                 "type": "sampled",

@@ -53,6 +53,9 @@ def notes(run: Run) -> list[str]:
         lines.append(
             f"Native frames didn't work for {counted(len(plain), 'case')}, whose flame graph has Python's only."
         )
+    if strained := [case for case, record in records if record.profile and record.profile.overstates_waiting]:
+        names = "; ".join(case.title for case in strained[:3]) + f"; and {len(strained) - 3} more" * (len(strained) > 3)
+        lines.append(f"Waiting reads too high where calls are short and py-spy has no CPU to itself: {names}.")
     for error, own in grouped(records, lambda pair: pair[1].profile_error).items():
         if error:
             lines.append(f"No profile of {own[0][0].title}{f' and {len(own) - 1} more' * (len(own) > 1)}: {error}")

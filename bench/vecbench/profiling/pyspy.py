@@ -1,22 +1,26 @@
 """Runs py-spy."""
 
 import os
+import random
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from vecbackends.system import describe_exit, read_text
+from vecbench.measure.trial import keeper
 from vecbench.profiling import stacks
 from vecbench.profiling.stacks import Stack
 
 _MISSING = "py-spy is not installed. Run: pip install py-spy"
 _ATTACH_S, _WRITE_S = 15.0, 5.0
+_RUNNING_S, _HELD_S = (0.004, 0.012), 0.0012
+"""A trial's turn, of random length so as not to lock onto its steps, and py-spy's for each process."""
 
 
 class ProfilerError(Exception):
@@ -52,16 +56,35 @@ def _failure(code: int, log: str) -> ProfilerError:
     )
 
 
-def record(pid: int, seconds: int, rate: int, mode: str, on_wait: Callable[[], None]) -> list[Stack]:
-    """Sample a process and its descendants. `mode` is --native or --nonblocking.
+def _signal_group(leader: int, number: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(leader, number)
 
-    What it wrote decides whether it worked, since its exit status is unreliable both ways.
+
+def _take_turns(spy: int, pids: Sequence[int], generator: random.Random) -> None:
+    """Let the trial run alone for a moment, then hold all of it still while py-spy looks."""
+    _signal_group(spy, signal.SIGSTOP)
+    _signal_group(pids[0], signal.SIGCONT)
+    time.sleep(generator.uniform(*_RUNNING_S))
+    _signal_group(pids[0], signal.SIGSTOP)
+    _signal_group(spy, signal.SIGCONT)
+    time.sleep(_HELD_S * (1 + len(pids)))
+
+
+def record(
+    pids: Sequence[int], seconds: int, rate: int, mode: str, on_wait: Callable[[], None], *, in_turns: bool = False
+) -> list[Stack]:
+    """Sample a trial, whose first process leads its group. `mode` is --native or --nonblocking.
+
+    Where py-spy has no CPU of its own, it stalls one process just when it looks, and finds the others waiting
+    for that one. `in_turns` avoids that. What it wrote decides whether it worked, since its exit status is
+    unreliable both ways.
     """
     if (found := program()) is None:
         raise ProfilerError(_MISSING)
     with tempfile.TemporaryDirectory(prefix="vecbench-") as scratch:
         raw, log = Path(scratch, "raw"), Path(scratch, "log")
-        command = [found, "record", "--pid", str(pid), "--duration", str(seconds), "--rate", str(rate), mode]
+        command = [found, "record", "--pid", str(pids[0]), "--duration", str(seconds), "--rate", str(rate), mode]
         command += [
             "--idle",
             "--threads",
@@ -75,23 +98,34 @@ def record(pid: int, seconds: int, rate: int, mode: str, on_wait: Callable[[], N
         try:
             with log.open("wb") as file:
                 process = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=file,
+                    stderr=file,
+                    start_new_session=True,
+                    preexec_fn=keeper.die_with_parent,
                 )
         except OSError as error:
             raise ProfilerError(f"py-spy can't be run ({error.strerror}). Reinstall it.") from None
         try:
             # When it falls behind it runs on. SIGINT makes it write what it has; SIGTERM would lose that.
-            deadline_s = time.monotonic() + seconds + min(_ATTACH_S, 2 + seconds)
+            generator = random.Random(0)
+            deadline_s = time.monotonic() + seconds + min(_ATTACH_S, 1 + seconds / 2)
             while process.poll() is None and time.monotonic() < deadline_s:
                 on_wait()
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.2)
-            process.send_signal(signal.SIGINT)
+                if in_turns:
+                    _take_turns(process.pid, pids, generator)
+                else:
+                    time.sleep(0.05)
+            if process.poll() is None:
+                _signal_group(process.pid, signal.SIGINT)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_WRITE_S)
         finally:
-            process.kill()
+            if process.poll() is None:
+                _signal_group(process.pid, signal.SIGKILL)
             process.wait()
+            _signal_group(pids[0], signal.SIGCONT)  # Also if py-spy crashed while it had a process paused.
         recorded = stacks.parse(raw.read_text(errors="replace")) if raw.exists() else []
         if not recorded:
             raise _failure(process.returncode, log.read_text(errors="replace"))

@@ -2,7 +2,6 @@
 
 import math
 import os
-import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,10 +21,11 @@ from vecbench.results import comparison, store
 from vecbench.results.folder import RunFolder
 
 SECONDS = 3
-_SAMPLES_PER_S, _NATIVE_SAMPLES_PER_S, _LEAST_RATE = 1200, 400, 20
-"""For all processes together, since py-spy competes with them for the CPUs."""
-_MOST_RATE, _MOST_NATIVE_RATE = 250, 100
-_CHUNK_S, _WARM_UP_S = 0.05, 0.2
+_SAMPLES_PER_S, _NATIVE_SAMPLES_PER_S, _LEAST_RATE = 600, 400, 20
+"""For all processes together."""
+_MOST_RATE, _MOST_NATIVE_RATE, _IN_TURNS_RATE = 200, 100, 1000
+_SPY_CPUS, _LEAST_USAGE_S = 0.85, 0.5
+_CHUNK_S, _WARM_UP_S, _BRIEF_CALL_S = 0.05, 0.2, 0.0003
 
 
 def due(run: Run) -> list[Case]:
@@ -49,7 +49,7 @@ def _seconds(run: Run, case: Case) -> int:
 
 
 def estimate_s(run: Run, cases: list[Case]) -> float:
-    return sum(estimates.setup_s(run, case, warm=True) + 1.6 * _seconds(run, case) + 1 for case in cases)
+    return sum(estimates.setup_s(run, case, warm=True) + 2 * _seconds(run, case) + 1 for case in cases)
 
 
 def record_all(lab: Lab, cases: list[Case], folder: RunFolder, subfolder: str) -> None:
@@ -87,7 +87,7 @@ def _stepping(lab: Lab, case: Case, remote: Remote, env_code: list[tuple[str, st
     calls = _warm_up(lab, case, remote)
     theirs, ours = os.pipe()
     try:
-        patience_s = 2 * lab.timeout_s(case) + 5 * _seconds(lab.run, case)
+        patience_s = 2 * lab.timeout_s(case) + 8 * _seconds(lab.run, case)
         remote.send("step_until", "stepping", patience_s, [theirs], calls=calls)
         yield
     except ProfilerError:
@@ -100,9 +100,17 @@ def _stepping(lab: Lab, case: Case, remote: Remote, env_code: list[tuple[str, st
     env_code += map(tuple, remote.receive())
 
 
+def _usage(pids: list[int], seconds: float) -> breakdown.Usage:
+    """Measured before py-spy starts, which would take CPU time from them."""
+    start_s, before = time.monotonic(), proctree.thread_times(pids)
+    time.sleep(seconds)
+    after, elapsed_s = proctree.thread_times(pids), time.monotonic() - start_s
+    return {key: (name, (cpu_s - before[key][1]) / elapsed_s) for key, (name, cpu_s) in after.items() if key in before}
+
+
 def _record(lab: Lab, case: Case, folder: RunFolder, subfolder: str) -> Profile:
     """Two recordings. Native frames need each process paused, which makes the others seem to wait, so the
-    shares come from one that pauses nothing, and only the flame graph from the other."""
+    shares come from one that pauses nothing, and the other only adds detail to the flame graph."""
     seconds, env_code, native = _seconds(lab.run, case), list[tuple[str, str]](), None
     with lab.open(case, lab.order(case, lab.run.plan.workloads[case.env].seed)) as remote:
 
@@ -113,25 +121,25 @@ def _record(lab: Lab, case: Case, folder: RunFolder, subfolder: str) -> Profile:
         lab.build(case, remote)
         with _stepping(lab, case, remote, env_code):
             pids = remote.pids()
-            start_s, before = time.monotonic(), proctree.thread_times(pids)
-            rate = max(_LEAST_RATE, min(_MOST_RATE, _SAMPLES_PER_S // len(pids)))
-            plain = pyspy.record(pids[0], seconds, rate, "--nonblocking", on_wait)
-            after, elapsed_s = proctree.thread_times(pids), time.monotonic() - start_s
+            usage = _usage(pids, max(_LEAST_USAGE_S, seconds / 6))
+            crowded = sum(share for _, share in usage.values()) > lab.run.machine.budget.cpus - _SPY_CPUS
+            rate = _IN_TURNS_RATE if crowded else max(_LEAST_RATE, min(_MOST_RATE, _SAMPLES_PER_S // len(pids)))
+            plain = pyspy.record(pids, seconds * (1 + crowded), rate, "--nonblocking", on_wait, in_turns=crowded)
             with suppress(ProfilerError):
                 rate = max(_LEAST_RATE, min(_MOST_NATIVE_RATE, _NATIVE_SAMPLES_PER_S // len(pids)))
-                native = pyspy.record(pids[0], math.ceil(seconds / 2), rate, "--native", on_wait)
-            proctree.signal_all(pids, signal.SIGCONT)  # A py-spy that crashed may have left one stopped.
+                native = pyspy.record(pids, math.ceil(seconds / 3), rate, "--native", on_wait)
         lab.close_politely(case, remote)
-    usage = {key: (name, (cpu_s - before[key][1]) / elapsed_s) for key, (name, cpu_s) in after.items() if key in before}
     pool = breakdown.pool_threads(usage, pids[0], case.workers) if case.native else []
     classifier = Classifier(env_code, steps_inline=bool(case.native) and not pool)
     samples, drawn = classifier.samples(plain, pids[0]), classifier.samples(native or [], pids[0])
     if not any(sample.role == CALLER for sample in samples):
         raise ProfilerError("py-spy never saw the step loop. Run: pip install --upgrade py-spy")
     has_native = any(sample.role == CALLER for sample in drawn)
+    # Holding a trial still takes some 100 microseconds of a CPU, for which its other processes wait.
+    brief = lab.run.facts[case.env].step_s * case.num_envs / case.workers < _BRIEF_CALL_S
     path = PurePath(subfolder, case.case_id)
     with suppress(OSError):  # Writing the file then says what is wrong.
         (folder.path / subfolder).mkdir(exist_ok=True)
     for ending, draw in ((".svg", flames.flame_graph), (".speedscope.json", flames.speedscope)):
-        store.write_text(folder.path / f"{path}{ending}", draw(case.title, drawn if has_native else samples))
-    return Profile(*breakdown.summarise(samples, usage, pool), has_native, str(path))
+        store.write_text(folder.path / f"{path}{ending}", draw(case.title, breakdown.reweighted(drawn, samples)))
+    return Profile(*breakdown.summarise(samples, usage, pool), has_native, str(path), crowded and brief)

@@ -35,7 +35,7 @@ class Stack:
     thread: int
     frames: tuple[Frame, ...]
     """Outermost first."""
-    count: int
+    count: float
 
 
 def parse(raw: str) -> list[Stack]:

@@ -25,6 +25,10 @@ def _prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def run_and_exit(work: Callable[[], object]) -> NoReturn:
     """The whole life of a forked child, which must never return into its parent's code."""
     code = 1
@@ -46,7 +50,7 @@ def keep(serve: Callable[[], object], link: socket.socket, lifeline: socket.sock
     if host == 0:
         lifeline.close()
         os.setpgid(0, 0)
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        die_with_parent()
         run_and_exit(serve)
     link.close()
     try:
