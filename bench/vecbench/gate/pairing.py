@@ -107,11 +107,12 @@ class Pairer:
             if self._run.live([case, twin]) == [case] and twin.env in self._run.facts:
                 self._on_new_adapters.add(twin.case_id)
                 self._run.records[twin.case_id] = CaseRecord()
-                self._run.warn(
-                    "The base's adapters don't fit the changed protocol, so both sides use the candidate's, "
-                    "and only the vector envs under them are compared."
-                )
         checks.check_all(lab)
+        if any(self._run.records[case_id].failure is None for case_id in self._on_new_adapters):
+            self._run.warn(
+                "The base's adapters don't fit the changed protocol, so both sides use the candidate's, "
+                "and only the vector envs under them are compared."
+            )
 
     def _unpaired(self, case: Case, twin: Case) -> tuple[Verdict, str] | None:
         ours, theirs = self._run.record(case).failure, self._run.record(twin).failure
