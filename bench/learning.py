@@ -58,7 +58,7 @@ def zoo() -> None:
                     if done.returncode or (module == "vecbackends.zoo" and "ep_rew_mean" not in done.stdout):
                         sys.exit(done.stdout + done.stderr)
                 folder = Path(logs, algo, f"{env}_1")
-                shapes.add(shape := (A2C if algo == "a2c" else PPO).load(folder / env).observation_space.shape)
+                shapes.add(shape := (A2C if algo == "a2c" else PPO).load(folder / f"{env}.zip").observation_space.shape)
                 episodes: Any = load_results(str(folder))
             means = [f"{key} {episodes[key].mean():.1f} ± {2 * episodes[key].sem():.1f}" for key in "rl"]
             print(

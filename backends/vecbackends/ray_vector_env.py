@@ -11,11 +11,10 @@ import ray
 
 from vecbackends import ray_session
 from vecbackends.sharded import errors
-from vecbackends.sharded.channel import dumps
 from vecbackends.sharded.errors import WorkerError
 from vecbackends.sharded.shard import EnvFn, Shard
 from vecbackends.sharded.vector_env import ShardedVectorEnv
-from vecbackends.sharded.worker import Assignment, Commands
+from vecbackends.sharded.worker import Assignment, Commands, reply
 
 _CLOSE_S = 5
 
@@ -25,9 +24,9 @@ class Actor:
         try:
             self._shard = Shard(assignment.factories(), assignment.envs.start, assignment.mode)
         except Exception as error:
-            return dumps((False, errors.pack(error)))
+            return reply((False, errors.pack(error)))
         self._commands = Commands(self._shard, assignment.envs, -1)
-        return dumps((True, self._shard.describe()))
+        return reply((True, self._shard.describe()))
 
     def answer(self, request: bytes) -> bytes:
         return self._commands.answer(request)
@@ -58,10 +57,10 @@ class RayCrew:
 
     def receive(self, number: int, deadline_s: float) -> tuple[bool, Any]:
         try:
-            reply: tuple[bool, Any] = pickle.loads(ray.get(self._pending[number]))
+            found: tuple[bool, Any] = pickle.loads(ray.get(self._pending[number]))
         except ray.exceptions.RayActorError as error:
             raise WorkerError(f"The actor of envs {self.envs[number][0]} to {self.envs[number][-1]} died.") from error
-        return reply
+        return found
 
     def dismiss(self) -> None:
         self._pending = [actor.close.remote() for actor in self.actors]

@@ -97,6 +97,15 @@ def test_another_machine_or_workload_leaves_only_speedups():
     assert (heavier.verdict, "workload differs" in heavier.findings[0].warnings[0]) == ("inconclusive", True)
 
 
+def test_runs_in_a_suspicious_order_are_pointed_out():
+    older, newer = replace(stored(), started="2026-01-01"), replace(stored(), started="2026-01-02")
+    assert compared(older, newer).warnings == []
+    assert ("swap them" in compared(newer, older).warnings[0], "same run" in compared(older, older).warnings[0]) == (
+        True,
+        True,
+    )
+
+
 def test_the_error_rate_is_as_documented():
     """Exactly, by following the count of pairs above the margin; then by simulation, with skewed noise."""
     chances, wrong = Counter({0: 1.0}), 0.0

@@ -186,3 +186,30 @@ def test_training_gives_the_same_weights(algorithm, env):
 
     options = {"workers": 2, "start_method": "forkserver" if algorithm is PPO else "fork"}
     assert torch.equal(weights(vec_env_cls=ShardedVecEnv, vec_env_kwargs=options), weights())
+
+
+def test_a_class_that_comes_back_from_a_worker_is_the_callers_own_and_untouched():
+    class Local(Reusing):
+        level = 1
+
+    with closing(ShardedVectorEnv([Local], isolate=True)) as env:
+        Local.level = 2
+        assert (type(env.get_attr("unwrapped")[0]), Local.level) == (Local, 2)
+
+
+def test_envs_that_share_an_info_or_change_their_actions():
+    info = {}
+
+    class Echo(Reusing):
+        action_space = spaces.Box(0, 9, (1,))
+
+        def step(self, action):
+            info["saw"] = float(action[0])
+            action *= 2
+            return self.seen, 0, False, False, info
+
+    with closing(ShardedVectorEnv([Echo] * 4, workers=2, start_method="fork")) as env:
+        env.reset()
+        env.step_async(actions := np.arange(4, dtype=np.float32)[:, None])
+        actions[:] = 7
+        assert (env.step_wait()[4]["saw"].tolist(), actions.max()) == ([0, 1, 2, 3], 7)

@@ -114,7 +114,7 @@ def test_a_worker_that_died_while_idle(method):
 @every_method
 def test_a_step_timeout_keeps_every_env_out_of_the_caller(method):
     with obedient(method, step_timeout=0.5) as env, pytest.raises(TimeoutError, match="env 0"):
-        do(env, "hang", "nothing", "nothing")
+        do(env, "hang", "nothing", "hang")
 
 
 @every_method

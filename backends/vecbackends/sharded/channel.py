@@ -1,13 +1,9 @@
 """Messages over a pair of pipes. A side never has more than one on its way."""
 
 import os
-import pickle
 import select
 import struct
 from time import perf_counter
-from typing import Any
-
-import cloudpickle
 
 SPIN_S = 0.001
 """Waking a sleeping process costs tens of microseconds or more, which is a whole step of a cheap env."""
@@ -15,14 +11,6 @@ _SELFISH_S, _SPIN_TRIES = 50e-6, 8
 _HEADER = struct.Struct("Q")
 _EMPTY = _HEADER.pack(0)
 _FIRST_READ = 2**12
-
-
-def dumps(value: Any) -> bytes:
-    try:
-        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        content: bytes = cloudpickle.dumps(value)  # Slower, but takes lambdas and classes from __main__.
-        return content
 
 
 class Channel:

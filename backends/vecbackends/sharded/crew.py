@@ -81,8 +81,9 @@ class LocalCrew:
                 if self._starter.exit_code(other, 0) is not None:
                     self._died(other)
             if time.monotonic() >= deadline_s:
-                self._stuck.add(number)
-                self._ends[number].lifeline.close()
+                self._stuck = {late for late in range(number, len(self.envs)) if not self._channels[late].wait(0)}
+                for late in self._stuck:
+                    self._ends[late].lifeline.close()
                 raise WorkerTimeoutError(f"{self.name(number)} did not finish within step_timeout, and was killed.")
         try:
             reply = channel.receive()

@@ -4,7 +4,7 @@ import pickle
 import traceback
 from contextlib import suppress
 
-from vecbackends.sharded import channel
+from vecbackends.sharded.pickling import dumps
 
 
 class WorkerError(RuntimeError):
@@ -25,6 +25,6 @@ def pack(error: Exception) -> Exception:
     portable: Exception = RuntimeError(f"{type(error).__name__}: {error}")
     portable.__notes__ = list(getattr(error, "__notes__", ()))
     with suppress(Exception):  # Many errors have a constructor that their own pickle doesn't fit.
-        portable = pickle.loads(channel.dumps(error))
+        portable = pickle.loads(dumps(error, is_reply=True))
     portable.add_note(f"In its worker:\n{frames}")
     return portable

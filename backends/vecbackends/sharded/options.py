@@ -32,6 +32,14 @@ class Options:
     close_timeout: float = 5.0
     threads: int | None = 1
 
+    @classmethod
+    def given(cls, start_method: str | None, keywords: Keywords) -> "Options":
+        if unknown := sorted(set(keywords) - set(Keywords.__annotations__)):
+            raise TypeError(
+                f"Unknown option {unknown[0]!r}. There are: start_method, {', '.join(Keywords.__annotations__)}."
+            )
+        return cls(start_method, **keywords)
+
     def __post_init__(self) -> None:
         for name in ("workers", "in_series", "threads"):
             value = getattr(self, name)

@@ -13,18 +13,17 @@ from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode
 
 from vecbackends.sharded import ends, processes
 from vecbackends.sharded.buffers import Buffers, Layout
-from vecbackends.sharded.channel import dumps
 from vecbackends.sharded.crew import Crew, LocalCrew
 from vecbackends.sharded.errors import WorkerError
 from vecbackends.sharded.options import Options
 from vecbackends.sharded.patience import finishes_within
+from vecbackends.sharded.pickling import dump_factories, dumps
 from vecbackends.sharded.shard import EnvFn, Outcome, Shard
 from vecbackends.sharded.worker import Assignment
 from vecbackends.system import cpu_budget
@@ -41,15 +40,6 @@ class _State(Enum):
 
 
 _NEEDS_RESET, _READY, _STEPPING, _BROKEN, _CLOSED = _State  # Quicker to look up than members.
-
-
-def _pickled(env_fns: Sequence[EnvFn]) -> bytes:
-    try:
-        content: bytes = cloudpickle.dumps(env_fns)
-    except Exception as error:
-        error.add_note("Env factories are pickled to reach their workers. Only start_method='fork' does without.")
-        raise
-    return content
 
 
 def _reserve(memory: Connection, size: int) -> mmap.mmap | None:
@@ -87,7 +77,7 @@ class Pool:
         self._finalizer = Finalize(self, _abandon, (self._crew, options.close_timeout), exitpriority=10)
         method, remote = options.start_method or "forkserver", self.shards[options.caller_steps :]
         self._numbers, spins = range(len(remote)), len(remote) + 1 <= cpus
-        ship: Any = list if method == "fork" else _pickled
+        ship: Any = list if method == "fork" else dump_factories
         try:
             with processes.anonymous_file() as memory:
                 assignments = [
@@ -202,7 +192,8 @@ class Pool:
             self._send([dumps(("step", (actions[envs.start : envs.stop],))) for envs in self._crew.envs])
         if self._options.step_timeout:
             self._deadline_s = time.monotonic() + self._options.step_timeout
-        self._actions, self._state = actions, _STEPPING
+        # A copy, as the workers have, so that neither the env nor the caller can change the other's.
+        self._actions, self._state = actions.copy() if is_array else deepcopy(actions), _STEPPING
 
     def _step_own(self) -> Outcome:
         outcome = infos, own_ends, loose = self._own.step(self._actions)  # type: ignore[union-attr]

@@ -27,7 +27,7 @@ from vecbackends.sharded.worker import Assignment
 from vecbackends.system import describe_exit
 
 START_METHODS = ("fork", "forkserver", "spawn")
-GUARD_HINT = 'Workers import your script, so put its work under `if __name__ == "__main__":`.'
+GUARD_HINT = 'Workers import your script, so it must be a file, with its work under `if __name__ == "__main__":`.'
 
 
 class Starter(Protocol):

@@ -74,8 +74,10 @@ class Shard:
                     plain[row] = observation
                 else:
                     self._loose[row] = buffers.put(row, observation)
-                infos.append(info)
+                infos.append(info and dict(info))  # Envs may share one dict.
         except Exception as error:
+            if str(error).startswith("memoryview"):
+                error.add_note("A reward must be one number.")
             blame(error, self._first + row)
             raise
         return packing.pack(infos) if any(infos) else None, ends, self._loose if plain is None else []

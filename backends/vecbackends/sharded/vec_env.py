@@ -31,7 +31,7 @@ class ShardedVecEnv(VecEnv):
 
     def __init__(self, env_fns: Sequence[EnvFn], start_method: str | None = None, **options: Unpack[Keywords]) -> None:
         self._pool = pool = Pool(
-            env_fns, AutoresetMode.SAME_STEP, Options(start_method, **options), lambda observed, _: observed[0]
+            env_fns, AutoresetMode.SAME_STEP, Options.given(start_method, options), lambda observed, _: observed[0]
         )
         try:
             super().__init__(pool.num_envs, pool.observation_space, pool.action_space)

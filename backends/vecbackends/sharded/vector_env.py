@@ -21,7 +21,7 @@ Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
 class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
-    """A drop-in for `SyncVectorEnv` and `AsyncVectorEnv` that steps several envs in each of a few processes.
+    """A `VectorEnv` that steps several envs in each of a few processes.
 
     `autoreset_mode` and `observation_mode` are Gymnasium's. The other options are those of `ShardedVecEnv`.
     """
@@ -39,7 +39,7 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
             raise ValueError(f"observation_mode must be 'same', 'different' or two spaces, not {observation_mode!r}.")
         self.autoreset_mode, self.observation_mode = AutoresetMode(autoreset_mode), observation_mode
         self._pool = pool = Pool(
-            env_fns, self.autoreset_mode, Options(start_method, **options), self._adopt_spaces, self._make_crew()
+            env_fns, self.autoreset_mode, Options.given(start_method, options), self._adopt_spaces, self._make_crew()
         )
         self.num_envs, self.render_mode = pool.num_envs, pool.render_modes[0]
         self.metadata = pool.metadata | {"autoreset_mode": self.autoreset_mode}

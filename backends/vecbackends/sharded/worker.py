@@ -5,17 +5,20 @@ import pickle
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
 from vecbackends.sharded import errors
 from vecbackends.sharded.buffers import Buffers, Layout
-from vecbackends.sharded.channel import Channel, dumps
+from vecbackends.sharded.channel import Channel
+from vecbackends.sharded.pickling import dumps, load_factories
 from vecbackends.sharded.shard import EnvFn, Outcome, Shard
 
 NOTHING: Outcome = (None, [], [])
 """What most steps of a cheap env leave to say. An empty reply stands for it."""
+reply = partial(dumps, is_reply=True)
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,7 @@ class Assignment:
     threads: int | None
 
     def factories(self) -> Sequence[EnvFn]:
-        found: Sequence[EnvFn] = pickle.loads(self.env_fns) if isinstance(self.env_fns, bytes) else self.env_fns
-        return found
+        return load_factories(self.env_fns) if isinstance(self.env_fns, bytes) else self.env_fns
 
 
 class Commands:
@@ -55,12 +57,12 @@ class Commands:
         try:
             if request:
                 name, arguments = pickle.loads(request)
-                return dumps((True, getattr(self, name)(*arguments)))
+                return reply((True, getattr(self, name)(*arguments)))
             # A copy, since an env may keep its action.
             outcome = self._shard.step(self._shard.buffers.actions.copy())  # type: ignore[union-attr]
-            return b"" if outcome == NOTHING else dumps((True, outcome))
+            return b"" if outcome == NOTHING else reply((True, outcome))
         except Exception as error:
-            return dumps((False, errors.pack(error)))
+            return reply((False, errors.pack(error)))
 
 
 def serve(assignment: Assignment, command_fd: int, reply_fd: int, memory_fd: int) -> None:
@@ -69,9 +71,9 @@ def serve(assignment: Assignment, command_fd: int, reply_fd: int, memory_fd: int
     with suppress(EOFError, BrokenPipeError):
         try:
             shard = Shard(assignment.factories(), assignment.envs.start, assignment.mode)
-            greeting = dumps((True, shard.describe()))
+            greeting = reply((True, shard.describe()))
         except Exception as error:
-            channel.send(dumps((False, errors.pack(error))))
+            channel.send(reply((False, errors.pack(error))))
             channel.receive()  # Leaving first would look like a death.
             return
         with closing(shard):

@@ -124,6 +124,7 @@ class Pairer:
             return Verdict.LOST, f"the base runs it, and the candidate can't: {ours.reason}"
         if theirs is None:
             return None
+        theirs = replace(theirs, reason=theirs.reason.replace(twin.env, case.env))
         lacked = _LACKED_FILE.search(theirs.reason)
         if lacked and self._sides.repository and self._sides.repository.is_ignored(lacked[1]):
             return Verdict.NO_BASELINE, f"the base has no {lacked[1]}, which git ignores. {_SETUP_HINT}"

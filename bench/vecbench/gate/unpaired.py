@@ -125,6 +125,10 @@ def compare(
         if place not in new and row.figures
     ]
     warnings = [] if shares_a_case else ["The runs share no case: their envs, backends or sizes differ."]
+    if before == after:
+        warnings.append("Both are the same run.")
+    elif before.started > after.started:
+        warnings.append("The first run is the newer one. It is taken as the baseline: swap them if that is wrong.")
     if machine := machine_changes(before, after):
         warnings.append(f"The machine differs: {', '.join(machine)}.")
     if versions := version_changes(before.machine.versions, after.machine.versions):
