@@ -30,7 +30,8 @@ def _quick(cpus: int) -> dict[str, Any]:
     """A first look in under a minute: CartPole at two sizes."""
     return {
         "envs": ["CartPole-v1"],
-        "backends": _MAIN_BACKENDS,
+        "backends": [*TRAINING_BACKENDS, "gym-sync"],
+        "workers": cpus,
         "num_envs": default_sizes(cpus)[:2],
         "cold_num_envs": [],
         "rounds": 3,
