@@ -19,12 +19,12 @@ ENV = "from vecbench import SyntheticEnv\n\ndef make():\n    return SyntheticEnv
 
 def main() -> None:
     with staying_local(), tempfile.TemporaryDirectory() as logs, tempfile.TemporaryDirectory() as folder:
+        os.environ["RAY_TMPDIR"] = logs
         cluster = Cluster()
         try:
-            for first in ({"temp_dir": logs}, {}):
-                cluster.add_node(num_cpus=1, include_dashboard=False, **first)
+            for _ in range(2):
+                cluster.add_node(num_cpus=1, include_dashboard=False)
             Path(folder, "shipped.py").write_text(ENV)
-            os.environ["RAY_TMPDIR"] = logs
             with chdir(folder):
                 options = {"ray": {"address": cluster.address}}
                 settings = {"num_envs": 8, "workers": 2, "rounds": 3, "cold_num_envs": [], "backend_kwargs": options}
