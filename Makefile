@@ -10,7 +10,7 @@ ALL := .venv/.installed-all
 EXTRAS_some := sb3,envpool,atari,mujoco,text
 EXTRAS_all := all,dev
 
-.PHONY: install bench profile gate test lint format notebooks microbench accuracy calibrate sharded learning ray_cluster
+.PHONY: install bench profile gate test test-slow lint format notebooks microbench accuracy calibrate sharded learning ray_cluster
 
 install: $(ALL)
 
@@ -29,7 +29,10 @@ gate: $(SOME)
 	$(BIN)/vecbench gate bench/gate.toml --base '$(BASE)' --budget 240 $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow' $(ARGS)
+
+test-slow: install
+	$(BIN)/pytest -m slow $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Helpers that tests share."""
 
+import gc
 import os
 import re
 import subprocess
@@ -73,6 +74,8 @@ def nothing_left(within_s=0):
         while _files_left(files) and time.monotonic() < deadline + 2:
             time.sleep(0.05)
         assert _files_left(files) == set()
+        if _descriptors() > descriptors:
+            gc.collect()  # A caught error's traceback may still refer to a mapped block.
         assert _descriptors() <= descriptors
     finally:
         del os.environ[_MARK]

@@ -21,6 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOONER = {"run": ["--seconds", "0.05", "--rounds", "2"], "tune": ["--budget", "22"]}
 
 
+@pytest.mark.slow
 def test_the_guide_from_top_to_bottom(tmp_path):
     (tmp_path / "warehouse.py").write_text(doc_blocks("your-env.md", "python")[0])
     commands = [shlex.split(line) for block in doc_blocks("your-env.md", "sh") for line in block.splitlines()]

@@ -23,7 +23,7 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint
         if: matrix.python == '3.11'
-      - run: make test
+      - run: make test test-slow
 
   gate:
     if: github.event_name == 'pull_request'

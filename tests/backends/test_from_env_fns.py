@@ -1,5 +1,6 @@
 """`EnvPoolVecEnv.from_env_fns`, and the Zoo's launcher."""
 
+import subprocess
 import sys
 from contextlib import closing
 from functools import partial
@@ -8,15 +9,13 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 import pytest
-from rl_zoo3.enjoy import enjoy
-from rl_zoo3.exp_manager import ExperimentManager
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.monitor import Monitor, load_results
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from odd_envs import Plain
-from vecbackends import EnvPoolVecEnv, zoo
+from vecbackends import EnvPoolVecEnv
 
 gym.register_envs(ale_py)
 POOL = EnvPoolVecEnv.from_env_fns
@@ -87,21 +86,30 @@ def test_what_it_cannot_honour_is_refused(env_fns, words):
         POOL(env_fns)
 
 
-@pytest.mark.parametrize(
-    ("backend", "keywords"), [("envpool", ["num_threads:2"]), ("sharded", ['{"workers": 2}', "start_method:fork"])]
-)
-def test_the_zoo_trains_logs_and_loads(backend, keywords, tmp_path, monkeypatch):
-    monkeypatch.setattr(ExperimentManager, "default_vec_env_cls", None)
-    job = ["--algo", "a2c", "--env", "CartPole-v1", "-f", "logs"]
-    flags = ["--vec-env", backend, "--vec-env-kwargs", *keywords, "-n", "800", "--eval-freq", "400"]
-    monkeypatch.setattr(sys, "argv", ["zoo", *job, *flags, "--eval-episodes", "1"])
+# In a process of its own, since importing the Zoo patches Gymnasium.
+ZOO = """
+import subprocess
+import sys
+from rl_zoo3.enjoy import enjoy
+from rl_zoo3.exp_manager import ExperimentManager
+from vecbackends import zoo
+
+job = ["--algo", "a2c", "--env", "CartPole-v1", "-f", "logs"]
+for backend in (["envpool", "num_threads:2"], ["sharded", '{"workers": 2}', "start_method:fork"]):
+    sys.argv[1:] = [*job, "--vec-env", backend[0], "--vec-env-kwargs", *backend[1:], "-n", "800", "--eval-freq", "400"]
     zoo.main()
-    assert ExperimentManager.default_vec_env_cls.keywords in (
-        {"num_threads": 2},
-        {"workers": 2, "start_method": "fork"},
-    )
-    episodes = load_results(tmp_path / "logs/a2c/CartPole-v1_1")
-    assert (len(episodes) > 8, episodes.r.tolist()) == (True, episodes.l.tolist())
-    monkeypatch.setattr(ExperimentManager, "default_vec_env_cls", None)
-    monkeypatch.setattr(sys, "argv", ["enjoy", *job, "--no-render", "-n", "20"])
+    print(ExperimentManager.default_vec_env_cls.func.__qualname__, ExperimentManager.default_vec_env_cls.keywords)
+    ExperimentManager.default_vec_env_cls = None
+    sys.argv[1:] = [*job, "--no-render", "-n", "20"]
     enjoy()
+"""
+
+
+def test_the_zoo_trains_logs_and_loads(tmp_path):
+    done = subprocess.run([sys.executable, "-c", ZOO], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "from_env_fns {'num_threads': 2}" in done.stdout
+    assert "ShardedVecEnv {'workers': 2, 'start_method': 'fork'}" in done.stdout
+    for number in (1, 2):
+        episodes = load_results(tmp_path / f"logs/a2c/CartPole-v1_{number}")
+        assert (len(episodes) > 8, episodes.r.tolist()) == (True, episodes.l.tolist())

@@ -68,6 +68,7 @@ def test_list_and_doctor(tmp_path):
     assert all(text in examined for text in ("CPU budget", "Noise", "parallelism", "gymnasium", "OMP_NUM_THREADS=8"))
 
 
+@pytest.mark.slow
 def test_verify_covers_every_backend(tmp_path):
     done = cli("verify", "--env", "CartPole-v1", "--start-method", "fork", cwd=tmp_path)
     assert done.returncode == 0

@@ -62,6 +62,7 @@ def test_a_signal_gives_one_message_and_a_run_to_resume(tmp_path, number):
     assert_completed(tmp_path / "run", before)
 
 
+@pytest.mark.slow
 def test_killing_the_runner_at_twenty_moments(tmp_path):
     began = time.monotonic()
     with start("whole") as process:

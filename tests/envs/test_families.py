@@ -11,6 +11,7 @@ from vecbench.measure.lab import Quiet
 CANT_START_ALIKE = {"Reacher-v5", "Pusher-v5"}
 
 
+@pytest.mark.slow
 def test_envpool_agrees_with_every_classic_and_mujoco_env_and_with_atari_games():
     ids = [spec.id for spec in gym.registry.values() if classic.FAMILY.has(spec)]
     ids += [spec.id for spec in gym.registry.values() if mujoco.FAMILY.has(spec) and spec.version == 5]

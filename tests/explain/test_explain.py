@@ -1,8 +1,8 @@
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import rl_zoo3
 import yaml
 
 from support import invoke, made_up_run, nothing_left, one
@@ -87,7 +87,7 @@ def test_a_missed_prediction_names_its_cause(env_s, update_s, threads, text):
 
 @pytest.mark.parametrize(("algo", "family"), list(recipes.SETTINGS))
 def test_the_settings_are_the_zoos(algo, family):
-    known = yaml.safe_load((Path(rl_zoo3.__file__).parent / "hyperparams" / f"{algo}.yml").read_text())
+    known = yaml.safe_load((Path(find_spec("rl_zoo3").origin).parent / "hyperparams" / f"{algo}.yml").read_text())
     theirs = known["atari" if family == "atari" else "CartPole-v1"]
     ours = {key: value for key, value in recipes.SETTINGS[algo, family].items() if key != "policy_kwargs"}
     assert ours == {key: float(str(theirs[key]).removeprefix("lin_")) for key in ours}

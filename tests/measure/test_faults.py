@@ -80,6 +80,7 @@ def test_a_lock_held_at_import_stops_fork_only(tmp_path):
     assert "--start-method spawn" in summary.reason[0]
 
 
+@pytest.mark.slow
 def test_forty_cycles_under_a_low_descriptor_limit(tmp_path):
     (tmp_path / "suite.toml").write_text(
         f'envs = "synthetic"\nbackends = {["gym-async"] * 40}\n'

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import made_up_run
+from vecbackends.system import split_envs
 from vecbench.measure import slicing
 from vecbench.measure.loop import Tally, Turn
 from vecbench.measure.trial.probe import stall_period
-from vecbench.measure.trial.replicas import shards
 
 
 @given(st.integers(1, 10_000), st.integers(0, 200))
@@ -23,7 +23,7 @@ def test_slices_share_the_calls_evenly(calls, count):
 
 @given(st.integers(1, 50), st.integers(1, 50))
 def test_shards_hold_every_env_once(num_envs, count):
-    assert [index for shard in shards(num_envs, count) for index in shard] == list(range(num_envs))
+    assert [index for shard in split_envs(num_envs, count) for index in shard] == list(range(num_envs))
 
 
 @given(st.lists(st.integers(1, 50), min_size=2, max_size=6), st.integers())

@@ -36,7 +36,19 @@ def test_the_stored_sample_of_format_1_gives_the_figures_it_always_gave():
             assert summary[column].astype(float).tolist() == pytest.approx(expected[column].tolist(), nan_ok=True)
         else:
             assert summary[column].tolist() == expected[column].astype(object).fillna("").tolist()
-    assert json.loads(store.to_text(store.read(sample))) == json.loads((sample / "run.json").read_text())
+    assert_holds(json.loads(store.to_text(store.read(sample))), json.loads((sample / "run.json").read_text()))
+
+
+def assert_holds(read, stored):
+    """All that was stored is there. Keys that the format has gained since may be there too."""
+    if isinstance(stored, dict):
+        for key in stored:
+            assert_holds(read[key], stored[key])
+    elif isinstance(stored, list):
+        for pair in zip(read, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert read == stored
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Every failure has a name, and leaves nothing behind."""
 
+import gc
 import multiprocessing.resource_tracker
 import os
 import signal
@@ -54,10 +55,15 @@ def do(env, *deeds):
     return env.step(np.array([ACTIONS[deed] for deed in ("nothing",) * (3 - len(deeds)) + deeds]))
 
 
+@contextmanager
 def script(method, then, imported="", factory="Obedient", **options):
     Path("script.py").write_text(SCRIPT.format(then=then, imported=imported, factory=factory))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, "script.py", method], env=environment(), **pipes, **options)
+    with subprocess.Popen([sys.executable, "script.py", method], env=environment(), **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 @every_method
@@ -177,7 +183,9 @@ def test_without_closing_inherited_ends_a_parents_death_goes_unseen():
 @every_method
 def test_ctrl_c_gives_one_traceback(method):
     then = "env.step(np.array([0, ACTIONS['announce']]))"
-    with nothing_left(within_s=2), script(method, then, start_new_session=True) as parent:
+    # A job in the background inherits Ctrl-C as ignored.
+    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with nothing_left(within_s=2), script(method, then, listening, start_new_session=True) as parent:
         assert parent.stdout.readline() == "stepping\n"
         os.killpg(parent.pid, signal.SIGINT)
         said = parent.communicate(timeout=30)[1]
@@ -239,4 +247,5 @@ def test_many_calls_and_many_pools_leave_nothing():
             for _ in range(500):
                 rewards = do(env)[1]
         assert rewards.tolist() == [500] * 3
+    gc.collect()
     assert "memfd:vecbackends" not in Path("/proc/self/maps").read_text()

@@ -13,7 +13,7 @@ from vecbench.results.figures import measured
 from vecbench.results.ranking import rank
 from vecbench.results.rows import make_rows
 from vecbench.tuning import search
-from vecbench.tuning.tune import plan_search
+from vecbench.tuning.tune import choose_trainer, plan_search
 
 SHAPES = {
     "serial wins": lambda case: 1000 * case.num_envs**0.3 / (1 if case.backend == "dummy" else 5),
@@ -55,11 +55,12 @@ def test_on_a_plateau_the_cheapest_is_picked():
 
 def test_the_trainer_chooses_the_backends_and_fixed_axes_stay_fixed():
     def cases(trainer=None, **flags):
-        run = plan_search("CartPole-v1", flags, trainer)
+        run = plan_search("CartPole-v1", flags, choose_trainer(trainer, flags.get("backends")))
         return run.live(run.plan.cases)
 
-    assert {case.backend for case in cases()} == {"dummy", "subproc", "envpool"}
-    assert {case.backend for case in cases(Api.GYMNASIUM)} == {"gym-sync", "gym-async", "envpool-native"}
+    assert {case.backend for case in cases()} == {"dummy", "subproc", "envpool", "sharded"}
+    lockstep = {"gym-sync", "gym-async", "envpool-native", "gym-native", "ale", "sharded"}
+    assert {case.backend for case in cases(Api.GYMNASIUM)} == lockstep
     assert {case.num_envs for case in cases(num_envs=6)} == {6}
     assert {case.workers for case in cases(workers=3) if case.backend != "dummy"} == {3}
     assert {(case.num_envs, case.workers) for case in cases(num_envs=8, envs_per_worker=4)} == {(8, 1), (8, 2)}

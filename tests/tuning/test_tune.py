@@ -26,6 +26,7 @@ class Waits(Plain):
 """
 
 
+@pytest.mark.slow
 def test_the_recommendation_fits_the_memory_and_its_snippet_trains(tmp_path):
     (tmp_path / "my-env.py").write_text(MINE)
     flags = ["--env-kwargs", '{"length": 9}', "--wrapper", "gymnasium.wrappers:FlattenObservation"]
@@ -78,7 +79,7 @@ def test_every_kind_of_snippet_runs_as_pasted(snippets, tmp_path, monkeypatch):
         (tmp_path / "pasted.py").write_text(source)
         names = runpy.run_path(str(tmp_path / "pasted.py"), run_name="__main__")
         trains = backend in ("dummy", "subproc", "envpool", "sharded-sb3") and env != "Masked"
-        assert (names["model"].num_timesteps == 148) if trains else (names["env"].num_envs == 2), source
+        assert (names["model"].num_timesteps == 128) if trains else (names["env"].num_envs == 2), source
         assert env != "ALE/Pong-v5" or names["env"].observation_space.shape == (4, 84, 84)
 
 

@@ -44,12 +44,11 @@ def _default(cpus: int) -> dict[str, Any]:
     small, middle, _ = default_sizes(cpus)
     # Each Atari env takes a third of a second to build, and every round builds them all again.
     pong = {"id": "ALE/Pong-v5", "num_envs": [small, middle // 2, middle], "cold_num_envs": middle}
+    pong["workers"] = doublings(1, cpus)
     return {
         "envs": ["CartPole-v1", pong, {"id": "HalfCheetah-v5", "profile": middle}],
         "backends": [*TRAINING_BACKENDS, "bare"],
-        "workers": doublings(1, cpus)[-3:],
-        "seconds": 0.4,
-        "rounds": 4,
+        "seconds": 0.3,
     }
 
 

@@ -87,7 +87,7 @@ def fps_by_workers(out: Output, section: Section, run: Run) -> Chart:
     shown = list(sizes)[:: math.ceil(len(sizes) / _MOST_PANELS)]
     columns, lines = min(len(shown), 3), math.ceil(len(shown) / 3)
     detail = "with 95% intervals" + f", at {len(shown)} of {len(sizes)} sizes" * (len(shown) < len(sizes))
-    size = (max(7.5, 3.4 * columns), 1.8 + 3 * lines)
+    size = (max(7.5, 3.4 * columns), 1.5 + 3 * lines + 0.08 * len(series(section.measured)))
     with style.drawing(out, chart, f"{section.title}: {chart.description}\n{detail}", size) as figure:
         for index, num_envs in enumerate(shown):
             axes = figure.add_subplot(lines, columns, index + 1)
@@ -129,8 +129,9 @@ def paint_speedups(axes: Axes, section: Section) -> None:
     axes.set_ylim(max(1, len(lines)) - 0.5, -0.5)
     axes.set_xscale("log")
     axes.set_xlim(min(values) / 1.15, max(values) * 1.15)
-    narrow = max(values) / min(values) < 6
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 1.2, 1.5, 2, 3, 4, 5, 7, 8.5) if narrow else (1, 2, 5)))
+    span = max(values) / min(values)
+    marks = (1, 1.2, 1.5, 2, 3, 4, 5, 7, 8.5) if span < 6 else (1, 2, 5) if span < 100 else (1, 3)
+    axes.xaxis.set_major_locator(LogLocator(subs=marks))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}x"))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlabel("steps per second, relative to the reference (log scale)")
