@@ -142,6 +142,7 @@ def tuning() -> None:
     for kwargs in ({}, {"step_ms": 2}, {"step_ms": 5, "sleep": True}):
         with tempfile.TemporaryDirectory() as folder:
             command = ["tune", "synthetic", "--env-kwargs", json.dumps(kwargs), "--out", folder]
+            command += ["--backend", ",".join(MAIN_BACKENDS)]
             start_s = time.monotonic()
             subprocess.run([sys.executable, "-m", "vecbench", *command], check=True, capture_output=True)
             took_s = time.monotonic() - start_s

@@ -1,6 +1,7 @@
 import random
 from array import array
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,7 +76,8 @@ def test_each_group_fits_and_holds_its_references(room, sizes):
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=12), st.booleans(), st.integers(1, 9))
 def test_counts_do_not_depend_on_where_slices_end(lengths, next_step, slices):
     flags = [flag for length in lengths for flag in [0] * (length - 1) + [1] + [0] * next_step]
-    tally, totals, start = Tally(1, next_step), np.zeros(3, int), 0
+    vector = SimpleNamespace(num_envs=1, resets_next_step=next_step, take_ages=lambda _: None)
+    tally, totals, start = Tally(vector), np.zeros(3, int), 0
     for calls in slicing.split(len(flags), slices):
         totals += tally.add(Turn(0, 1, array("d", [1] * calls), bytes(flags[start : start + calls])))
         start += calls

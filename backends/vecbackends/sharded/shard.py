@@ -48,7 +48,7 @@ class Shard:
     def attach(self, buffers: Buffers) -> None:
         self.buffers = buffers
         # A memoryview takes single values faster than an array.
-        self._scalars: list[Any] = list(map(memoryview, (buffers.rewards, buffers.terminated, buffers.truncated)))
+        self._scalars: list[Any] = [array.data for array in (buffers.rewards, buffers.terminated, buffers.truncated)]
 
     def step(self, actions: Any) -> Outcome:
         buffers, due_reset, infos, ends = self.buffers, self._due_reset, [], []

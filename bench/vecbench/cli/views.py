@@ -57,14 +57,14 @@ def print_left_out(console: Console, run: Run) -> Exit:
 
 
 def print_profiles(console: Console, run: Run) -> None:
-    from vecbench.profiling import output
+    from vecbench.report import profiles
 
-    headings, rows = output.table(run)
+    headings, rows = profiles.table(run)
     if rows:
         console.print()
         print_grid(console, headings, rows, left_columns=2)
         console.print()
-    for note in output.notes(run):
+    for note in profiles.notes(run):
         console.print(note)
 
 

@@ -21,11 +21,11 @@ _TRAINING = "Training"
 
 
 def show_profiles(folder: Path) -> Exit:
-    from vecbench.profiling import output
+    from vecbench.report import profiles
     from vecbench.report.style import Output
 
     run, console = store.read(folder), make_console()
-    chart = output.write(Output(folder), run)
+    chart = profiles.write(Output(folder), run)
     views.print_profiles(console, run)
     code = views.print_left_out(console, run)
     if chart is None:

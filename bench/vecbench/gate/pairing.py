@@ -134,7 +134,7 @@ class Pairer:
         return Verdict.NO_BASELINE, f"the base can't run it: {theirs.reason} {hint}"
 
     def _origins(self, lab: Lab, case: Case) -> set[Path]:
-        small = replace(case, num_envs=1, workers=1, ceiling=False)
+        small = replace(checks.small_case([case]), ceiling=False)
         with lab.open(small, lab.order(small, 0)) as remote:
             lab.build(small, remote)
             files = remote.ask("origins", "construction", lab.timeout_s(case))

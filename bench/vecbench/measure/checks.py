@@ -29,7 +29,7 @@ def _unchecked(run: Run) -> list[list[Case]]:
     return list(grouped(waiting, lambda case: (case.env, case.backend, case.start_method)).values())
 
 
-def _small(cases: list[Case]) -> Case:
+def small_case(cases: list[Case]) -> Case:
     """The smallest case that has several envs, with its most workers, cut down to a few envs."""
     case = min(cases, key=lambda case: (case.num_envs == 1, case.num_envs, -case.workers))
     sizes: dict[str, Any] = {name: min(getattr(case, name), MOST_ENVS) for name in ("num_envs", "workers")}
@@ -39,7 +39,7 @@ def _small(cases: list[Case]) -> Case:
 
 
 def _estimate_s(run: Run, cases: list[Case]) -> float:
-    return 1.5 * estimates.trial_s(run, _small(cases), 0.05)
+    return 1.5 * estimates.trial_s(run, small_case(cases), 0.05)
 
 
 def estimate_s(run: Run) -> float:
@@ -50,7 +50,7 @@ def check_all(lab: Lab, *, thorough: bool = False) -> None:
     """Record each live case's `check`, or rule it out."""
     checker = None
     for cases in _unchecked(lab.run):
-        case = _small(cases)
+        case = small_case(cases)
         if checker is None or checker.env != case.env:
             lab.launchers.drop_envs()
             checker = _Checker(lab, case.env, thorough)

@@ -128,6 +128,18 @@ class Failure:
     """The log's path inside the run's folder."""
 
 
+class Activity(StrEnum):
+    ENV_STEP = "env_step"
+    RESET = "reset"
+    SERIALISING = "serialising"
+    TRANSPORT = "transport"
+    BATCHING = "batching"
+    WAITING = "waiting"
+    IMPORTS = "imports"
+    OTHER = "other"
+    """The loop itself, choosing actions, and --policy-ms."""
+
+
 @dataclass(frozen=True)
 class Breakdown:
     """Where the caller, or the workers together, spent their time."""

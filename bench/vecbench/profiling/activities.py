@@ -4,24 +4,12 @@ import linecache
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
 
+from vecbench.measure.records import Activity
 from vecbench.profiling.stacks import Frame, Stack
 
 CALLER, WORKERS = "caller", "workers"
 Frames = Sequence[Frame]
-
-
-class Activity(StrEnum):
-    ENV_STEP = "env_step"
-    RESET = "reset"
-    SERIALISING = "serialising"
-    TRANSPORT = "transport"
-    BATCHING = "batching"
-    WAITING = "waiting"
-    IMPORTS = "imports"
-    OTHER = "other"
-    """The loop itself, choosing actions, and --policy-ms."""
 
 
 # C functions have no frames, so a rule looks at "file function: line of source". The innermost match counts.

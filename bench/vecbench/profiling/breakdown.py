@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from vecbench.measure.records import Breakdown, ThreadTime
+from vecbench.measure.records import Activity, Breakdown, ThreadTime
 from vecbench.plan.cases import grouped
-from vecbench.profiling.activities import CALLER, WORKERS, Activity, Sample
+from vecbench.profiling.activities import CALLER, WORKERS, Sample
 
 Usage = Mapping[tuple[int, int], tuple[str, float]]
 """Each thread's name and share of a CPU, by process and thread id."""

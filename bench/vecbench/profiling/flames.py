@@ -7,19 +7,11 @@ from dataclasses import dataclass, field
 from html import escape
 from itertools import groupby
 
+from vecbench.measure.records import Activity
 from vecbench.plan.cases import grouped
-from vecbench.profiling.activities import Activity, Sample
+from vecbench.profiling.activities import Sample
+from vecbench.report.palette import COLOURS
 
-COLOURS = {
-    Activity.ENV_STEP: "#009E73",
-    Activity.RESET: "#F0E442",
-    Activity.SERIALISING: "#D55E00",
-    Activity.TRANSPORT: "#E69F00",
-    Activity.BATCHING: "#56B4E9",
-    Activity.WAITING: "#D9D9D9",
-    Activity.IMPORTS: "#CC79A7",
-    Activity.OTHER: "#999999",
-}
 _WIDTH, _ROW, _MARGIN, _HEAD, _LETTER = 1200, 17, 10, 70, 6.7
 _MIXED, _PURE_SHARE = "#F3EBDD", 0.9
 

@@ -12,6 +12,9 @@ from vecbench.results import cautions, comparison, stats
 from vecbench.results.figures import Figures, Row
 from vecbench.results.stats import Estimate
 
+_ENDED = "the run ended before this case was measured."
+_UNMEASURED = {"run": f"{_ENDED} Finish it with --resume.", "explain": _ENDED, "profile": "a profile gives no rates."}
+
 
 def _own_figures(run: Run, case: Case) -> Figures:
     record = run.record(case)
@@ -77,8 +80,7 @@ def make_rows(run: Run) -> list[Row]:
             warnings = cautions.for_case(run, case, found, ceiling_workers[case.peers])
             rows.append(Row(case, Status.OK, warnings=list(warnings), figures=found))
         else:
-            remedy = "Finish it with --resume." if run.command == "run" else "Raise --budget."
-            rows.append(Row(case, Status.SKIPPED, f"the run ended before this case was measured. {remedy}"))
+            rows.append(Row(case, Status.SKIPPED, _UNMEASURED.get(run.command, f"{_ENDED} Raise --budget.")))
     return rows
 
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from vecbench.measure.records import Breakdown, Run
+from vecbench.measure.records import Activity, Breakdown, Run
 from vecbench.plan.cases import Case, counted, grouped
-from vecbench.profiling.activities import Activity
-from vecbench.profiling.flames import COLOURS
 from vecbench.report import style
+from vecbench.report.palette import COLOURS
 from vecbench.report.style import Chart
 from vecbench.results.summary import write_table
 
