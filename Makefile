@@ -50,7 +50,7 @@ microbench: install
 	$(BIN)/pytest bench/test_throughput.py $(ARGS)
 
 accuracy sharded learning ray_cluster: install
-	$(BIN)/python bench/$@.py $(ARGS)
+	$(BIN)/python bench/studies/$@.py $(ARGS)
 
 calibrate: install
-	$(BIN)/python bench/calibrate_gate.py $(ARGS)
+	$(BIN)/python bench/studies/calibrate_gate.py $(ARGS)

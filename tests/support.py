@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 import vecbench
 from vecbench import runner
 from vecbench.cli.app import app
-from vecbench.measure.records import Facts, Footprint, Slices, Trial
+from vecbench.model.records import Facts, Footprint, Slices, Trial
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

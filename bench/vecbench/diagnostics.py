@@ -12,11 +12,11 @@ from vecbench.measure import checks, hazards, scheduler
 from vecbench.measure.interference import DISTURBING_STEAL_SHARE
 from vecbench.measure.lab import Lab, Progress
 from vecbench.measure.preflight import preflight
-from vecbench.measure.records import Machine, Run
+from vecbench.model.records import Machine, Run
 from vecbench.plan.budget import read_budget
 from vecbench.profiling import pyspy
-from vecbench.results import comparison
-from vecbench.results.stats import Estimate
+from vecbench.stats import comparison
+from vecbench.stats.intervals import Estimate
 
 _NOISY, _POOR_PARALLELISM = 0.1, 0.75
 

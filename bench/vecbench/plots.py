@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from vecbench.api import Results
 from vecbench.errors import InputError, unknown
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.report import cost_charts, env_charts, overview, style
 from vecbench.report.sections import Section, make_sections, only_backends
 from vecbench.results import store

@@ -12,7 +12,7 @@ from vecbench.measure import checks, cold, estimates, hazards, scheduler
 from vecbench.measure.lab import Lab, Progress
 from vecbench.measure.machine import describe_machine
 from vecbench.measure.preflight import preflight
-from vecbench.measure.records import FORMAT, CaseRecord, Run
+from vecbench.model.records import FORMAT, CaseRecord, Run
 from vecbench.plan import sources
 from vecbench.plan.budget import read_budget
 from vecbench.plan.cases import make_plan

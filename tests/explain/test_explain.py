@@ -8,8 +8,8 @@ import yaml
 from support import invoke, made_up_run, nothing_left, one
 from vecbench.explain import words
 from vecbench.explain.figures import comparisons
-from vecbench.measure.records import Learner, Training
 from vecbench.measure.trial import recipes
+from vecbench.model.records import Learner, Training
 
 MINE = """
 import time

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, cli, invoke, link_distribution, nothing_left
-from vecbench.gate import sequential
 from vecbench.gate.checkout import Repository
+from vecbench.stats import sequential
 
 # Sleeping makes the sides differ by the same amount however busy the machine is.
 ENV = """
@@ -191,7 +191,7 @@ def test_our_own_vector_envs_are_compared_even_across_a_change_of_protocol(tmp_p
         assert old in Path(name).read_text()
         Path(name).write_text(Path(name).read_text().replace(old, new))
 
-    edit("bench/vecbench/gate/sequential.py", "{10: 1, 20: 4, 40: 12}", "{2: 1}")
+    edit("bench/vecbench/stats/sequential.py", "{10: 1, 20: 4, 40: 12}", "{2: 1}")
     step = "        self._pool.begin_step("
     edit("backends/vecbackends/sharded/vector_env.py", step, f"        __import__('time').sleep(0.02)\n{step}")
     for path in Path().rglob("*.py"):

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 
 from support import ROOT, invoke, made_up_run, trial
 from vecbench import InputError
-from vecbench.gate import output, pairing, sequential, unpaired
+from vecbench.gate import output, pairing, unpaired
 from vecbench.gate.judge import judge
 from vecbench.gate.tolerances import Tolerances
-from vecbench.measure.records import Failure, Gating, Status, Verdict
+from vecbench.model.records import Failure, Gating, Status, Verdict
 from vecbench.results import store
+from vecbench.stats import sequential
 
 BACKENDS = ["gym-sync", "gym-async"]
 

@@ -11,8 +11,8 @@ import pytest
 
 from support import BRIEF_FLAGS, invoke, nothing_left, one
 from vecbench import load
-from vecbench.measure.records import Activity
 from vecbench.measure.trial import ptrace
+from vecbench.model.records import Activity
 from vecbench.profiling import flames, pyspy, recorder, stacks
 from vecbench.profiling.activities import Sample
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from rich.console import Console
 
 from support import made_up_run
-from vecbench.measure.records import Cold, Failure, Status
+from vecbench.model.records import Cold, Failure, Status
 from vecbench.report.pages import publish
 from vecbench.report.sections import make_sections
 from vecbench.report.terminal import print_run

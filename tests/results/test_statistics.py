@@ -7,8 +7,8 @@ from scipy.stats import ttest_1samp
 from support import made_up_run, trial
 from vecbench.report.findings import verdict
 from vecbench.report.sections import make_sections
-from vecbench.results import comparison, stats
 from vecbench.results.rows import make_rows
+from vecbench.stats import comparison, intervals
 
 positive = st.lists(st.floats(0.01, 100), min_size=2, max_size=10)
 
@@ -19,28 +19,28 @@ def section(run):
 
 
 def test_a_rate_is_total_steps_over_total_time():
-    assert stats.rate([100, 100], [0.1, 0.3]).value == pytest.approx(500)
-    assert stats.rate([100], [0.1]) == stats.Estimate(1000, None, None)
+    assert intervals.rate([100, 100], [0.1, 0.3]).value == pytest.approx(500)
+    assert intervals.rate([100], [0.1]) == intervals.Estimate(1000, None, None)
 
 
 def test_the_interval_is_students_on_the_log_scale():
     ratios = [1.1, 1.3, 0.9, 1.25, 1.2]
-    found = stats.ratio(ratios)
+    found = intervals.ratio(ratios)
     assert (found.low, found.high) == pytest.approx(np.exp(ttest_1samp(np.log(ratios), 0).confidence_interval()))
 
 
 def test_intervals_cover_the_truth_95_times_in_100():
     samples = np.random.default_rng(0).lognormal(0, 0.1, (2000, 5))
-    assert np.mean([(found := stats.ratio(row.tolist())).low < 1 < found.high for row in samples]) == pytest.approx(
+    assert np.mean([(found := intervals.ratio(row.tolist())).low < 1 < found.high for row in samples]) == pytest.approx(
         0.95, abs=0.015
     )
 
 
 @given(positive)
 def test_a_ratio_and_its_inverse_agree(ratios):
-    forward, backward = stats.ratio(ratios), stats.ratio([1 / ratio for ratio in ratios])
+    forward, backward = intervals.ratio(ratios), intervals.ratio([1 / ratio for ratio in ratios])
     assert (forward.value * backward.value, forward.low * backward.high) == pytest.approx((1, 1))
-    assert not (stats.is_slower(forward) and stats.is_slower(backward))
+    assert not (intervals.is_slower(forward) and intervals.is_slower(backward))
 
 
 @given(positive)

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from support import made_up_run, trial
 from vecbackends.protocol import Api
 from vecbench import InputError
+from vecbench.commands.tune import search
+from vecbench.commands.tune.pipeline import choose_trainer, plan_search
 from vecbench.measure import estimates
-from vecbench.results.figures import measured
-from vecbench.results.ranking import rank
+from vecbench.model.figures import measured
 from vecbench.results.rows import make_rows
-from vecbench.tuning import search
-from vecbench.tuning.tune import choose_trainer, plan_search
+from vecbench.stats.ranking import rank
 
 SHAPES = {
     "serial wins": lambda case: 1000 * case.num_envs**0.3 / (1 if case.backend == "dummy" else 5),

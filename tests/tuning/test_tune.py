@@ -11,10 +11,10 @@ from support import BRIEF, cli, environment, nothing_left, odd, one
 from vecbackends import registry
 from vecbackends.protocol import Api, Job
 from vecbench import load, runner
+from vecbench.commands.tune.pipeline import plan_search
+from vecbench.commands.tune.snippet import make_snippet
 from vecbench.measure.lab import Lab
 from vecbench.measure.preflight import preflight
-from vecbench.tuning.snippet import make_snippet
-from vecbench.tuning.tune import plan_search
 
 MINE = """
 from odd_envs import Plain

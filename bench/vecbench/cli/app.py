@@ -104,7 +104,7 @@ def tune(
             raise InputError("Name one env, such as: vecbench tune my_env.py:make_env")
         if max_memory_mb is not None and not max_memory_mb > 0:
             raise InputError("--max-memory-mb must be above 0.")
-        from vecbench.tuning import tune as tuning
+        from vecbench.commands.tune import pipeline as tuning
 
         flags = o.settings(context)
         trainer = tuning.choose_trainer(trainer, backend)

@@ -16,7 +16,7 @@ from vecbench.cli.progress import duration
 from vecbench.envs.factory import SYNTHETIC
 from vecbench.envs.families import FAMILIES
 from vecbench.measure import cold, estimates
-from vecbench.measure.records import Run, Status
+from vecbench.model.records import Run, Status
 from vecbench.plan.builtin import SUITES
 from vecbench.plan.cases import counted, grouped
 from vecbench.report import findings

@@ -9,7 +9,7 @@ from vecbench.cli import Exit, views
 from vecbench.cli import options as o
 from vecbench.cli.exits import exits
 from vecbench.cli.progress import Display
-from vecbench.measure.records import Learner
+from vecbench.model.records import Learner
 from vecbench.plan.budget import read_budget
 from vecbench.report import findings
 from vecbench.report.terminal import make_console, print_grid

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vecbench.measure.records import Run, Training
+from vecbench.model.records import Run, Training
 from vecbench.plan.cases import Case, grouped
-from vecbench.results import comparison, stats
-from vecbench.results.stats import Estimate
+from vecbench.stats import comparison, intervals
+from vecbench.stats.intervals import Estimate
 
 PHASES = ("env", "inference", "update", "other")
 
@@ -20,7 +20,7 @@ class Trained:
 
     @property
     def rate(self) -> Estimate:
-        return stats.rate([each.steps for each in self.trainings], [each.wall_s for each in self.trainings])
+        return intervals.rate([each.steps for each in self.trainings], [each.wall_s for each in self.trainings])
 
     def step_s(self, *phases: str) -> float:
         """What these phases cost for each step."""
@@ -47,7 +47,7 @@ class Trained:
     def gain(self, reference: "Trained") -> Estimate | None:
         theirs = {each.round: each.steps / each.wall_s for each in reference.trainings}
         ratios = [each.steps / each.wall_s / theirs[each.round] for each in self.trainings if each.round in theirs]
-        return stats.ratio(ratios) if ratios else None
+        return intervals.ratio(ratios) if ratios else None
 
     def predicted_rate(self, reference: "Trained") -> float:
         """From the reference's learner and this backend's stepping rate."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from vecbench.explain import words
 from vecbench.explain.figures import PHASES, Trained, comparisons
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.plan.cases import counted
 from vecbench.report import style
 from vecbench.report.findings import machine_line, number, run_warnings, with_interval

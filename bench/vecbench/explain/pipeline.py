@@ -13,9 +13,9 @@ from vecbench.measure import checks, scheduler, slicing
 from vecbench.measure.group import Group, Member
 from vecbench.measure.lab import Lab, Progress
 from vecbench.measure.preflight import preflight
-from vecbench.measure.records import Learner, Run, Status, Training
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.trial.session import Order
+from vecbench.model.records import Learner, Run, Status, Training
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import TRAINING_BACKENDS
 from vecbench.plan.cases import Case

@@ -1,10 +1,10 @@
 """The findings of `explain`, in plain sentences."""
 
 from vecbench.explain.figures import Trained
-from vecbench.measure.records import Learner, Run
+from vecbench.model.records import Learner, Run
 from vecbench.plan.cases import counted
 from vecbench.report.findings import number, with_interval
-from vecbench.results import stats
+from vecbench.stats import intervals
 
 _MISPREDICTED, _SLOWED = 0.15, 1.1
 
@@ -19,7 +19,9 @@ def _gain(own: Trained, reference: Trained) -> str:
     gain, loss = own.gain(reference), reference.gain(own)
     if gain is None or loss is None:
         return f"{own.case} shares no round with the reference."
-    standing = "faster" if stats.is_slower(loss) else "slower" if stats.is_slower(gain) else "not shown to differ"
+    standing = (
+        "faster" if intervals.is_slower(loss) else "slower" if intervals.is_slower(gain) else "not shown to differ"
+    )
     return (
         f"{own.case} steps {own.stepping_rate / reference.stepping_rate:.2f}x as fast alone, and trains "
         f"{with_interval(gain, ratio=True)} as fast: {standing}."

@@ -8,11 +8,11 @@ from matplotlib.ticker import PercentFormatter
 
 from vecbench.gate.outcome import Outcome
 from vecbench.gate.unpaired import machine_changes, own_rows
-from vecbench.measure.records import Run, Verdict
+from vecbench.model.figures import measured
+from vecbench.model.records import Run, Verdict
 from vecbench.plan.cases import grouped
 from vecbench.report import style
 from vecbench.report.style import Chart
-from vecbench.results.figures import measured
 
 _MOST_ROWS, _MOST_PANELS, _MOST_TICKS = 40, 12, 24
 _LOOKS = {

@@ -6,9 +6,9 @@ from typing import Any
 
 from vecbench.errors import InputError
 from vecbench.gate.unpaired import own_rows
-from vecbench.measure.records import Run
+from vecbench.model.figures import Measured, measured
+from vecbench.model.records import Run
 from vecbench.report.findings import machine_line
-from vecbench.results.figures import Measured, measured
 
 
 class Format(StrEnum):

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vecbench.errors import InputError
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.results import store
 from vecbench.results.folder import RESULTS, derived_folder
 

@@ -1,12 +1,11 @@
 """The outcome of a stored run of the gate."""
 
-from vecbench.gate import sequential
 from vecbench.gate.outcome import Finding, Outcome
 from vecbench.gate.pairing import pairs
-from vecbench.measure.records import Pairing, Run, Verdict
+from vecbench.model.records import Pairing, Run, Verdict
 from vecbench.plan.cases import Case, counted
-from vecbench.results import comparison
 from vecbench.results.rows import make_rows
+from vecbench.stats import comparison, sequential
 
 
 def ratios(run: Run, case: Case, twin: Case) -> list[float]:

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from vecbench.measure.records import Verdict
+from vecbench.model.records import Verdict
 from vecbench.plan.cases import Case, counted
-from vecbench.results.stats import Estimate
+from vecbench.stats.intervals import Estimate
 
 NOTHING_COMPARED = "nothing-compared"
 

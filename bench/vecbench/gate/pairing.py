@@ -16,8 +16,8 @@ from vecbench.measure import checks
 from vecbench.measure.lab import Lab
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
-from vecbench.measure.records import CaseRecord, Pairing, Run, Status, Verdict
 from vecbench.measure.remote import RemoteError
+from vecbench.model.records import CaseRecord, Pairing, Run, Status, Verdict
 from vecbench.plan.cases import Case, grouped
 
 _LACKED_FILE = re.compile(rf"{redirect.LACKS} (\S+?\.\w+)\.?(?:\s|$)")

@@ -9,14 +9,15 @@ from typing import Any
 
 from vecbench import runner
 from vecbench.errors import InputError
-from vecbench.gate import judge, pairing, sequential
+from vecbench.gate import judge, pairing
 from vecbench.gate.sides import Base, Sides
 from vecbench.gate.tolerances import Tolerances
 from vecbench.measure import scheduler
 from vecbench.measure.lab import Lab, OutOfTimeError, Progress
-from vecbench.measure.records import Gating, Run
 from vecbench.measure.scheduler import Round
+from vecbench.model.records import Gating, Run
 from vecbench.results.folder import require_usable
+from vecbench.stats import sequential
 
 DEFAULTS = {"backends": ["gym-sync"], "num_envs": [8], "workers": [2], "seconds": 0.25}
 _SLICE_S = 0.015

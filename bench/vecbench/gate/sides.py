@@ -21,7 +21,7 @@ from vecbench.errors import InputError
 from vecbench.gate.checkout import GitError, Repository
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.machine import PACKAGES
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 
 # In this project's own repository the harness is part of the tree, yet both sides must run the candidate's.
 _HARNESS = (

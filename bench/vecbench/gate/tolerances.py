@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vecbench.errors import InputError, did_you_mean
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.plan.cases import Case
 
 DEFAULT = 0.10

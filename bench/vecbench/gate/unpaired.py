@@ -4,15 +4,14 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from vecbench.gate import sequential
 from vecbench.gate.judge import version_changes
 from vecbench.gate.outcome import Finding, Outcome
 from vecbench.gate.tolerances import Tolerances
-from vecbench.measure.records import Run, Status, Verdict
-from vecbench.results import comparison
-from vecbench.results.figures import Row
+from vecbench.model.figures import Row
+from vecbench.model.records import Run, Status, Verdict
 from vecbench.results.rows import make_rows
-from vecbench.results.stats import Estimate
+from vecbench.stats import comparison, sequential
+from vecbench.stats.intervals import Estimate
 
 DRIFT = 0.08
 """Added to each interval for what the machine does between two runs, which the rounds of neither show."""

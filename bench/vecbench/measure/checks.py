@@ -9,9 +9,9 @@ from vecbench.measure import estimates
 from vecbench.measure.agreement import Trace, shape_difference, step_difference
 from vecbench.measure.lab import Lab
 from vecbench.measure.launchers import Launchers
-from vecbench.measure.records import Run, Status
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.trial.session import Order
+from vecbench.model.records import Run, Status
 from vecbench.plan.cases import Case, grouped
 
 MOST_ENVS = 5

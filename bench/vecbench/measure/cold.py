@@ -5,9 +5,9 @@ import time
 from vecbench.measure import estimates
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.lab import BUILD_PHASES, Lab
-from vecbench.measure.records import Cold, Run
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.trial import proctree
+from vecbench.model.records import Cold, Run
 from vecbench.plan.cases import Case
 
 _SETTLING_CALLS = 2

@@ -1,6 +1,6 @@
 """Rough forecasts of time and memory, from what preflight saw. They plan the work and are never results."""
 
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.plan.cases import Case
 
 _FORK_MB = 12

@@ -14,10 +14,10 @@ from vecbackends.protocol import Workers
 from vecbench.measure import slicing
 from vecbench.measure.interference import Interference
 from vecbench.measure.lab import BUILD_PHASES, Lab
-from vecbench.measure.records import Slices, Trial
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.trial import proctree
 from vecbench.measure.trial.session import Order
+from vecbench.model.records import Slices, Trial
 from vecbench.plan.cases import Case
 
 _SEED_STRIDE = 100_003  # Above the most envs, so that no two rounds share a seed.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vecbackends.system import MPI_PREFIXES, read_text
 from vecbench.measure.interference import DISTURBING_OTHER_SHARE, Interference
-from vecbench.measure.records import Machine
+from vecbench.model.records import Machine
 
 
 def busy_cpus(look_s: float = 0.5) -> float:

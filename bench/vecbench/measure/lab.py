@@ -10,9 +10,9 @@ from vecbackends.protocol import Api, Backend, NativeTask
 from vecbench.measure import estimates
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers, Runtime
-from vecbench.measure.records import Failure, Run, Status
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.trial.session import Order
+from vecbench.model.records import Failure, Run, Status
 from vecbench.plan.cases import Case
 
 BUILD_PHASES = {"load": "import", "build": "construction", "reset": "reset"}

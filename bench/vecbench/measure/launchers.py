@@ -10,9 +10,9 @@ from pathlib import Path
 
 from vecbackends.system import MPI_PREFIXES, THREAD_VARIABLES
 from vecbench.envs.definition import EnvDefinition
-from vecbench.measure.records import Footprint
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.trial import ptrace
+from vecbench.model.records import Footprint
 
 LIBRARY_TIMEOUT_S = 300.0
 """For our own imports, which a short --timeout meant for the env should not cut off."""

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from vecbackends.system import THREAD_VARIABLES, read_text
-from vecbench.measure.records import Machine
+from vecbench.model.records import Machine
 from vecbench.plan.budget import Budget
 
 PACKAGES = (

@@ -11,8 +11,8 @@ from vecbench.measure import estimates
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.lab import BUILD_PHASES, Lab
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S
-from vecbench.measure.records import Facts, Run, Status
 from vecbench.measure.remote import Remote, RemoteError
+from vecbench.model.records import Facts, Run, Status
 from vecbench.plan.cases import Case, grouped
 
 

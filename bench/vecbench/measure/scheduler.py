@@ -10,7 +10,7 @@ import psutil
 from vecbench.measure import estimates, remote, slicing
 from vecbench.measure.group import Assignment, Group
 from vecbench.measure.lab import Lab
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.plan.cases import Case, grouped
 
 _MOST_IN_GROUP = 64

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from vecbench.measure.records import Activity
+from vecbench.model.records import Activity
 from vecbench.profiling.stacks import Frame, Stack
 
 CALLER, WORKERS = "caller", "workers"

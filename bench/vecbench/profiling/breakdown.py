@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from vecbench.measure.records import Activity, Breakdown, ThreadTime
+from vecbench.model.records import Activity, Breakdown, ThreadTime
 from vecbench.plan.cases import grouped
 from vecbench.profiling.activities import CALLER, WORKERS, Sample
 

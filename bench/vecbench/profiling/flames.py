@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from html import escape
 from itertools import groupby
 
-from vecbench.measure.records import Activity
+from vecbench.model.records import Activity
 from vecbench.plan.cases import grouped
 from vecbench.profiling.activities import Sample
 from vecbench.report.palette import COLOURS

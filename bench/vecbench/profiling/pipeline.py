@@ -8,7 +8,7 @@ from vecbench import runner
 from vecbench.errors import InputError
 from vecbench.measure.lab import Lab, Progress
 from vecbench.measure.preflight import preflight
-from vecbench.measure.records import Status
+from vecbench.model.records import Status
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import MAIN_ENVS, TRAINING_BACKENDS
 from vecbench.profiling import pyspy, recorder

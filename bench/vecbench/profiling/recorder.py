@@ -10,15 +10,16 @@ from pathlib import PurePath
 from vecbench.measure import estimates
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.lab import Lab
-from vecbench.measure.records import Profile, Run
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.trial import proctree
+from vecbench.model.records import Profile, Run
 from vecbench.plan.cases import Case, grouped
 from vecbench.profiling import breakdown, flames, pyspy
 from vecbench.profiling.activities import CALLER, Classifier
 from vecbench.profiling.pyspy import ProfilerError
-from vecbench.results import comparison, store
+from vecbench.results import store
 from vecbench.results.folder import RunFolder
+from vecbench.stats import comparison
 
 SECONDS = 3
 _SAMPLES_PER_S, _NATIVE_SAMPLES_PER_S, _LEAST_RATE = 600, 400, 20

@@ -5,13 +5,13 @@ from collections import Counter
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from vecbench.model.figures import Measured
 from vecbench.plan.cases import counted
 from vecbench.report import style
 from vecbench.report.env_charts import fastest, series
 from vecbench.report.findings import number
 from vecbench.report.sections import Section
 from vecbench.report.style import Chart, Output
-from vecbench.results.figures import Measured
 
 _UNITS = {"setup_s": "start to first step (s)", "memory_mb": "memory of all processes (MB)"}
 

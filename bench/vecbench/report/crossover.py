@@ -4,11 +4,11 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
 from vecbench.envs.factory import SYNTHETIC
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.report import style
 from vecbench.report.sections import Section
 from vecbench.report.style import Chart, Output
-from vecbench.results import comparison
+from vecbench.stats import comparison
 
 Grid = dict[tuple[float, int], Section]
 

@@ -5,12 +5,12 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from vecbench.measure.records import Run
+from vecbench.model.figures import Measured
+from vecbench.model.records import Run
 from vecbench.plan.cases import counted, grouped
 from vecbench.report import style
 from vecbench.report.sections import Section
 from vecbench.report.style import Chart, Output
-from vecbench.results.figures import Measured
 
 _MOST_PANELS, _MOST_LINES = 9, 60
 

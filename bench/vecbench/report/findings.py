@@ -2,13 +2,13 @@
 
 import statistics
 
-from vecbench.measure.records import Run
+from vecbench.model.figures import Measured, Row
+from vecbench.model.records import Run
 from vecbench.plan.cases import Case, counted, grouped
 from vecbench.report.sections import Section
-from vecbench.results import comparison, stats
-from vecbench.results.figures import Measured, Row
-from vecbench.results.ranking import Ranking
-from vecbench.results.stats import Estimate
+from vecbench.stats import comparison, intervals
+from vecbench.stats.intervals import Estimate
+from vecbench.stats.ranking import Ranking
 
 _MOST_NAMED = 4
 _LOOSE_TIE = 0.75
@@ -41,7 +41,7 @@ def _lead(run: Run, ranking: Ranking, pick: Measured) -> str:
         return ""
     ours, theirs = run.record(pick.case).trials, run.record(others[0].case).trials
     lead, lag = comparison.paired(ours, theirs), comparison.paired(theirs, ours)
-    if lead is None or lag is None or not stats.is_slower(lag):
+    if lead is None or lag is None or not intervals.is_slower(lag):
         return ""
     return f", {with_interval(lead, ratio=True)} the best {others[0].case.backend}"
 

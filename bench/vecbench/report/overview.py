@@ -5,7 +5,7 @@ from textwrap import shorten
 
 from matplotlib.axes import Axes
 
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.plan.cases import counted
 from vecbench.report import findings, style
 from vecbench.report.env_charts import fastest, series

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.report import cost_charts, crossover, env_charts, findings, overview, profiles, table
 from vecbench.report.sections import Section, make_sections, only_backends
 from vecbench.report.style import Chart, Output

@@ -1,6 +1,6 @@
 """The colour of each activity, in flame graphs and charts alike. It needs no matplotlib."""
 
-from vecbench.measure.records import Activity
+from vecbench.model.records import Activity
 
 COLOURS = {
     Activity.ENV_STEP: "#009E73",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from vecbench.measure.records import Activity, Breakdown, Run
+from vecbench.model.records import Activity, Breakdown, Run
 from vecbench.plan.cases import Case, counted, grouped
 from vecbench.report import style
 from vecbench.report.palette import COLOURS

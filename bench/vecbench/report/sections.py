@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vecbench.errors import unknown
-from vecbench.measure.records import Run
+from vecbench.model.figures import Measured, Row, measured
+from vecbench.model.records import Run
 from vecbench.plan.cases import digest, grouped, slug
-from vecbench.results.figures import Measured, Row, measured
-from vecbench.results.ranking import Ranking, rank
+from vecbench.stats.ranking import Ranking, rank
 
 
 @dataclass(frozen=True)

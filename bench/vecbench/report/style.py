@@ -16,7 +16,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from vecbench.plan.cases import Case, digest
 from vecbench.results import store
-from vecbench.results.stats import Estimate
+from vecbench.stats.intervals import Estimate
 
 CEILING: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1.2}
 CEILING_LABEL = "ceiling for Python envs (bare)"

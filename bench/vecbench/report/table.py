@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from vecbench.model.figures import Measured
 from vecbench.report.findings import number, with_interval
 from vecbench.report.sections import Section
-from vecbench.results.figures import Measured
 
 _MEANINGS = {
     "fps": "fps is steps/s times the frame skip, and brackets hold 95% intervals.",

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from vecbench.measure.hazards import is_busy
 from vecbench.measure.interference import DISTURBING_STEAL_SHARE
-from vecbench.measure.records import Run
+from vecbench.model.figures import Figures
+from vecbench.model.records import Run
 from vecbench.plan.cases import Case
-from vecbench.results.comparison import counted_trials
-from vecbench.results.figures import Figures
+from vecbench.stats.comparison import counted_trials
 
 OVERSUBSCRIBED = "oversubscribed: more workers than the CPU budget"
 _UNSEEN_RESET_SHARE = 0.02

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from vecbench.errors import InputError
-from vecbench.measure.records import Run
+from vecbench.model.records import Run
 from vecbench.results import store
 
 RESULTS = Path("results")

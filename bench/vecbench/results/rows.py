@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from vecbench.measure.loop import bin_ms
-from vecbench.measure.records import Run, Status
+from vecbench.model.figures import Figures, Row
+from vecbench.model.records import Run, Status
 from vecbench.plan.cases import Case, grouped
-from vecbench.results import cautions, comparison, stats
-from vecbench.results.figures import Figures, Row
-from vecbench.results.stats import Estimate
+from vecbench.results import cautions
+from vecbench.stats import comparison, intervals
+from vecbench.stats.intervals import Estimate
 
 _ENDED = "the run ended before this case was measured."
 _UNMEASURED = {"run": f"{_ENDED} Finish it with --resume.", "explain": _ENDED, "profile": "a profile gives no rates."}
@@ -35,8 +36,8 @@ def _own_figures(run: Run, case: Case) -> Figures:
         calls=total("calls"),
         episodes=episodes,
         episode_steps=total("episode_steps") / episodes if episodes else None,
-        step_p50_ms=bin_ms(stats.quantile(bins, 0.5)),
-        step_p99_ms=bin_ms(stats.quantile(bins, 0.99)),
+        step_p50_ms=bin_ms(intervals.quantile(bins, 0.5)),
+        step_p99_ms=bin_ms(intervals.quantile(bins, 0.99)),
         reset_ms=None if record.reset_s is None else record.reset_s * 1000,
         cpu_cores=total("cpu_s") / total("elapsed_s"),
         setup_s=sum(record.cold.phases_s.values()) if record.cold else None,

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from vecbench.errors import InputError
-from vecbench.measure.records import FORMAT, Run
+from vecbench.model.records import FORMAT, Run
 
 RUN_FILE = "run.json"
 _HOME = "<home>"

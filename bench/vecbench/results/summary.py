@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from vecbench.measure.records import Run
+from vecbench.model.figures import Row
+from vecbench.model.records import Run
 from vecbench.results import store
-from vecbench.results.figures import Row
 from vecbench.results.rows import columns
 
 _TEXT = (

@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Sequence
 
-from vecbench.measure.records import Verdict
-from vecbench.results.stats import Estimate
+from vecbench.model.records import Verdict
+from vecbench.stats.intervals import Estimate
 
 LOOKS = {10: 1, 20: 4, 40: 12}
 """After this many pairs, the bounds are the k-th smallest and the k-th largest ratio.

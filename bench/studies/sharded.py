@@ -21,11 +21,12 @@ import psutil
 import parts
 from vecbackends import ShardedVectorEnv
 from vecbench import runner
-from vecbench.measure.records import CaseRecord
+from vecbench.model.records import CaseRecord
 from vecbench.plan.builtin import MAIN_ENVS
 from vecbench.plan.cases import grouped
 from vecbench.report.findings import with_interval
-from vecbench.results import comparison, store
+from vecbench.results import store
+from vecbench.stats import comparison
 
 RIVALS = ["dummy", "subproc", "gym-sync", "gym-async"]
 START_UP = """

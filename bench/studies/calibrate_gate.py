@@ -22,11 +22,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import parts
-from vecbench.gate import judge, pairing, sequential, unpaired
-from vecbench.measure.records import Verdict
-from vecbench.results import comparison, store
+from vecbench.gate import judge, pairing, unpaired
+from vecbench.model.records import Verdict
+from vecbench.results import store
+from vecbench.stats import comparison, sequential
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 WORK = 4000
 # A count of operations, not a time to burn: a step slows down with the machine, as a real env's does.
 ENV = """\

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from statistics import geometric_mean
 
-from vecbench.measure.records import Trial
-from vecbench.results import stats
-from vecbench.results.stats import Estimate
+from vecbench.model.records import Trial
+from vecbench.stats import intervals
+from vecbench.stats.intervals import Estimate
 
 
 def counted_trials(trials: list[Trial]) -> list[Trial]:
@@ -28,7 +28,7 @@ def _totals(trials: list[Trial]) -> tuple[int, float]:
 
 def rate(trials: list[Trial]) -> Estimate:
     steps, elapsed_s = zip(*map(_totals, _by_round(counted_trials(trials)).values()), strict=True)
-    return stats.rate(steps, elapsed_s)
+    return intervals.rate(steps, elapsed_s)
 
 
 def round_rates(trials: list[Trial]) -> list[float]:
@@ -37,7 +37,7 @@ def round_rates(trials: list[Trial]) -> list[float]:
 
 def paired(ours: list[Trial], theirs: list[Trial]) -> Estimate | None:
     ratios = round_ratios(ours, theirs)
-    return stats.ratio(ratios) if ratios else None
+    return intervals.ratio(ratios) if ratios else None
 
 
 def round_ratios(ours: list[Trial], theirs: list[Trial]) -> list[float]:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 from vecbench.measure import estimates
-from vecbench.measure.records import Run
 from vecbench.measure.scheduler import Round
+from vecbench.model.records import Run
 from vecbench.plan.cases import Case, counted
-from vecbench.results import comparison, stats
+from vecbench.stats import comparison, intervals
 
 SCREENING_SHARE = 0.4
 _SCREENING_ROUNDS, _SCREENING_S = 3, (0.08, 0.3)
@@ -19,7 +19,7 @@ _CLEAR_LOSER = {1: 0.5, 2: 0.7, 3: 0.8}
 _NEAR_BEST, _SETTLED = 0.85, 0.05
 
 
-def _shares_of_best(run: Run, cases: list[Case]) -> list[tuple[Case, stats.Estimate]]:
+def _shares_of_best(run: Run, cases: list[Case]) -> list[tuple[Case, intervals.Estimate]]:
     """Each usable case with its paired ratio to the fastest, fastest first."""
     usable = [case for case in run.live(cases) if run.is_ranked(case) and run.record(case).trials]
     usable.sort(key=lambda case: -comparison.rate(run.record(case).trials).value)
@@ -46,7 +46,9 @@ def finalists(run: Run, cases: list[Case]) -> list[Case]:
 
 def is_settled(run: Run, cases: list[Case]) -> bool:
     """Every finalist is either slower than the best or surely within 5% of it."""
-    return all(stats.is_slower(share) or (share.low or 0) > 1 - _SETTLED for _, share in _shares_of_best(run, cases))
+    return all(
+        intervals.is_slower(share) or (share.low or 0) > 1 - _SETTLED for _, share in _shares_of_best(run, cases)
+    )
 
 
 def _seconds(run: Run, cases: list[Case], round_s: float, bounds: tuple[float, float]) -> float:

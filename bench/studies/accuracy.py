@@ -35,11 +35,12 @@ from vecbench.measure.loop import StepLoop
 from vecbench.measure.preflight import preflight
 from vecbench.report.findings import with_interval
 from vecbench.report.pages import publish
-from vecbench.results import stats, store
+from vecbench.results import store
+from vecbench.stats import intervals
 
 MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
 MAIN_BACKENDS = ["dummy", "subproc", "envpool"]
-REFERENCE = Path(__file__).parent.parent / "results" / "reference"
+REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 
 
 def summary(**settings: Any) -> pd.DataFrame:
@@ -50,7 +51,7 @@ def summary(**settings: Any) -> pd.DataFrame:
 
 def show_speedups(rows: pd.DataFrame) -> None:
     for row in rows[rows.case_id != rows.reference].to_dict("records"):
-        ratio = stats.Estimate(row["speedup"], row["speedup_low"], row["speedup_high"])
+        ratio = intervals.Estimate(row["speedup"], row["speedup_low"], row["speedup_high"])
         print(f"  {row['env']}, {row['backend']}, {row['workers']} workers: {with_interval(ratio, ratio=True)}")
 
 
@@ -107,7 +108,7 @@ def interleaving() -> None:
         for key, own in frame.groupby(keys):
             means = own.pivot_table("log_rate", "repeat", "interleave")
             ratios = (means[True] - means[False]).map(math.exp).tolist()
-            print(f"  {key}: {with_interval(stats.ratio(ratios), ratio=True)}")
+            print(f"  {key}: {with_interval(intervals.ratio(ratios), ratio=True)}")
 
 
 def twice() -> None:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from vecbench.measure.records import Status
+from vecbench.model.records import Status
 from vecbench.plan.cases import Case
-from vecbench.results.stats import Estimate
+from vecbench.stats.intervals import Estimate
 
 
 @dataclass(frozen=True)

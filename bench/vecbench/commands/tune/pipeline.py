@@ -14,22 +14,22 @@ from typing import Any
 from vecbackends import registry
 from vecbackends.protocol import Api, Backend
 from vecbench import runner
+from vecbench.commands.tune import search
+from vecbench.commands.tune.snippet import make_snippet
 from vecbench.errors import InputError
 from vecbench.measure import checks, cold, estimates, scheduler
 from vecbench.measure.lab import Lab, OutOfTimeError, Progress
 from vecbench.measure.preflight import preflight
-from vecbench.measure.records import Failure, Run, Status
+from vecbench.model.figures import measured
+from vecbench.model.records import Failure, Run, Status
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import default_sizes, doublings
 from vecbench.plan.cases import Case, grouped
 from vecbench.plan.suite import parse
 from vecbench.results import store
-from vecbench.results.figures import measured
 from vecbench.results.folder import require_usable
-from vecbench.results.ranking import rank
 from vecbench.results.rows import columns, make_rows
-from vecbench.tuning import search
-from vecbench.tuning.snippet import make_snippet
+from vecbench.stats.ranking import rank
 
 _REPORT_S = 6.0
 _ESTIMATE_SLACK = 1.1

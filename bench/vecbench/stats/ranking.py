@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from vecbench.measure.records import Run
-from vecbench.results import comparison, stats
-from vecbench.results.figures import Measured
+from vecbench.model.figures import Measured
+from vecbench.model.records import Run
+from vecbench.stats import comparison, intervals
 
 
 @dataclass(frozen=True)
@@ -35,5 +35,5 @@ def rank(run: Run, rows: list[Measured]) -> Ranking | None:
         return None
     best = run.record(contenders[0].case).trials
     ratios = [comparison.paired(run.record(row.case).trials, best) for row in contenders]
-    top = [row for row, ratio in zip(contenders, ratios, strict=True) if not (ratio and stats.is_slower(ratio))]
+    top = [row for row, ratio in zip(contenders, ratios, strict=True) if not (ratio and intervals.is_slower(ratio))]
     return Ranking(usable, top)

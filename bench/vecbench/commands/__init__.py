@@ -1,0 +1,1 @@
+"""The pipelines of the commands that measure within a time budget."""

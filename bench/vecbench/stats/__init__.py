@@ -1,0 +1,1 @@
+"""Intervals, ranking and stopping rules. Pure functions, with no I/O."""
