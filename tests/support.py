@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 import vecbench
 from vecbench import runner
 from vecbench.cli.app import app
+from vecbench.commands import run as running
 from vecbench.model.records import Facts, Footprint, Slices, Trial
 
 ROOT = Path(__file__).parent.parent
@@ -84,7 +85,7 @@ def nothing_left(within_s=0):
 def measure(folder, **settings):
     """A brief run on real processes, without charts."""
     with nothing_left():
-        return vecbench.load(runner.measure(runner.new_run(None, BRIEF | settings), Path(folder) / "run"))
+        return vecbench.load(running.measure(runner.new_run(None, BRIEF | settings), Path(folder) / "run"))
 
 
 def one(summary, **values):

@@ -26,6 +26,7 @@ import vecbench
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask
 from vecbench import runner
+from vecbench.commands import run as running
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
@@ -33,8 +34,8 @@ from vecbench.measure.group import Assignment, Group
 from vecbench.measure.lab import Lab
 from vecbench.measure.loop import StepLoop
 from vecbench.measure.preflight import preflight
-from vecbench.report.findings import with_interval
 from vecbench.report.pages import publish
+from vecbench.report.wording import with_interval
 from vecbench.results import store
 from vecbench.stats import intervals
 
@@ -46,7 +47,7 @@ REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 def summary(**settings: Any) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         run = runner.new_run(None, {"cold_num_envs": [], **settings})
-        return vecbench.load(runner.measure(run, Path(folder))).summary
+        return vecbench.load(running.measure(run, Path(folder))).summary
 
 
 def show_speedups(rows: pd.DataFrame) -> None:

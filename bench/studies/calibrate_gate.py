@@ -18,14 +18,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import parts
-from vecbench.gate import judge, pairing, unpaired
+from vecbench.gate import judge, pairing
 from vecbench.model.records import Verdict
 from vecbench.results import store
-from vecbench.stats import comparison, sequential
+from vecbench.stats import sequential
 
 ROOT = Path(__file__).parents[2]
 WORK = 4000
@@ -59,7 +58,6 @@ class Result:
     verdict: str
     took_s: float
     ratios: list[float]
-    base_rates: list[float]
 
 
 @contextmanager
@@ -85,7 +83,7 @@ def _gate(folder: Path, flags: list[str]) -> Result:
     took_s, run = time.monotonic() - start_s, store.read(out)
     ((case, twin, _),) = pairing.pairs(run)
     verdict = json.loads((out / "gate.json").read_text())["verdict"]
-    return Result(verdict, took_s, judge.ratios(run, case, twin), comparison.round_rates(run.record(twin).trials))
+    return Result(verdict, took_s, judge.ratios(run, case, twin))
 
 
 def gates(label: str, count: int, flags: list[str], loss: float = 0) -> list[Result]:
@@ -115,13 +113,9 @@ def smallest_loss_caught(results: list[Result], tolerance: float = 0.1) -> str:
 
 
 def unchanged() -> None:
-    """30 gates on unchanged code, and what compare makes of their trials."""
+    """30 gates on unchanged code."""
     quiet = gates("Unchanged, quiet", 30, SERIAL)
     print(f"  smallest loss caught: {smallest_loss_caught(quiet)}")
-    rates = [result.base_rates[:5] for result in quiet]
-    verdicts = Counter(str(sequential.verdict(unpaired.ratio(*two), 0.1)) for two in pairwise(rates))
-    spread = statistics.stdev(math.log(statistics.geometric_mean(five)) for five in rates)
-    print(f"  compare, on 5 rounds of each run and the next: {dict(verdicts)}; runs spread by {spread:.1%}", flush=True)
 
 
 def hogged() -> None:
@@ -139,6 +133,13 @@ def loss() -> None:
     gates("8% loss, 3% tolerance", 20, [*SERIAL, "--tolerance", "0.03"], 0.08)
 
 
+def small_loss() -> None:
+    """20 gates on a 5% loss, and 10 on unchanged code, at a tolerance of 2% and within 30 s."""
+    flags = [*SERIAL, "--tolerance", "0.02", "--budget", "30"]
+    gates("5% loss, 2% tolerance", 20, flags, 0.05)
+    gates("Unchanged, 2% tolerance", 10, flags)
+
+
 def parallel() -> None:
     """10 gates each on an unchanged threaded and multi-process backend."""
     for kind, flags in PARALLEL.items():
@@ -146,4 +147,4 @@ def parallel() -> None:
 
 
 if __name__ == "__main__":
-    parts.main(unchanged, hogged, loss, parallel)
+    parts.main(unchanged, hogged, loss, small_loss, parallel)

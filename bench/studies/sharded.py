@@ -21,10 +21,11 @@ import psutil
 import parts
 from vecbackends import ShardedVectorEnv
 from vecbench import runner
+from vecbench.commands import run as running
 from vecbench.model.records import CaseRecord
 from vecbench.plan.builtin import MAIN_ENVS
 from vecbench.plan.cases import grouped
-from vecbench.report.findings import with_interval
+from vecbench.report.wording import with_interval
 from vecbench.results import store
 from vecbench.stats import comparison
 
@@ -59,7 +60,7 @@ def _compare(num_envs: int, rounds: int, rivals: list[str], more: list[str]) -> 
         run.plan.cases.append(isolated)
         run.records[isolated.case_id] = CaseRecord()
     with tempfile.TemporaryDirectory() as folder:
-        run = store.read(runner.measure(run, Path(folder)))
+        run = store.read(running.measure(run, Path(folder)))
     for env, cases in grouped(run.plan.cases, lambda case: case.env).items():
         trials = {"isolated" if case.copy > 1 else case.backend: run.record(case).trials for case in cases}
         ours = [name for name in trials if name not in (*rivals, "bare")]

@@ -42,11 +42,11 @@ def run(
 
     Raises `InputError` for bad input. A case that fails doesn't raise: see the `status` column.
     """
-    from vecbench import runner
+    from vecbench.commands import run as command
     from vecbench.report.pages import publish
 
     given = {key: value for key, value in settings.items() if value is not None}
     folder = None if out is None else Path(out).expanduser()
-    folder = runner.measure(*runner.open_run(None if suite is None else fspath(suite), given, folder, resume))
+    folder = command.measure(*command.open_run(None if suite is None else fspath(suite), given, folder, resume))
     publish(folder)
     return load(folder)

@@ -55,6 +55,7 @@ def examine(progress: Progress) -> Examination:
     run = runner.new_run(None, work, "doctor")
     with Lab(run, progress) as lab:
         preflight(lab)
+        checks.check_all(lab)
         scheduler.run_rounds(lab, scheduler.planned_rounds(run), lambda _: None)
     for record in run.records.values():
         if record.failure:

@@ -4,9 +4,11 @@
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from vecbench.api import Results
 from vecbench.errors import InputError, unknown
@@ -43,7 +45,9 @@ def _plot(
         paint(ax, section, run)
         ax.set_title(section.title)
         if ax.get_legend_handles_labels()[0]:
-            ax.legend(fontsize="small")
+            # Under the axes, where it covers nothing.
+            under = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
+            ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=under, ncols=2)
     return ax
 
 
@@ -86,10 +90,8 @@ def latency(results: Results, env: str | None = None, *, ax: Axes | None = None,
 
 
 def memory(results: Results, env: str | None = None, *, ax: Axes | None = None, backends: Backends = None) -> Axes:
-    return _plot(
-        lambda axes, section, _: cost_charts.paint_cold(axes, section, "memory_mb"), results, env, ax, backends
-    )
+    return _plot(partial(cost_charts.paint_cold_alone, name="memory_mb"), results, env, ax, backends)
 
 
 def start_up(results: Results, env: str | None = None, *, ax: Axes | None = None, backends: Backends = None) -> Axes:
-    return _plot(lambda axes, section, _: cost_charts.paint_cold(axes, section, "setup_s"), results, env, ax, backends)
+    return _plot(partial(cost_charts.paint_cold_alone, name="setup_s"), results, env, ax, backends)

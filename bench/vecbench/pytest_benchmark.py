@@ -14,7 +14,7 @@ from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory, resolve
 from vecbench.errors import InputError, unknown
-from vecbench.measure.loop import StepLoop, Tally, Turn
+from vecbench.measure.loop import Calls, StepLoop, Tally
 
 
 def _native_task(env: object, library: str, actions: str) -> NativeTask:
@@ -64,7 +64,7 @@ def microbench(
         raise InputError(f"{backend} can't run this env: {error}") from None
     with closing(vector):
         loop = StepLoop(vector, make_chooser(actions, vector, 0).for_timing(), vector.reset(), 0)
-        tally, turns = Tally(vector), list[Turn]()
+        tally, turns = Tally(vector), list[Calls]()
         tally.add(loop.run(calls))
         benchmark(lambda: turns.append(loop.run(calls)))
     steps_per_s = sum(tally.add(turn)[0] for turn in turns) / sum(turn.end_s - turn.start_s for turn in turns)

@@ -10,6 +10,7 @@ import pytest
 
 from support import VECBENCH, cli, environment, measure, nothing_left
 from vecbench import InputError, load, runner
+from vecbench.commands import run as running
 from vecbench.results import store
 
 ROUNDS = 2
@@ -56,7 +57,7 @@ def test_a_signal_gives_one_message_and_a_run_to_resume(tmp_path, number):
     assert (tmp_path / "run" / "summary.csv").exists()
     before = trials(tmp_path / "run")
     with pytest.raises(InputError, match="another suite or other flags"):
-        runner.open_run("suite.toml", {"num_envs": 3}, tmp_path / "run", resume=True)
+        running.open_run("suite.toml", {"num_envs": 3}, tmp_path / "run", resume=True)
     (tmp_path / "suite.toml").unlink()
     assert cli("run", "--resume", "--out", "run", cwd=tmp_path).returncode == 0
     assert_completed(tmp_path / "run", before)
@@ -73,7 +74,7 @@ def test_killing_the_runner_at_twenty_moments(tmp_path):
 
     def resume(folder):
         before = trials(folder) if (folder / "run.json").exists() else {}
-        runner.measure(*runner.open_run("suite.toml", {}, folder, resume=True))
+        running.measure(*running.open_run("suite.toml", {}, folder, resume=True))
         assert_completed(folder, before)
         return max(map(len, before.values()), default=None)
 
@@ -92,7 +93,7 @@ def test_a_run_from_another_setup_is_not_resumed(tmp_path):
     run.machine.versions["numpy"] = "1.0"
     store.save(run, tmp_path)
     with pytest.raises(InputError, match=r"numpy 1\.0 is now"):
-        runner.open_run(None, {}, tmp_path, resume=True)
+        running.open_run(None, {}, tmp_path, resume=True)
 
 
 def test_an_env_that_has_changed_since_leaves_the_run_as_it_was(tmp_path):
@@ -107,5 +108,5 @@ def test_an_env_that_has_changed_since_leaves_the_run_as_it_was(tmp_path):
     for source, message in edits.items():
         (tmp_path / "mine.py").write_text(source)
         with pytest.raises(InputError, match=message):
-            runner.measure(*runner.open_run(None, {}, folder, resume=True))
+            running.measure(*running.open_run(None, {}, folder, resume=True))
         assert store.read(folder) == run

@@ -8,13 +8,14 @@ import redis
 
 from support import BRIEF, nothing_left
 from vecbench import load, runner
+from vecbench.commands import run as running
 from vecbench.envs import redis_server
 from vecbench.envs.text_game import CACHE_STEPS, TextGame, valid_action
 
 
 def text_suite(tmp_path, **flags):
     with nothing_left():
-        return load(runner.measure(runner.new_run("text", BRIEF | flags), tmp_path / "run")).summary
+        return load(running.measure(runner.new_run("text", BRIEF | flags), tmp_path / "run")).summary
 
 
 def test_the_suite_runs_on_every_backend_that_takes_text(tmp_path):

@@ -1,4 +1,4 @@
-"""Rates and checks on real processes. Timed assertions have wide margins: bench/studies/accuracy.py has the close ones."""
+"""Rates and checks on real processes. Timed assertions have wide margins: `make accuracy` has the close ones."""
 
 import json
 import os

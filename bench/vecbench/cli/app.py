@@ -9,14 +9,13 @@ from typing import Annotated
 import typer
 
 from vecbackends.protocol import Api
-from vecbench import runner
 from vecbench.cli import gate_commands, views, why_commands
 from vecbench.cli import options as o
 from vecbench.cli.exits import exits
 from vecbench.cli.progress import Display
+from vecbench.commands import run as running
 from vecbench.errors import InputError
 from vecbench.measure.lab import Lab
-from vecbench.measure.preflight import preflight
 from vecbench.report.terminal import make_console
 from vecbench.results import store
 
@@ -48,6 +47,9 @@ def run(
     wrapper: o.Wrapper = None,
     actions: o.Actions = None,
     backend_kwargs: o.BackendKwargs = None,
+    budget: Annotated[
+        o.One, o.option("--budget", "SECONDS", "For the whole command (default: about 4 s a case).", "Measuring")
+    ] = None,
     seconds: o.Seconds = None,
     rounds: o.Rounds = None,
     timeout: o.Timeout = None,
@@ -59,19 +61,24 @@ def run(
     profile: Annotated[bool, typer.Option("--profile", help="Add py-spy profiles of each backend.")] = False,
     no_interleave: Annotated[bool, typer.Option("--no-interleave", help="Run trials one after another.")] = False,
 ) -> None:
-    """Measure backends, print a ranked table, and write charts."""
+    """Measure backends, say which is fastest, and write charts.
+
+    Time goes to the cases whose answer is open. With --rounds or --seconds, every case gets the same.
+    """
     with exits(lambda folder: f" Finish with: vecbench run --resume --out {shlex.quote(str(folder))}"):
         flags = o.settings(context) | ({"interleave": False} if no_interleave else {})
         flags |= {"profile": True} if profile else {}
-        planned, folder = runner.open_run(suite, flags, out, resume)
+        flags |= {"budget": budget} if budget is not None else {}
+        started_s = o.command_start_s()
+        planned, folder = running.open_run(suite, flags, out, resume)
         if not resume and planned.suite_folder is None:
             planned.invocation = o.invocation(context)
         with Display(make_console(stderr=True)) as progress:
             if dry_run:
                 with Lab(planned, progress) as lab:
-                    preflight(lab)
+                    running.rehearse(lab)
             else:
-                folder = runner.measure(planned, folder, progress)
+                folder = running.measure(planned, folder, progress, started_s)
         raise typer.Exit(views.show_plan(planned) if dry_run or folder is None else views.show_run(folder))
 
 
@@ -109,7 +116,7 @@ def tune(
         flags = o.settings(context)
         trainer = tuning.choose_trainer(trainer, backend)
         goal = tuning.Goal(budget, max_memory_mb, o.budget_start_s(budget), trainer)
-        planned = tuning.plan_search(given[0], flags, trainer)
+        planned = tuning.plan_search(given[0], flags | {"budget": budget}, trainer)
         planned.invocation = o.invocation(context)
         with Display(make_console(stderr=True), goal.started_s + budget) as progress:
             folder, snippet = tuning.tune(planned, goal, out, progress)

@@ -13,6 +13,8 @@ from vecbench.errors import InputError
 from vecbench.plan import limits
 
 _AXES, _ENV, _MEASURING = "Axes (repeat the flag, or give a comma list)", "For each env given", "Measuring"
+_LONGEST_START_S = 10.0
+"""A process that is older than this was not started for the command."""
 
 
 def option(flag: str, metavar: str, text: str, panel: str | None) -> Any:
@@ -49,8 +51,8 @@ Actions = Annotated[
 BackendKwargs = Annotated[
     One, option("--backend-kwargs", "JSON", """Such as '{"gym-async": {"copy": false}}'.""", _MEASURING)
 ]
-Seconds = Annotated[One, seconds_option(1)]
-Rounds = Annotated[One, rounds_option(5)]
+Seconds = Annotated[One, option("--seconds", "S", "Timed seconds a trial (1 if you give --rounds).", _MEASURING)]
+Rounds = Annotated[One, option("--rounds", "R", "Fresh trials of each case (5 if you give --seconds).", _MEASURING)]
 Timeout = Annotated[One, option("--timeout", "S", "Seconds that one phase may take (default 120).", _MEASURING)]
 Seed = Annotated[One, option("--seed", "K", "For envs, actions and the order of turns (default 0).", _MEASURING)]
 Threads = Annotated[One, option("--threads", "T", "BLAS and OpenMP threads a process (default 1).", _MEASURING)]
@@ -87,8 +89,12 @@ def budget_start_s(budget_s: float) -> float:
     """When this command began, on the monotonic clock. Raises `InputError` for a budget out of range."""
     if not 0 < budget_s <= limits.MAX_TIMEOUT_S:
         raise InputError(f"--budget must be above 0 and at most {limits.MAX_TIMEOUT_S:,} seconds.")
-    # Until now this process has only imported, so its CPU time is about its age.
-    return time.monotonic() - sum(psutil.Process().cpu_times()[:2])
+    return command_start_s()
+
+
+def command_start_s() -> float:
+    """When this command began, on the monotonic clock."""
+    return time.monotonic() - min(_LONGEST_START_S, time.time() - psutil.Process().create_time())
 
 
 def invocation(context: typer.Context) -> str:

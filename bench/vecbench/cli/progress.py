@@ -48,6 +48,9 @@ class Display:
         self._start_s = self._begun_s = time.monotonic()
         self._total_s, self._done_s, self._current_s = total_s, 0, 0
 
+    def end_at(self, ends_s: float) -> None:
+        self._ends_s = ends_s
+
     def _left_s(self) -> float | None:
         now_s = time.monotonic()
         if self._ends_s is not None:

@@ -9,17 +9,17 @@ from rich.console import Console
 from rich.syntax import Syntax
 
 from vecbackends import registry
-from vecbench import runner
 from vecbench.cli import Exit
 from vecbench.cli.options import ENV_FORMS
 from vecbench.cli.progress import duration
+from vecbench.commands import run as running
 from vecbench.envs.factory import SYNTHETIC
 from vecbench.envs.families import FAMILIES
-from vecbench.measure import cold, estimates
+from vecbench.measure import estimates
 from vecbench.model.records import Run, Status
 from vecbench.plan.builtin import SUITES
 from vecbench.plan.cases import counted, grouped
-from vecbench.report import findings
+from vecbench.report import answer, wording
 from vecbench.report.sections import Section, only_backends
 from vecbench.report.terminal import make_console, print_grid, print_run
 from vecbench.results import store
@@ -77,7 +77,10 @@ def _show(
 
     (run, sections), console = publish(folder, backends, Output(out or folder, pdf)), make_console()
     print_run(console, run, sections)
-    print_profiles(console, run)
+    if run.suite.get("profile") is True:
+        print_profiles(console, run)
+    elif any(record.profile or record.profile_error for record in run.records.values()):
+        console.print("The report also has profiles of where a step's time goes.")
     console.print(f"Report: {(out or folder) / 'report.html'}")
     return run, sections
 
@@ -98,7 +101,9 @@ def show_tuning(folder: Path, snippet: str | None) -> Exit:
     if snippet is None or section.ranking is None:
         make_console(stderr=True).print("Error: no case can be recommended. The reasons are above.", style="red")
         return code or Exit.BAD_INPUT
-    console.print(f"\n{findings.recommendation(run, section.ranking)}\n", style="bold")
+    advice, *reasons = answer.recommendation(run, section, section.ranking)
+    console.print(f"\n{advice}", style="bold")
+    console.print(*reasons, "", sep="\n")
     if console.is_terminal:
         highlighted = Syntax(snippet, "python", theme="ansi_dark", background_color="default").highlight(snippet)
         console.print(highlighted)
@@ -113,21 +118,16 @@ def show_plan(run: Run) -> Exit:
     for case in live:
         workload = run.plan.workloads[case.env]
         time_s = workload.rounds * estimates.trial_s(run, case, workload.seconds)
+        time_text = "as needed" if run.plan.adapts else duration(time_s)
         axes = [case.env, case.entry, str(case.num_envs), str(case.workers), case.start_method or ""]
-        rows.append([*axes, f"{case.policy_ms:g}", duration(time_s), findings.number(estimates.memory_mb(run, case))])
+        rows.append([*axes, f"{case.policy_ms:g}", time_text, wording.number(estimates.memory_mb(run, case))])
     headings = ["env", "backend", "envs", "workers", "start", "policy ms", "time", "MB in your script"]
     print_grid(console, headings, rows, left_columns=2)
     code = print_left_out(console, run)
-    # Groups are split to fit, so the larger of a whole env's trials and one cold start bounds the peak.
-    together = [
-        sum(estimates.memory_mb(run, c, warm=True) for c in own) for own in grouped(live, lambda c: c.env).values()
-    ]
-    launchers_mb = sum({footprint.total_mb for footprint in run.footprints.values()})
-    alone = [estimates.memory_mb(run, case) for case in cold.due(run)]
-    peak_mb = min(max([launchers_mb + max(together, default=0), *alone]), run.machine.budget.memory_mb)
+    peak_mb = running.peak_memory_mb(run)
     console.print(
         f"\n{counted(len(live), 'case')} to measure, {len(run.plan.cases) - len(live):,} left out. Estimated time: "
-        f"{duration(runner.estimate_s(run))}. Estimated peak memory: {findings.number(peak_mb)} MB of "
+        f"{duration(running.estimate_s(run))}. Estimated peak memory: {wording.number(peak_mb)} MB of "
         f"{run.machine.budget.memory_mb:,.0f} MB (trials share their imports). Nothing was measured or written."
     )
     return code
@@ -159,7 +159,7 @@ def show_examination(found: "Examination") -> None:
     ]
     if found.parallelism:
         workers = math.ceil(machine.budget.cpus)
-        gain = findings.with_interval(found.parallelism, ratio=True)
+        gain = wording.with_interval(found.parallelism, ratio=True)
         rows.append(["Real parallelism", f"{workers} independent processes do {gain} the work of one"])
     else:
         rows.append(["Real parallelism", "none: the budget is one CPU"])

@@ -10,9 +10,10 @@ from vecbench.explain.figures import PHASES, Trained, comparisons
 from vecbench.model.records import Run
 from vecbench.plan.cases import counted
 from vecbench.report import style
-from vecbench.report.findings import machine_line, number, run_warnings, with_interval
+from vecbench.report.findings import machine_line, run_warnings
 from vecbench.report.style import Chart
 from vecbench.report.text import markdown_table, markdown_text
+from vecbench.report.wording import number, with_interval
 from vecbench.results import store
 from vecbench.results.rows import bounds
 from vecbench.results.summary import write_table

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ from vecbackends.protocol import Api
 from vecbench import runner
 from vecbench.errors import InputError, unknown
 from vecbench.measure import checks, scheduler, slicing
-from vecbench.measure.group import Group, Member
+from vecbench.measure.group import Group
 from vecbench.measure.lab import Lab, Progress
+from vecbench.measure.member import Member
 from vecbench.measure.preflight import preflight
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.trial.session import Order
@@ -24,7 +26,7 @@ from vecbench.results.folder import require_usable
 SECONDS, ROUNDS = 4, 3
 _STEPPING_SHARE = 0.2
 """Of a trial's seconds of training, how long it steps with random actions besides."""
-_TURN_S = 0.2
+_TURN_S, _WARM_UP_S = 0.2, 0.08
 
 
 class TrainingGroup(Group):
@@ -60,7 +62,7 @@ class TrainingGroup(Group):
             iteration_s = min(filter(None, lengths_s), default=seconds)
             self._each(lambda member: self._ask(member, "forget_training"))
         iterations = max(1, round(seconds / iteration_s))
-        count = round(iterations * iteration_s / _TURN_S) if self._assignment.interleave else 1
+        count = round(iterations * iteration_s / _TURN_S) if self._terms.interleave else 1
         turns = [slicing.split(iterations * started[member]["ticks"], count) for member in members]
         walls_s = dict.fromkeys(members, 0.0)
         for index in slicing.turn_order(list(map(len, turns)), generator):
@@ -69,13 +71,13 @@ class TrainingGroup(Group):
         def collect(member: Member) -> None:
             counted = self._ask(member, "count_training")
             lab.run.record(member.case).trainings.append(
-                Training(round=self._assignment.round, wall_s=walls_s[member], **counted)
+                Training(round=self._terms.round, wall_s=walls_s[member], **counted)
             )
 
         self._each(collect)
 
     def _ask(self, member: Member, command: str) -> Any:
-        with self._awake(member):
+        with member.awake():
             return member.remote.ask(command, "training", self._lab.timeout_s(member.case))
 
     def _turn(self, member: Member, ticks: int) -> float:
@@ -83,7 +85,7 @@ class TrainingGroup(Group):
         self._lab.tick()
         workload, start_s, end_s = self._lab.run.plan.workloads[member.case.env], 0.0, 0.0
         if member in self._members:
-            with self._contained(member), self._awake(member):
+            with self._contained(member), member.awake():
                 patience_s = workload.timeout_s + 20 * workload.seconds
                 start_s, end_s = member.remote.ask("train", "training", patience_s, calls=ticks)
         return end_s - start_s
@@ -122,6 +124,7 @@ def explain(
         with runner.recording(lab, out) as folder:
             checks.check_all(lab)
             shortest_s = min(workload.seconds for workload in run.plan.workloads.values())
-            rounds = (replace(each, seconds=_STEPPING_SHARE * shortest_s) for each in scheduler.planned_rounds(run))
+            stages = partial(scheduler.one_stage, _STEPPING_SHARE * shortest_s)
+            rounds = (replace(each, stages=stages, warm_up_s=_WARM_UP_S) for each in scheduler.planned_rounds(run))
             scheduler.run_rounds(lab, rounds, folder.checkpoint, TrainingGroup)
     return folder.path

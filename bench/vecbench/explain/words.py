@@ -3,7 +3,7 @@
 from vecbench.explain.figures import Trained
 from vecbench.model.records import Learner, Run
 from vecbench.plan.cases import counted
-from vecbench.report.findings import number, with_interval
+from vecbench.report.wording import number, with_interval
 from vecbench.stats import intervals
 
 _MISPREDICTED, _SLOWED = 0.15, 1.1

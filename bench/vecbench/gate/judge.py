@@ -31,10 +31,10 @@ def _finding(run: Run, case: Case, twin: Case, pairing: Pairing, warnings: list[
     remedy = " Raise --budget." * run.finished
     if not (found := ratios(run, case, twin)):
         return Finding(case, Verdict.INCONCLUSIVE, tolerance, reason=f"{ended} before it was measured.{remedy}")
-    ratio, used = sequential.look(found, tolerance)
+    ratio, used = sequential.look(found, tolerance, run.format)
     verdict, reason = sequential.verdict(ratio, tolerance), ""
-    if not sequential.is_over(found, tolerance):
-        needed = min(size for size in sequential.LOOKS if size > len(found))
+    if not sequential.is_over(found, tolerance, run.format):
+        needed = min(size for size in sequential.looks(run.format) if size > len(found))
         reason = f"{ended} after {counted(len(found), 'pair')}, and the next verdict needs {needed}.{remedy}"
     elif verdict is Verdict.INCONCLUSIVE:
         reason = f"after {used} pairs the interval still spans the tolerance. Longer trials (--seconds) narrow it."

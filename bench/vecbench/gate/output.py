@@ -8,9 +8,9 @@ from typing import Any
 from vecbench.gate import charts
 from vecbench.gate.outcome import Finding, Outcome
 from vecbench.plan.cases import grouped
-from vecbench.report.findings import number
 from vecbench.report.style import Chart
 from vecbench.report.text import markdown_table, markdown_text
+from vecbench.report.wording import number
 from vecbench.results import store
 
 _MOST_SUMMARY_BYTES = 2**20

@@ -20,7 +20,7 @@ from vecbench.results.folder import require_usable
 from vecbench.stats import sequential
 
 DEFAULTS = {"backends": ["gym-sync"], "num_envs": [8], "workers": [2], "seconds": 0.25}
-_SLICE_S = 0.015
+_SLICE_S = 0.01
 """Short, for every backend: what short slices cost a parallel one, they cost both sides."""
 
 

@@ -10,27 +10,42 @@ from vecbench.gate.tolerances import Tolerances
 from vecbench.model.figures import Row
 from vecbench.model.records import Run, Status, Verdict
 from vecbench.results.rows import make_rows
-from vecbench.stats import comparison, sequential
-from vecbench.stats.intervals import Estimate
+from vecbench.stats import comparison, level, sequential
+from vecbench.stats.intervals import Error, Estimate, Sample
 
 DRIFT = 0.08
-"""Added to each interval for what the machine does between two runs, which the rounds of neither show."""
+"""Allowed for what the machine does between two runs, where their yardsticks don't tell."""
+LEAST_DRIFT = 0.02
+"""Allowed where they do, since no yardstick slows down exactly as an env does."""
 
 
-def ratio(before: Sequence[float], after: Sequence[float]) -> Estimate:
-    """Of the geometric means, with Welch's 99% interval widened by the drift. One value a side gives none."""
-    value = statistics.geometric_mean(after) / statistics.geometric_mean(before)
-    if min(len(before), len(after)) < 2:
+def ratio(before: Sequence[Sample], after: Sequence[Sample], errors: Sequence[Error | None], drift: float) -> Estimate:
+    """Of the geometric means, with Welch's 99% interval widened by the drift. It needs both sides' `errors`."""
+    value = _mean(after) / _mean(before)
+    first, second = errors
+    if first is None or second is None:
         return Estimate(value)
-    from scipy.special import stdtrit
-
-    parts = [(statistics.variance(map(math.log, side)) / len(side), len(side) - 1) for side in (before, after)]
-    variance, spread = sum(part for part, _ in parts), 0.0
-    if variance > 1e-18:
-        freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
-        spread = float(stdtrit(freedom, 0.995)) * math.sqrt(variance)
-    factor = math.exp(math.hypot(spread, DRIFT))
+    factor = math.exp(math.hypot((first + second).reach(0.99), drift))
     return Estimate(value, value / factor, value * factor)
+
+
+def _mean(samples: Sequence[Sample]) -> float:
+    return statistics.geometric_mean(sample.value for sample in samples)
+
+
+def _yardstick_s(run: Run, env: str) -> float | None:
+    """During the trials that set the level of the env's rates."""
+    trials = [trial for case in run.plan.cases if case.env == env for trial in run.record(case).trials]
+    times_s = [trial.yardstick_s for trial in comparison.counted_trials(trials) if trial.yardstick_s]
+    return statistics.fmean(times_s) if times_s else None
+
+
+def drift(before: Run, after: Run, env: str) -> float:
+    """How much of a change may be the machine's own, on the log scale."""
+    was_s, now_s = _yardstick_s(before, env), _yardstick_s(after, env)
+    if not (was_s and now_s) or before.machine.versions.get("python") != after.machine.versions.get("python"):
+        return DRIFT
+    return LEAST_DRIFT + abs(math.log(now_s / was_s))
 
 
 def label(run: Run) -> str:
@@ -64,11 +79,13 @@ def _workload_changes(before: Run, after: Run, old: Row, new: Row) -> list[str]:
     return version_changes(traits(before, old), traits(after, new))
 
 
-def _samples(run: Run, row: Row, speedups: bool) -> list[float]:
+def _samples(run: Run, row: Row, speedups: bool) -> tuple[list[Sample], Error | None]:
     trials = run.record(row.case).trials
     if speedups and row.figures and row.figures.reference:
-        return comparison.round_ratios(trials, run.record(row.figures.reference).trials)
-    return comparison.round_rates(trials)
+        samples = comparison.ratio_samples(trials, run.record(row.figures.reference).trials)
+        return samples, comparison.ratio_error(samples)
+    common = level.of([run.record(case).trials for case in run.live(run.plan.cases) if case.env == row.case.env])
+    return comparison.rate_samples(trials, common), comparison.rate_error(trials, common)
 
 
 def _finding(before: Run, after: Run, old: Row | None, new: Row, tolerance: float, speedups: bool) -> Finding:
@@ -90,10 +107,10 @@ def _finding(before: Run, after: Run, old: Row | None, new: Row, tolerance: floa
             return unpaired(Verdict.NO_BASELINE, "the two runs give its speed-up over different references.")
         if new.case.place in references:
             return unpaired(Verdict.SKIPPED, "it is the reference, whose speed-up is always 1.")
-    theirs, ours = _samples(before, old, speedups), _samples(after, new, speedups)
+    (theirs, their_error), (ours, our_error) = _samples(before, old, speedups), _samples(after, new, speedups)
     if not (theirs and ours):
         return unpaired(Verdict.NO_BASELINE, "it shares no round with its reference.")
-    change = ratio(theirs, ours)
+    change = ratio(theirs, ours, (their_error, our_error), drift(before, after, new.case.env))
     verdict, reason = sequential.verdict(change, tolerance), ""
     workload = _workload_changes(before, after, old, new)
     warnings = [f"the workload differs: {', '.join(workload)}"] if workload else []
@@ -103,8 +120,8 @@ def _finding(before: Run, after: Run, old: Row | None, new: Row, tolerance: floa
     elif change.low is None:
         reason = "a single round gives no interval. Measure several."
     elif verdict is Verdict.INCONCLUSIVE:
-        reason = "the interval spans the tolerance. More rounds narrow it, and `vecbench gate` far more."
-    was, now = map(statistics.geometric_mean, (theirs, ours))
+        reason = "the interval spans the tolerance. Longer runs narrow it, and `vecbench gate` far more."
+    was, now = _mean(theirs), _mean(ours)
     return Finding(new.case, verdict, tolerance, change, min(len(theirs), len(ours)), was, now, reason, warnings)
 
 

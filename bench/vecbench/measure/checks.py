@@ -9,13 +9,14 @@ from vecbench.measure import estimates
 from vecbench.measure.agreement import Trace, shape_difference, step_difference
 from vecbench.measure.lab import Lab
 from vecbench.measure.launchers import Launchers
-from vecbench.measure.remote import RemoteError
+from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.trial.session import Order
 from vecbench.model.records import Run, Status
 from vecbench.plan.cases import Case, grouped
 
 MOST_ENVS = 5
 _FEWEST_STEPS = 12
+_IN_TRIAL_S, _FEWEST_STEPS_IN_TRIAL = 0.5, 2
 _PLAIN_LOOP = registry.locations()["bare"]
 
 
@@ -39,7 +40,9 @@ def small_case(cases: list[Case]) -> Case:
 
 
 def _estimate_s(run: Run, cases: list[Case]) -> float:
-    return 1.5 * estimates.trial_s(run, small_case(cases), 0.05)
+    """For the backend's trace, and its share of the plain loop's."""
+    case = small_case(cases)
+    return 1.5 * (estimates.setup_s(run, case, warm=True) + 0.1 + _FEWEST_STEPS * estimates.call_s(run, case))
 
 
 def estimate_s(run: Run) -> float:
@@ -65,6 +68,49 @@ def check_all(lab: Lab, *, thorough: bool = False) -> None:
             for each in cases:
                 lab.run.record(each).check = finding
     lab.launchers.drop_envs()
+
+
+class TrialChecker:
+    """For envs that are too slow for checks in processes of their own.
+
+    Each backend's smallest trial records its first steps before it is timed, and is compared with the first to
+    do so. Without a plain loop, a difference can't be blamed on either, and so gives a warning.
+    """
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._first: tuple[Case, Trace] | None = None
+
+    def check(self, case: Case, remote: Remote) -> None:
+        lab, run = self._lab, self._lab.run
+        if run.record(case).check is not None or run.record(case).failure or case.ceiling or case.batch_size:
+            return
+        alike = next(cases for cases in _unchecked(run) if case in cases)
+        steps = max(_FEWEST_STEPS_IN_TRIAL, min(_FEWEST_STEPS, int(_IN_TRIAL_S / estimates.call_s(run, case))))
+        patience_s = lab.timeout_s(case) + 3 * steps * estimates.call_s(run, case)
+        found = remote.ask("trace_and_reset", "stepping", patience_s, steps=steps)
+        if found["flaw"]:
+            lab.rule_out(alike, Status.INVALID, f"its output is wrong: {found['flaw']}.")
+            return
+        finding, warning = "shapes only: there was no time to compare it with a plain loop", None
+        if case.native:
+            warning = "the budget left no time to compare it with the Python env: `vecbench verify` does"
+        elif self._first is None:
+            self._first = case, found["envs"]
+        else:
+            other, reference = self._first
+            shared = min(len(reference), len(found["envs"]))
+            if step_difference(found["envs"][:shared], reference[:shared]):
+                warning = (
+                    f"its first steps differ from those of {other.entry}. The env may not repeat itself from a "
+                    "seed: `vecbench verify` tells"
+                )
+            else:
+                finding = f"identical to {other.entry} over the first steps of a trial"
+        for each in alike:
+            run.record(each).check = finding
+            if warning:
+                run.record(each).warn(warning)
 
 
 class _Checker:

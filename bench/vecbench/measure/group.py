@@ -1,87 +1,84 @@
-"""Measures trials that are alive together and take turns."""
+"""Measures cases that are alive together and take turns."""
 
+import math
 import random
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
-from vecbackends import registry
 from vecbackends.protocol import Workers
-from vecbench.measure import slicing
+from vecbench.measure import checks, estimates, slicing
 from vecbench.measure.interference import Interference
 from vecbench.measure.lab import BUILD_PHASES, Lab
-from vecbench.measure.remote import Remote, RemoteError
-from vecbench.measure.trial import proctree
+from vecbench.measure.member import Member
+from vecbench.measure.remote import RemoteError
+from vecbench.measure.slicing import Turn
 from vecbench.measure.trial.session import Order
-from vecbench.model.records import Slices, Trial
+from vecbench.measure.yardstick import Yardstick
+from vecbench.model.records import Slices, Status, Trial
 from vecbench.plan.cases import Case
 
 _SEED_STRIDE = 100_003  # Above the most envs, so that no two rounds share a seed.
 _IDLE_LOOK_S = 0.03
-_SPIN_SHARE, _SPIN_CPU_S = 0.05, 0.01
+_MOST_BLOCKS = 10
 
 
 @dataclass(frozen=True)
-class Assignment:
-    """Which round and group this is, and how it is timed."""
+class Stage:
+    """A stretch of turns, in which some or all of a group's cases take part."""
+
+    cases: list[Case]
+    seconds: float
+    """Timed seconds for each."""
+    screening: bool = False
+    ends_s: float = math.inf
+    """On the monotonic clock. From then on, only a case that has had no turn yet gets one."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How the groups of one round are measured."""
 
     round: int
-    group: int
-    seconds: float
-    interleave: bool
-    screening: bool = False
+    warm_up_s: float
+    interleave: bool = True
     slice_s: float | None = None
+    """For comparing a case with its twin. What a short slice costs one it costs both, so there is no lead-in."""
+    built_by_s: float = math.inf
+    """On the monotonic clock. Cases that are not built by then are given up, unless none is."""
 
 
-@dataclass(eq=False)
-class Member:
-    case: Case
-    remote: Remote
-    phases_s: dict[str, float] = field(default_factory=dict)
-    resets_next_step: bool = False
-    pids: list[int] = field(default_factory=list)
-    call_s: float = 0.0
-    calls: list[int] = field(default_factory=list)
-    elapsed_s: list[float] = field(default_factory=list)
-    cpu_s: list[float] = field(default_factory=list)
-    spins: bool = False
-    rested: tuple[float, float] = (0.0, 0.0)
-    """The clock and its CPU time when it last stopped working."""
-
-    def signal_if_spinning(self, number: int) -> None:
-        if self.spins:
-            proctree.signal_all(self.pids, number)
+Stages = Callable[[list[Case]], Iterable[Stage]]
+"""Gets the cases that were built. It is read lazily, so it may look at one stage's trials to choose the next."""
 
 
 class Group:
-    def __init__(self, lab: Lab, assignment: Assignment) -> None:
-        self._lab, self._assignment = lab, assignment
+    def __init__(self, lab: Lab, terms: Terms) -> None:
+        self._lab, self._terms = lab, terms
         self._members: list[Member] = []
 
-    def measure(self, cases: list[Case]) -> list[tuple[Case, Trial]]:
-        """One trial of each case that gets through. The others are ruled out on the way."""
+    def measure(self, cases: list[Case], stages: Stages) -> None:
+        """Build each case once, and record a trial of it for each stage that it gets through."""
         seed = self._lab.run.plan.workloads[cases[0].env].seed
-        generator = random.Random(f"{seed} {self._assignment.round} {self._assignment.group}")
+        generator = random.Random(f"{seed} {self._terms.round} {self._next_number(cases[0].env)}")
         shuffled = generator.sample(cases, len(cases))
-        batches = [shuffled] if self._assignment.interleave else [[case] for case in shuffled]
-        trials = []
-        for batch in batches:
+        for batch in [shuffled] if self._terms.interleave else [[case] for case in shuffled]:
             try:
-                self._build(batch, seed + _SEED_STRIDE * self._assignment.round)
-                self._each(self._warm_up)
-                outside = self._take_turns(generator)
+                self._build(batch, seed + _SEED_STRIDE * self._terms.round)
+                self._each(lambda member: member.warm_up(self._terms.warm_up_s))
+                self._find_spinners()
+                for stage in stages([member.case for member in self._members]) if self._members else ():
+                    self._run_stage(stage, generator)
                 self._after_turns(generator)
-                trials += self._collect(*outside)
+                self._each(self._close)
             finally:
                 for member in self._members:
                     member.remote.release()
                 while self._members:
                     self._members.pop().remote.end()
-        return trials
 
     def _order(self, case: Case, seed: int) -> Order:
         return self._lab.order(case, seed)
@@ -89,42 +86,59 @@ class Group:
     def _after_turns(self, generator: random.Random) -> None:
         """For a subclass that has more to measure while the trials are alive."""
 
+    def _next_number(self, env: str) -> int:
+        run = self._lab.run
+        trials = (trial for case in run.plan.cases if case.env == env for trial in run.record(case).trials)
+        return 1 + max((trial.group for trial in trials if trial.round == self._terms.round), default=-1)
+
+    def _drop(self, member: Member) -> None:
+        member.remote.end()
+        self._members.remove(member)
+
     @contextmanager
     def _contained(self, member: Member) -> Iterator[None]:
         try:
             yield
         except RemoteError as error:
             self._lab.fail([member.case], error)
-            member.remote.end()
-            self._members.remove(member)
+            self._drop(member)
 
-    def _each(self, work: Callable[[Member], None]) -> None:
+    def _each(self, work: Callable[[Member], object]) -> None:
         for member in list(self._members):
             self._lab.tick()
             with self._contained(member):
                 work(member)
 
     def _build(self, cases: list[Case], seed: int) -> None:
-        """None of this is timed for the results, so as many trials build at once as there are CPUs."""
+        """None of this is timed for the results, so trials build side by side."""
         lab, commands = self._lab, [*BUILD_PHASES.items(), ("prepare", "choice of actions")]
+        if self._terms.built_by_s < math.inf:
+            cases = sorted(cases, key=lambda case: estimates.setup_s(lab.run, case, warm=True))
         waiting, building = deque(cases), deque[tuple[Member, int]]()
+        at_once = estimates.builds_at_once(lab.run, cases[0].env)
 
-        def start(member: Member, stage: int) -> None:
-            command, phase = commands[stage]
+        def start(member: Member, step: int) -> None:
+            command, phase = commands[step]
             member.remote.send(command, phase, lab.phase_timeout_s(member.case, command))
-            building.append((member, stage))
+            building.append((member, step))
 
         while waiting or building:
-            if waiting and len(building) < lab.run.machine.budget.whole_cpus:
+            if time.monotonic() > self._terms.built_by_s and len(self._members) > len(building):
+                late = [*waiting, *(member.case for member, _ in building)]
+                lab.rule_out(late, Status.SKIPPED, "it took too long to build for this --budget.")
+                for member, _ in building:
+                    self._drop(member)
+                break
+            if waiting and len(building) < at_once:
                 case = waiting.popleft()
                 try:
-                    self._members.append(Member(case, lab.open(case, self._order(case, seed))))
+                    self._members.append(Member(lab, case, lab.open(case, self._order(case, seed))))
                 except RemoteError as error:
                     lab.fail([case], error)
                 else:
                     start(self._members[-1], 0)
                 continue
-            member, stage = building[0]
+            member, step = building[0]
             if not member.remote.ready(0.005 if len(building) > 1 else 0.5):
                 lab.tick()
                 building.rotate(-1)
@@ -132,109 +146,97 @@ class Group:
             building.popleft()
             with self._contained(member):
                 reply = member.remote.receive()
-                member.phases_s[commands[stage][1]] = round(member.remote.took_s, 6)
-                if commands[stage][0] == "build":
+                member.phases_s[commands[step][1]] = round(member.remote.took_s, 6)
+                if commands[step][0] == "build":
                     lab.note_build(member.case, reply)
-                    member.resets_next_step = reply["resets_next_step"]
-                if stage + 1 < len(commands):
-                    start(member, stage + 1)
+                if step + 1 < len(commands):
+                    start(member, step + 1)
+        self._check_unchecked()
 
-    def _run(self, member: Member, command: str, phase: str, calls: int) -> float:
-        expected_s = calls * (member.call_s or member.case.policy_ms / 1000)
-        timeout_s = self._lab.timeout_s(member.case) + 3 * expected_s
-        start_s, end_s = member.remote.ask(command, phase, timeout_s, calls=calls)
-        return float(end_s - start_s)
+    def _check_unchecked(self) -> None:
+        """Where a budget left no time to build envs for the check alone, these trials are checked instead."""
+        checker = checks.TrialChecker(self._lab)
+        self._members.sort(key=lambda member: member.case.num_envs)
+        self._each(lambda member: checker.check(member.case, member.remote))
+        for member in [member for member in self._members if self._lab.run.record(member.case).failure]:
+            self._drop(member)
 
-    def _warm_up(self, member: Member) -> None:
-        """Also fixes how many calls each slice will have."""
-        assignment, case = self._assignment, member.case
-        member.phases_s["first step"] = round(self._run(member, "warm_up", "the first step", 1), 6)
-        calls, spent_s, wanted_s = 0, 0.0, min(max(0.1 * assignment.seconds, 0.02), 0.5)
-        while spent_s < wanted_s:
-            more = max(1, min(4 * calls, round((wanted_s - spent_s) / member.call_s))) if calls else 1
-            spent_s += self._run(member, "warm_up", "the warm-up steps", more)
-            calls += more
-            member.call_s = spent_s / calls
-        member.phases_s["warm-up"] = round(spent_s, 6)
-        if earlier := self._lab.run.record(case).trials:
-            member.call_s = sum(earlier[-1].slices.elapsed_s) / sum(earlier[-1].slices.calls)
-        facts = self._lab.run.facts[case.env]
-        period = facts.stall_period
-        if period and member.resets_next_step and period == facts.episode_steps:
-            period += 1
-        total = slicing.total_calls(assignment.seconds, member.call_s, period)
-        # One length for all: each turn starts slowly, and shorter ones would lose more to that.
-        serial = all(registry.get(other.case.backend).workers is Workers.ONE for other in self._members)
-        slice_s = assignment.slice_s or (slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S)
-        member.calls = slicing.split(total, round(assignment.seconds / slice_s) if assignment.interleave else 1)
-        member.pids = member.remote.pids()
-
-    def _stop_if_spinning(self, member: Member) -> float:
-        """From now on, keep a trial that works while it waits stopped between turns. Returns its CPU time."""
-        now_s, cpu_s = time.monotonic(), proctree.cpu_seconds(member.pids)
-        idle_s, idle_cpu_s = now_s - member.rested[0], cpu_s - member.rested[1]
-        if not member.spins and idle_cpu_s > max(_SPIN_CPU_S, _SPIN_SHARE * idle_s):
-            member.spins = True
-            member.signal_if_spinning(signal.SIGSTOP)
-            self._lab.run.record(member.case).warn("it uses CPU while idle, so it was stopped between its turns")
-        return cpu_s
-
-    def _take_turns(self, generator: random.Random) -> tuple[float, float]:
-        members = list(self._members)
-        for member in members:
-            member.rested = (time.monotonic(), proctree.cpu_seconds(member.pids))
-        if self._assignment.interleave:
+    def _find_spinners(self) -> None:
+        if len(self._members) > 1:
             time.sleep(_IDLE_LOOK_S)
-            for member in members:
-                self._stop_if_spinning(member)
-        interference = Interference()
-        for index in slicing.turn_order([len(member.calls) for member in members], generator):
-            if (member := members[index]) in self._members:
+            for member in self._members:
+                member.stop_if_spinning()
+
+    def _plan_turns(self, member: Member, seconds: float, generator: random.Random) -> tuple[list[Turn], bool]:
+        """Its turns, and whether they cover whole periods of the env's stalls."""
+        if earlier := self._lab.run.record(member.case).trials:
+            member.call_s = sum(earlier[-1].slices.elapsed_s) / sum(earlier[-1].slices.calls)
+        calls = max(slicing.FEWEST_CALLS, round(seconds / member.call_s))
+        whole = slicing.whole_periods(calls, member.stall_period)
+        if not self._terms.interleave:
+            return slicing.plain_turns(whole or calls, 1), whole is not None
+        # One length for all: each turn starts slowly, and shorter ones would lose more to that.
+        serial = all(self._lab.backend(other.case).workers is Workers.ONE for other in self._members)
+        slice_s = self._terms.slice_s or (slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S)
+        count = round(max(seconds, calls * member.call_s) / slice_s)
+        if whole or self._terms.slice_s:
+            return slicing.plain_turns(whole or calls, count), whole is not None
+        return slicing.turns_with_lead_ins(calls, count, generator), False
+
+    def _run_stage(self, stage: Stage, generator: random.Random) -> None:
+        members = [member for member in self._members if member.case in stage.cases]
+        if not members:
+            return
+        plans = [self._plan_turns(member, stage.seconds, generator) for member in members]
+        waiting = [deque(turns) for turns, _ in plans]
+        taken = [Slices([], [], [], [], [], []) for _ in members]
+        interference, yardstick, own_cpu_s = Interference(), Yardstick(), 0.0
+        for position, index in enumerate(slicing.turn_order(list(map(len, waiting)), generator)):
+            is_late = time.monotonic() > stage.ends_s and taken[index].calls
+            if members[index] in self._members and not is_late:
                 self._lab.tick()
-                with self._contained(member):
-                    self._slice(member)
-        return interference.since(own_cpu_s=sum(sum(member.cpu_s) for member in members))
+                if position % max(4, len(members)) == 0:
+                    yardstick.measure()
+                with self._contained(members[index]):
+                    own_cpu_s += members[index].take(waiting[index].popleft(), taken[index])
+        steal_share, other_cpus = interference.since(own_cpu_s)
+        # One number for all, since a gate's two sides go by different env names.
+        number = max(self._next_number(env) for env in {member.case.env for member in members})
+        trials = {}
+        for member, slices, (_, in_whole_periods), left in zip(members, taken, plans, waiting, strict=True):
+            if member not in self._members:
+                continue
+            with self._contained(member):
+                latency_bins = self._count(member, slices)
+                met_every_end = in_whole_periods and not left
+                trials[member] = Trial(
+                    round=self._terms.round,
+                    group=number,
+                    slices=slices,
+                    latency_bins=latency_bins,
+                    phases_s=member.phases_s,
+                    steal_share=steal_share,
+                    other_cpus=other_cpus,
+                    screening=stage.screening,
+                    blocks=min(_MOST_BLOCKS, len(slices.calls)),
+                    episode_ends=None if met_every_end else member.episode_ends(sum(slices.calls)),
+                    yardstick_s=yardstick.mean_s,
+                )
+        for member, trial in trials.items():
+            self._lab.run.record(member.case).trials.append(trial)
 
-    @contextmanager
-    def _awake(self, member: Member) -> Iterator[float]:
-        """One turn. Gives the trial's CPU time before it."""
-        before_s = self._stop_if_spinning(member)
+    def _count(self, member: Member, slices: Slices) -> list[tuple[int, int]]:
+        """Fill in the steps and episodes of the slices, and return the histogram of their latencies."""
+        with member.awake():
+            counted = member.remote.ask("count", "counting", max(self._lab.timeout_s(member.case), 60))
+        for steps, episodes, episode_steps in counted["slices"]:
+            slices.steps.append(steps)
+            slices.episodes.append(episodes)
+            slices.episode_steps.append(episode_steps)
+        return [(number, count) for number, count in counted["latency_bins"]]
+
+    def _close(self, member: Member) -> None:
         member.signal_if_spinning(signal.SIGCONT)
-        yield before_s
-        member.signal_if_spinning(signal.SIGSTOP)
-        member.rested = (time.monotonic(), proctree.cpu_seconds(member.pids))
-        member.remote.trim_log()
-
-    def _slice(self, member: Member) -> None:
-        with self._awake(member) as before_s:
-            elapsed_s = self._run(member, "slice", "stepping", member.calls[len(member.elapsed_s)])
-        member.elapsed_s.append(round(elapsed_s, 9))
-        member.cpu_s.append(round(max(0.0, member.rested[1] - before_s), 6))
-
-    def _collect(self, steal_share: float, other_cpus: float) -> list[tuple[Case, Trial]]:
-        lab, assignment, trials = self._lab, self._assignment, []
-
-        def finish(member: Member) -> None:
-            case, remote, record = member.case, member.remote, lab.run.record(member.case)
-            member.signal_if_spinning(signal.SIGCONT)
-            counted: dict[str, Any] = remote.ask("count", "counting", max(lab.timeout_s(case), 60))
-            if record.reset_s is None:
-                start_s, end_s = remote.ask("time_reset", "reset", lab.timeout_s(case))
-                record.reset_s = round(end_s - start_s, 9)
-            lab.close_politely(case, remote)
-            steps, episodes, episode_steps = map(list, zip(*counted["slices"], strict=True))
-            trial = Trial(
-                round=assignment.round,
-                group=assignment.group,
-                slices=Slices(member.calls, steps, episodes, episode_steps, member.elapsed_s, member.cpu_s),
-                latency_bins=[(number, count) for number, count in counted["latency_bins"]],
-                phases_s=member.phases_s | {"close": round(remote.took_s, 6)},
-                steal_share=steal_share,
-                other_cpus=other_cpus,
-                screening=assignment.screening,
-            )
-            trials.append((case, trial))
-            remote.end()  # At once, since closing may have left something busy.
-
-        self._each(finish)
-        return trials
+        self._lab.close_politely(member.case, member.remote)
+        member.phases_s["close"] = round(member.remote.took_s, 6)
+        member.remote.end()  # At once, since closing may have left something busy.

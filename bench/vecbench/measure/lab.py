@@ -28,6 +28,9 @@ class Progress(Protocol):
     def expect(self, total_s: float) -> None:
         """The work from now on is estimated at this many seconds."""
 
+    def end_at(self, ends_s: float) -> None:
+        """The work will end then, on the monotonic clock."""
+
     def begin(self, label: str, estimate_s: float = 0) -> None:
         """The previous piece of work is done, and this one starts."""
 
@@ -37,6 +40,8 @@ class Progress(Protocol):
 
 class Quiet:
     def expect(self, total_s: float) -> None: ...
+
+    def end_at(self, ends_s: float) -> None: ...
 
     def begin(self, label: str, estimate_s: float = 0) -> None: ...
 
@@ -132,7 +137,7 @@ class Lab:
 
     def note_build(self, case: Case, built: dict[str, Any]) -> None:
         record = self.run.record(case)
-        record.measured_class = built["measured_class"]
+        record.measured_class, record.resets_next_step = built["measured_class"], built["resets_next_step"]
         for note in built["notes"]:
             record.warn(note)
         if built["traced"]:

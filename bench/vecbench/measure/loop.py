@@ -17,7 +17,7 @@ BINS_PER_E = 100
 
 
 @dataclass(frozen=True)
-class Turn:
+class Calls:
     """What a run of calls left behind. Counting waits until the timing is over."""
 
     start_s: float
@@ -31,7 +31,7 @@ class StepLoop:
         self._vector, self._choose, self._policy_s = vector, choose, policy_s
         self.result = first
 
-    def run(self, calls: int) -> Turn:
+    def run(self, calls: int) -> Calls:
         """Make `calls` calls. Choosing actions and the policy are inside the rate, outside the latency."""
         step, end_flags, choose = self._vector.step, self._vector.end_flags, self._choose
         policy_s, result, clock = self._policy_s, self.result, perf_counter
@@ -48,21 +48,21 @@ class StepLoop:
         self._vector.finish()
         end_s = clock()
         self.result = result
-        return Turn(start_s, end_s, array("d", latencies_s), b"".join(flags))
+        return Calls(start_s, end_s, array("d", latencies_s), b"".join(flags))
 
 
 class Tally:
-    """Counts real steps and episodes over consecutive turns."""
+    """Counts real steps and episodes over consecutive runs of calls."""
 
     def __init__(self, vector: Vector) -> None:
         self._resets_next_step, self._take_ages = vector.resets_next_step, vector.take_ages
         self._just_ended = np.zeros(vector.num_envs, bool)
         self._age = np.zeros(vector.num_envs, np.int64)
 
-    def add(self, turn: Turn) -> tuple[int, int, int]:
-        """The turn's steps, the episodes that ended in it, and the whole length of those episodes."""
-        flags = np.frombuffer(turn.end_flags, np.uint8)
-        ended = np.asarray(flags.reshape(len(turn.latencies_s), -1, len(self._age)).any(axis=1))
+    def add(self, calls: Calls) -> tuple[int, int, int]:
+        """Their steps, the episodes that ended in them, and the whole length of those episodes."""
+        flags = np.frombuffer(calls.end_flags, np.uint8)
+        ended = np.asarray(flags.reshape(len(calls.latencies_s), -1, len(self._age)).any(axis=1))
         if (told := self._take_ages(len(ended))) is not None:
             return int((told > 0).sum()), int(ended.sum()), int(told[ended].sum())
         stepped = np.ones_like(ended)
@@ -74,9 +74,9 @@ class Tally:
         return int(stepped.sum()), int(ended.sum()), int(at_last_end.sum())
 
 
-def latency_bins(turns: list[Turn]) -> list[tuple[int, int]]:
+def latency_bins(runs: list[Calls]) -> list[tuple[int, int]]:
     """Pairs of bin and count."""
-    nanoseconds = np.concatenate([turn.latencies_s for turn in turns]) * 1e9
+    nanoseconds = np.concatenate([calls.latencies_s for calls in runs]) * 1e9
     bins, counts = np.unique(np.rint(np.log(np.maximum(nanoseconds, 1)) * BINS_PER_E), return_counts=True)
     return list(zip(bins.astype(int).tolist(), counts.tolist(), strict=True))
 

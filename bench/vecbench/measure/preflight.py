@@ -12,15 +12,21 @@ from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.lab import BUILD_PHASES, Lab
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model.records import Facts, Run, Status
+from vecbench.model.records import Facts, Interface, Run, Status
 from vecbench.plan.cases import Case, grouped
+
+_SLOW_BUILD_S = 3.0
+"""An env that takes longer to build is not built a second time just to weigh it."""
 
 
 def preflight(lab: Lab, on_mistake: Callable[[list[Case], InputError], None] | None = None) -> None:
     """A fault of an env only rules out its own cases. A mistake in the suite raises, or goes to `on_mistake`."""
     run = lab.run
     for cases in grouped(run.plan.cases, lambda case: case.backend).values():
-        if missing := lab.backend(cases[0]).missing():
+        backend = lab.backend(cases[0])
+        uses_torch = bool({"stable_baselines3", "torch"} & set(backend.imports))
+        run.interfaces[cases[0].backend] = Interface(backend.api, backend.sb3_front is not None, uses_torch)
+        if missing := backend.missing():
             lab.rule_out(cases, Status.SKIPPED, missing)
     for name, cases in grouped(run.plan.cases, lambda case: case.env).items():
         if not run.live(cases) and (name in run.facts or any(_has_fault(run, case) for case in cases)):
@@ -72,17 +78,17 @@ def _probe(lab: Lab, cases: list[Case]) -> None:
 
 def _ask_about(lab: Lab, cases: list[Case], remote: Remote, found: dict[str, Any]) -> None:
     workload = lab.run.plan.workloads[cases[0].env]
-    timeout_s, seconds = workload.timeout_s, min(max(workload.seconds, 0.05), 1.0)
+    timeout_s, seconds = workload.timeout_s, min(max(workload.seconds, 0.05), 0.5)
     remote.ask("become_probe", "start-up", LIBRARY_TIMEOUT_S, env=asdict(workload.env), seed=workload.seed)
     took_s = {}
     for command, phase in BUILD_PHASES.items():
         found |= remote.ask(command, phase, timeout_s)
         took_s[command] = remote.took_s
     found |= {"import_s": took_s["load"], "build_s": took_s["build"] + took_s["reset"]}
-    found |= remote.ask("step", "stepping", timeout_s + 3 * seconds, seconds=seconds)
+    found |= remote.ask("step", "stepping", timeout_s + 3, seconds=seconds)
     with suppress(RemoteError):  # The cases themselves will meet whatever goes wrong here.
         brief_s = min(timeout_s, 2 + 2 * found["build_s"])
-        if max(case.num_envs for case in cases) > 1:
+        if max(case.num_envs for case in cases) > 1 and found["build_s"] < _SLOW_BUILD_S:
             found |= remote.ask("weigh", "construction", brief_s)
         remote.ask("close", "close", brief_s)
 

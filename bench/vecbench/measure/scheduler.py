@@ -1,5 +1,6 @@
 """The one scheduler: it runs rounds of cases for as long as a stopping rule gives it more."""
 
+import math
 import resource
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -8,13 +9,13 @@ from functools import partial
 import psutil
 
 from vecbench.measure import estimates, remote, slicing
-from vecbench.measure.group import Assignment, Group
+from vecbench.measure.group import Group, Stage, Stages, Terms
 from vecbench.measure.lab import Lab
 from vecbench.model.records import Run
 from vecbench.plan.cases import Case, grouped
 
 _MOST_IN_GROUP = 64
-_MEMORY_SHARE = 0.6  # The estimates are rough, and the launchers need room too.
+_MEMORY_SHARE = 0.4  # The estimates are rough, and the launchers need room too.
 _SPARE_DESCRIPTORS = 48
 
 
@@ -23,18 +24,23 @@ class Round:
     number: int
     cases: list[Case]
     label: str
-    seconds: float | None = None
-    """Timed seconds a trial, if not the env's own setting."""
-    screening: bool = False
+    stages: Stages | None = None
+    """What each group does once it is built. The default is one stage of its env's `seconds`."""
+    warm_up_s: float | None = None
+    """The default is a tenth of the env's `seconds`."""
     groups: list[list[Case]] | None = None
     """The cases that take turns with each other, if not all those of an env."""
     slice_s: float | None = None
-
-    def seconds_for(self, run: Run, case: Case) -> float:
-        return self.seconds or run.plan.workloads[case.env].seconds
+    built_by_s: float = math.inf
+    keeps_launchers: bool = False
+    """For the next round, which spares it their imports."""
 
     def estimate_s(self, run: Run, cases: Iterable[Case]) -> float:
-        return sum(estimates.trial_s(run, case, self.seconds_for(run, case)) for case in cases)
+        return sum(estimates.trial_s(run, case, run.plan.workloads[case.env].seconds) for case in cases)
+
+
+def one_stage(seconds: float, built: list[Case]) -> list[Stage]:
+    return [Stage(built, seconds)]
 
 
 def planned_rounds(run: Run) -> Iterator[Round]:
@@ -58,36 +64,38 @@ def run_rounds(lab: Lab, rule: Iterable[Round], checkpoint: Callable[[bool], Non
     `checkpoint` is called after each group, with True at the end of a round.
     """
     run = lab.run
-    by_env = grouped(run.plan.cases, lambda case: case.env)
     for round_ in rule:
         for env, cases in grouped(round_.cases, lambda case: case.env).items():
-            fits = partial(_fits, run, _most_trials())
-            taken = [t.group for case in by_env[env] for t in run.record(case).trials if t.round == round_.number]
+            seconds = run.plan.workloads[env].seconds
             if round_.groups is None:
-                # A screening rule drops references like any other loser.
-                compared = run.live(cases if run.command == "tune" else by_env[env])
-                groups = slicing.groups(run.live(cases), {case.peers: case for case in reversed(compared)}, fits)
+                # The rules of a budget choose their own references.
+                compared = cases if round_.stages else [case for case in run.plan.cases if case.env == env]
+                groups = groups_of(run, run.live(cases), run.live(compared))
             else:
                 groups = [group for group in round_.groups if group[0].env == env]
-            for number, group in enumerate(groups, max(taken, default=-1) + 1):
+            for group in groups:
                 if live := run.live(group):
                     lab.progress.begin(f"{round_.label}: {env}", round_.estimate_s(run, live))
-                    assignment = Assignment(
+                    terms = Terms(
                         round=round_.number,
-                        group=number,
-                        seconds=round_.seconds_for(run, live[0]),
-                        interleave=run.plan.interleave and fits(live),
-                        screening=round_.screening,
+                        warm_up_s=round_.warm_up_s or min(max(0.1 * seconds, 0.02), 0.5),
+                        interleave=run.plan.interleave and _fits(run, live),
                         slice_s=round_.slice_s,
+                        built_by_s=round_.built_by_s,
                     )
                     lab.launchers.prepare(map(lab.runtime_of, live), lab.backend(live[0]).imports)
-                    for case, trial in kind(lab, assignment).measure(live):
-                        run.record(case).trials.append(trial)
+                    kind(lab, terms).measure(live, round_.stages or partial(one_stage, seconds))
                     checkpoint(False)
             lab.launchers.drop_envs()
-        # Forks share their launcher's memory layout and hash seed, so each round gets new ones.
-        lab.launchers.close()
+        # Forks share their launcher's memory layout and hash seed, so rounds get new ones where they can afford it.
+        if not round_.keeps_launchers:
+            lab.launchers.close()
         checkpoint(True)
+
+
+def groups_of(run: Run, cases: list[Case], compared: list[Case]) -> list[list[Case]]:
+    """Groups that fit in memory. The first case of each size in `compared` joins every group with that size."""
+    return slicing.groups(cases, {case.peers: case for case in reversed(compared)}, partial(_fits, run))
 
 
 def _most_trials() -> int:
@@ -95,6 +103,6 @@ def _most_trials() -> int:
     return max(2, min(_MOST_IN_GROUP, free // remote.DESCRIPTORS))
 
 
-def _fits(run: Run, most_trials: int, cases: list[Case]) -> bool:
+def _fits(run: Run, cases: list[Case]) -> bool:
     needed_mb = sum(estimates.memory_mb(run, case, warm=True) for case in cases)
-    return len(cases) <= most_trials and needed_mb <= _MEMORY_SHARE * run.machine.budget.memory_mb
+    return len(cases) <= _most_trials() and needed_mb <= _MEMORY_SHARE * run.machine.budget.memory_mb

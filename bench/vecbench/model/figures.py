@@ -22,6 +22,8 @@ class Figures:
     cpu_cores: float
     setup_s: float | None
     memory_mb: float | None
+    surveyed_only: bool
+    """It was not measured afresh in the finals."""
     reference: Case | None = None
     speedup: Estimate | None = None
     ceiling_share: float | None = None

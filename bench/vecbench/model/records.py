@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import pairwise
 from typing import Any
 
+from vecbackends.protocol import Api
 from vecbench.envs.families.family import Match
 from vecbench.plan.budget import Budget
 from vecbench.plan.cases import Case, Plan
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Status(StrEnum):
@@ -68,6 +70,23 @@ class Facts:
     source_folders: list[str]
     own_code: dict[str, str]
     """A digest of each module that it loaded from outside the installed packages."""
+    reset_s: float = 0.0
+    episodes_end_together: bool = False
+    """Its episodes have one length, so all the envs of a vector env reset in the same call."""
+    build_waits: bool = False
+    step_waits: bool = False
+    """Most of that time goes to waiting, as on a simulator, so copies of it need no CPUs of their own."""
+
+
+@dataclass(frozen=True)
+class Interface:
+    """Which trainers can use a backend."""
+
+    api: Api | None
+    """That of the class which was measured."""
+    has_sb3_front: bool = False
+    """It has another class for Stable-Baselines3."""
+    imports_torch: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,10 +109,22 @@ class Slices:
     """The whole length of the episodes that ended in the slice."""
     elapsed_s: list[float]
     cpu_s: list[float]
+    follows: list[int] = field(default_factory=list)
+    """The indices of the slices that came right after the one before, in a long turn."""
+
+
+@dataclass(frozen=True)
+class EpisodeEnds:
+    """What ends of episodes add to a trial's time, where it was too short to meet them at their true rate."""
+
+    cost_s: float
+    every_steps: float
 
 
 @dataclass(frozen=True)
 class Trial:
+    """The turns that one case took in one stage of a round."""
+
     round: int
     group: int
     """Trials of one round and group took turns with each other."""
@@ -105,11 +136,30 @@ class Trial:
     other_cpus: float = 0.0
     """CPUs' worth of other programs' work meanwhile."""
     screening: bool = False
-    """Only used to choose finalists, which are then judged on fresh trials."""
+    """Used to choose finalists, which are then judged on fresh trials."""
+    blocks: int = 1
+    """Into how many blocks its slices may be cut to see their noise."""
+    episode_ends: EpisodeEnds | None = None
+    yardstick_s: float | None = None
+    """What a fixed piece of work took between the turns, which tells how fast the machine was."""
+
+    def time_s(self, start: int = 0, end: int | None = None) -> float:
+        """The time of some slices or of all, with the ends of episodes at their true rate."""
+        elapsed_s, ends = sum(self.slices.elapsed_s[start:end]), self.episode_ends
+        if ends is None:
+            return elapsed_s
+        met, due = sum(self.slices.episodes[start:end]), sum(self.slices.steps[start:end]) / ends.every_steps
+        return max(0.0, elapsed_s - met * ends.cost_s) + due * ends.cost_s
 
     @property
     def steps_per_s(self) -> float:
-        return sum(self.slices.steps) / sum(self.slices.elapsed_s)
+        return sum(self.slices.steps) / self.time_s()
+
+    def rates(self, count: int) -> list[float]:
+        """Steps per second in each of `count` consecutive blocks of slices."""
+        edges = [len(self.slices.steps) * index // count for index in range(count + 1)]
+        # A block may hold nothing but a call that resets every env, and a rate of zero has no logarithm.
+        return [max(1, sum(self.slices.steps[start:end])) / self.time_s(start, end) for start, end in pairwise(edges)]
 
 
 @dataclass(frozen=True)
@@ -201,6 +251,8 @@ class CaseRecord:
     check: str | None = None
     """What the check before timing found, once it has passed."""
     measured_class: str | None = None
+    resets_next_step: bool = False
+    """The call after an episode's end resets that env instead of stepping it."""
     warnings: list[str] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     reset_s: float | None = None
@@ -273,6 +325,12 @@ class Run:
     learner: Learner | None = None
     invocation: str | None = None
     """The command line that repeats it, where that needs no suite file."""
+    interfaces: dict[str, Interface] = field(default_factory=dict)
+    """By backend."""
+    elapsed_s: float = 0.0
+    """How long it has been measuring, over all its resumptions."""
+    full_budget_s: float | None = None
+    """The budget that every case would need, if some were too slow for the one given."""
 
     def record(self, case: Case) -> CaseRecord:
         return self.records[case.case_id]
@@ -294,6 +352,16 @@ class Run:
     def is_ranked(self, case: Case) -> bool:
         """Whether a learner that steps all its envs together could use it for this env."""
         return not (case.ceiling or case.batch_size or self.difference(case))
+
+    def imports_torch(self, case: Case) -> bool:
+        """Whether its start-up time and memory include importing torch."""
+        return case.backend in self.interfaces and self.interfaces[case.backend].imports_torch
+
+    def references(self) -> dict[tuple[str, int, float], Case]:
+        """By `Case.peers`, the case that speed-ups are against: the first that does the env's work in lockstep."""
+        alike = [case for case in self.live(self.plan.cases) if not self.difference(case)]
+        alike.sort(key=lambda case: bool(case.batch_size))
+        return {case.peers: case for case in reversed(alike)}
 
     def live(self, cases: list[Case]) -> list[Case]:
         """Those that nothing has ruled out so far."""

@@ -26,6 +26,11 @@ def default_workers(cpus: int) -> list[int]:
     return [*doublings(1, cpus), 2 * cpus]
 
 
+def swept_workers(cpus: int) -> list[int]:
+    """The few counts among which the best usually lies."""
+    return sorted({max(1, cpus // 4), max(1, cpus // 2), max(2, cpus)})
+
+
 def _quick(cpus: int) -> dict[str, Any]:
     """A first look in under a minute: CartPole at two sizes."""
     return {
@@ -41,14 +46,18 @@ def _quick(cpus: int) -> dict[str, Any]:
 
 def _default(cpus: int) -> dict[str, Any]:
     """dummy, subproc, envpool, sharded and the ceiling on CartPole, Pong and HalfCheetah, at three sizes."""
-    small, middle, _ = default_sizes(cpus)
-    # Each Atari env takes a third of a second to build, and every round builds them all again.
-    pong = {"id": "ALE/Pong-v5", "num_envs": [small, middle // 2, middle], "cold_num_envs": middle}
-    pong["workers"] = doublings(1, cpus)
+    # The sizes stop growing with the machine, since dummy builds its envs one after another.
+    small, middle, large = map(min, default_sizes(cpus), (8, 64, 256))
+    near_eight = min(small, middle, key=lambda size: abs(size - 8))
+    # Each Atari env takes a third of a second to build.
+    pong = {"id": "ALE/Pong-v5", "num_envs": [small, middle // 2, middle]}
     return {
-        "envs": ["CartPole-v1", pong, {"id": "HalfCheetah-v5", "profile": middle}],
+        "envs": ["CartPole-v1", pong, {"id": "HalfCheetah-v5", "cold_num_envs": near_eight, "profile": near_eight}],
         "backends": [*TRAINING_BACKENDS, "bare"],
-        "seconds": 0.3,
+        "num_envs": [small, middle, large],
+        "cold_num_envs": [],
+        "full_grid": False,
+        "budget": 345,
     }
 
 

@@ -15,7 +15,7 @@ from vecbackends.protocol import Backend, Workers
 from vecbench.envs.definition import EnvDefinition
 from vecbench.errors import InputError
 from vecbench.plan import limits
-from vecbench.plan.builtin import DEFAULT_BACKENDS, default_sizes, default_workers
+from vecbench.plan.builtin import DEFAULT_BACKENDS, default_sizes, default_workers, swept_workers
 from vecbench.plan.sources import overridden
 from vecbench.plan.suite import Suite
 
@@ -36,6 +36,7 @@ DEFAULTS: dict[str, Any] = {
     "seed": 0,
     "threads": 1,
     "profile": False,
+    "full_grid": True,
 }
 
 
@@ -107,6 +108,10 @@ class Plan:
     cases: list[Case]
     """Within an env, in the order of the backends asked for, then of size and workers."""
     interleave: bool
+    budget_s: float | None = None
+    """For the whole command."""
+    adapts: bool = False
+    """Neither `rounds` nor `seconds` was set, so time goes to the cases whose answer is open."""
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -138,6 +143,12 @@ def _worker_counts(backend: Backend, num_envs: int, settings: dict[str, Any], cp
         wanted = [math.ceil(num_envs / each) for each in settings["envs_per_worker"]]
     elif "workers" in settings:
         wanted = settings["workers"]
+    elif not settings["full_grid"]:
+        is_largest = num_envs == max(settings["num_envs"])
+        if backend.ceiling:
+            wanted = [cpus] if is_largest else []
+        else:
+            wanted = swept_workers(min(cpus, num_envs)) if is_largest else [cpus]
     else:
         # One process an env is the ceiling for an env that waits rather than computes.
         wanted = [cpus, num_envs] if backend.ceiling else default_workers(cpus)
@@ -205,4 +216,6 @@ def make_plan(suite: Suite, cpus: int, defaults: Mapping[str, Any] = {}) -> Plan
             raise InputError(
                 f"The suite is over the limit of {limits.MAX_CASES:,} cases. Shorten an axis, or split the suite."
             )
-    return Plan(workloads, cases, interleave=suite.interleave is not False)
+    interleave, given = suite.interleave is not False, [defaults, suite.given(), *suite.given()["envs"]]
+    adapts = interleave and not any("rounds" in each or "seconds" in each for each in given)
+    return Plan(workloads, cases, interleave, suite.budget, adapts)

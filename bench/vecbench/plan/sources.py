@@ -68,9 +68,11 @@ def assemble(source: str | Path | None, flags: Mapping[str, Any], cpus: int) -> 
         base = parse(SUITES[str(source or "default")](cpus)).given()
     else:
         base = read_file(Path(source).expanduser()).given()
+    if suite_folder(source) is None and {"rounds", "seconds", "interleave"} & set(top):
+        base.pop("budget", None)  # A built-in suite's budget would cut these rounds short.
     if "envs" not in top:
         if "envs" not in base:
             raise InputError(f'{source} names no env. Add envs = ["CartPole-v1"] or [[envs]], or use --env.')
-        shared = {key: value for key, value in top.items() if key != "interleave"}
+        shared = {key: value for key, value in top.items() if key not in ("interleave", "budget")}
         base["envs"] = [overridden(entry, shared) for entry in base["envs"]]
     return parse(overridden(base, top))

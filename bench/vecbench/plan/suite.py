@@ -110,6 +110,7 @@ class Settings(BaseModel):
     num_envs: Axis[Count] | None = None
     workers: Axis[Count] | None = None
     envs_per_worker: Axis[Count] | None = None
+    full_grid: StrictBool | None = None
     batch_size: Axis[Count] | None = None
     start_method: Axis[StartMethod] | None = None
     policy_ms: Axis[Annotated[Number, Field(ge=0, le=limits.MAX_POLICY_MS)]] | None = None
@@ -161,6 +162,7 @@ class EnvEntry(Settings):
 class Suite(Settings):
     envs: Annotated[list[EnvEntry], Field(min_length=1, max_length=limits.MAX_CASES)] | None = None
     interleave: bool | None = None
+    budget: Annotated[Number, Field(gt=0, le=limits.MAX_TIMEOUT_S)] | None = None
 
     @field_validator("envs", mode="before")
     @classmethod

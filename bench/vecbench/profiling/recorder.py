@@ -21,7 +21,7 @@ from vecbench.results import store
 from vecbench.results.folder import RunFolder
 from vecbench.stats import comparison
 
-SECONDS = 3
+SECONDS, _SECONDS_IN_A_RUN = 3, 1
 _SAMPLES_PER_S, _NATIVE_SAMPLES_PER_S, _LEAST_RATE = 600, 400, 20
 """For all processes together."""
 _MOST_RATE, _MOST_NATIVE_RATE, _IN_TURNS_RATE = 200, 100, 1000
@@ -46,11 +46,11 @@ def due(run: Run) -> list[Case]:
 
 def _seconds(run: Run, case: Case) -> int:
     """py-spy takes whole seconds."""
-    return math.ceil(run.plan.workloads[case.env].seconds) if run.command == "profile" else SECONDS
+    return math.ceil(run.plan.workloads[case.env].seconds) if run.command == "profile" else _SECONDS_IN_A_RUN
 
 
 def estimate_s(run: Run, cases: list[Case]) -> float:
-    return sum(estimates.setup_s(run, case, warm=True) + 2 * _seconds(run, case) + 1 for case in cases)
+    return sum(estimates.setup_s(run, case, warm=True) + 2 * _seconds(run, case) + 2 for case in cases)
 
 
 def record_all(lab: Lab, cases: list[Case], folder: RunFolder, subfolder: str) -> None:

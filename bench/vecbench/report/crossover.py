@@ -8,7 +8,6 @@ from vecbench.model.records import Run
 from vecbench.report import style
 from vecbench.report.sections import Section
 from vecbench.report.style import Chart, Output
-from vecbench.stats import comparison
 
 Grid = dict[tuple[float, int], Section]
 
@@ -37,7 +36,7 @@ def _size(obs_bytes: int) -> str:
     return f"{obs_bytes} B"
 
 
-def _cell(run: Run, section: Section) -> tuple[str, list[str]]:
+def _cell(section: Section) -> tuple[str, list[str]]:
     """The text, and the colours of the backends that win or tie."""
     if section.ranking is None:
         return "not measured", []
@@ -45,11 +44,10 @@ def _cell(run: Run, section: Section) -> tuple[str, list[str]]:
     leaders = {row.case.entry: style.look(row.case)["color"] for row in section.ranking.top}
     if len(leaders) > 1:
         return "tie:\n" + "\n".join(leaders), list(leaders.values())
-    others = [row for row in section.ranking.measured if row.case.entry != best.case.entry]
-    lead = comparison.paired(run.record(best.case).trials, run.record(others[0].case).trials) if others else None
-    return best.case.entry + (f"\n{lead.value:.2f}x as fast\nas {others[0].case.entry}" if lead else ""), list(
-        leaders.values()
-    )
+    text, standings = best.case.entry, section.ranking.standings
+    if len(standings) > 1 and (share := standings[1].share):
+        text += f"\n{1 / share.value:.2f}x as fast\nas {standings[1].row.case.entry}"
+    return text, list(leaders.values())
 
 
 def draw(out: Output, run: Run, grid: Grid) -> Chart:
@@ -65,7 +63,7 @@ def draw(out: Output, run: Run, grid: Grid) -> Chart:
         axes = figure.subplots()
         for (cost, obs_bytes), section in grid.items():
             x, y = costs.index(cost), sizes.index(obs_bytes)
-            text, colours = _cell(run, section)
+            text, colours = _cell(section)
             for stripe, colour in enumerate(sorted(colours)):
                 corner = (x - 0.48 + 0.96 * stripe / len(colours), y - 0.48)
                 axes.add_patch(Rectangle(corner, 0.96 / len(colours), 0.96, facecolor=to_rgba(colour, 0.5)))

@@ -1,70 +1,83 @@
 """One picture of the whole run: each backend at its best, for each env."""
 
-import math
 from textwrap import shorten
 
 from matplotlib.axes import Axes
 
+from vecbench.model.figures import Measured
 from vecbench.model.records import Run
-from vecbench.plan.cases import counted
 from vecbench.report import findings, style
-from vecbench.report.env_charts import fastest, series
+from vecbench.report.env_charts import series
 from vecbench.report.sections import Section
-from vecbench.report.style import Chart, Output
+from vecbench.report.style import Chart, Margins, Output
+from vecbench.report.wording import number, setting
+from vecbench.stats.ranking import best_setting
 
 _MOST_PANELS = 18
+_BAR_INCHES, _GAP_INCHES = 0.27, 0.85
+
+
+def _best(section: Section) -> dict[str, Measured]:
+    """By their labels, fastest first."""
+    best = {label: best_setting(rows) for label, rows in series(section.measured).items()}
+    ordered = sorted(best.items(), key=lambda item: -item[1].figures.rate.value)
+    return {f"{label}, {setting(row.case)}": row for label, row in ordered}
+
+
+def _comparison(row: Measured, is_ranked: bool) -> str:
+    reference, speedup = row.figures.reference, row.figures.speedup
+    if not is_ranked:
+        return ", not ranked"
+    if reference is None or speedup is None or reference.entry == row.case.entry:
+        return ""
+    return f", {speedup.value:.2f}x {reference.entry}"
 
 
 def paint(axes: Axes, section: Section) -> None:
-    best = {label: fastest(rows) for label, rows in series(section.measured).items()}
+    best = _best(section)
     ranked = {row.case.case_id for row in section.ranking.measured} if section.ranking else set()
     fps = [row.figures.fps for row in best.values()]
-    reach = [min(estimate.high or estimate.value, 1.5 * estimate.value) for estimate in fps]
     if best:
         axes.barh(
-            [
-                f"{label}\n{counted(r.case.num_envs, 'env')}, {counted(r.case.workers, 'worker')}"
-                for label, r in best.items()
-            ],
+            list(best),
             [estimate.value for estimate in fps],
             xerr=style.error_bars(fps),
             color=[style.look(row.case)["color"] for row in best.values()],
-            height=0.62,
+            height=0.7,
             hatch=["" if row.case.case_id in ranked else "//" for row in best.values()],
             edgecolor="white",
-            error_kw={"capsize": 3, "ecolor": "#444444", "linewidth": 1},
+            error_kw={"capsize": 3, "ecolor": "#333333", "linewidth": 1},
         )
-    rows = list(best.values())
-    backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-    for place, (estimate, end) in enumerate(zip(fps, reach, strict=True)):
-        text = findings.number(estimate.value) + " (not ranked)" * (rows[place].case.case_id not in ranked)
-        axes.annotate(text, (end, place), (5, 0), textcoords="offset points", va="center", fontsize=9, bbox=backing)
+    for place, row in enumerate(best.values()):
+        compared = _comparison(row, row.case.case_id in ranked)
+        style.label_row(axes, place, f"{number(row.figures.fps.value)} fps{compared}")
     ceilings = [row.figures.fps.value for row in section.measured if row.case.ceiling]
     if ceilings:
         axes.axvline(max(ceilings), label=style.CEILING_LABEL, **style.CEILING)
-    axes.set_xlim(0, max([1.33 * end for end in reach] + [1.05 * value for value in ceilings]))
-    axes.invert_yaxis()
+    reach = [min(estimate.high or estimate.value, 1.5 * estimate.value) for estimate in fps]
+    axes.set_xlim(0, 1.04 * max(reach + ceilings))
+    axes.set_ylim(max(1, len(best)) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
-    axes.tick_params(axis="y", labelsize=9, length=0)
-    axes.locator_params(axis="x", nbins=4)
+    axes.tick_params(labelsize=9)
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=6)
     axes.xaxis.set_major_formatter(style.thousands())
-    axes.set_title(section.title if len(section.title) <= 34 else f"{section.title[:33]}…", fontweight="bold")
-    axes.set_xlabel(style.fps_label(section.frame_skip), fontsize=9)
+    axes.set_title(section.title if len(section.title) <= 56 else f"{section.title[:55]}…", fontweight="bold")
+    axes.set_xlabel(style.fps_label(section.frame_skip), fontsize=9, labelpad=2)
 
 
 def draw(out: Output, run: Run, sections: list[Section]) -> Chart:
-    chart, shown = (
-        Chart("overview", "Each backend at its fastest, with 95% intervals"),
-        sections[:_MOST_PANELS],
-    )
-    columns, lines = min(len(shown), 3), math.ceil(len(shown) / 3)
-    bars = [len(series(section.measured)) for section in shown]
-    heights = [0.9 + 0.42 * max(bars[first : first + 3]) for first in range(0, len(bars), 3)]
-    part = f" (the first {len(shown)} of {len(sections)} envs)" * (len(shown) < len(sections))
-    title = f"{chart.description}{part}\n{shorten(findings.machine_line(run), 120)}"
-    with style.drawing(out, chart, title, (max(7.5, 4.3 * columns), 1.1 + sum(heights))) as figure:
-        grid = figure.add_gridspec(lines, columns, height_ratios=heights)
-        for index, section in enumerate(shown):
-            paint(figure.add_subplot(grid[index]), section)
+    chart, shown = Chart("overview", "Each backend at its best setting, with 95% intervals"), sections[:_MOST_PANELS]
+    labels = [list(_best(section)) for section in shown]
+    heights = [_BAR_INCHES * max(2, len(own)) for own in labels]
+    part = f" (the first {len(shown)} of {len(sections)} envs)" if len(shown) < len(sections) else ""
+    title = f"{chart.description}{part}\n{shorten(findings.machine_line(run), 95)}"
+    margins = Margins(left=style.label_inches([label for own in labels for label in own]), right=2.3, top=0.95)
+    height = margins.top + sum(heights) + _GAP_INCHES * (len(shown) - 1) + margins.bottom
+    with style.drawing(out, chart, title, (style.WIDTH, height), margins) as figure:
+        gaps = {"hspace": _GAP_INCHES * len(heights) / sum(heights)}
+        panels = figure.subplots(len(shown), 1, squeeze=False, height_ratios=heights, gridspec_kw=gaps)[:, 0]
+        for axes, section in zip(panels, shown, strict=True):
+            paint(axes, section)
         style.legend_below(figure)
     return chart

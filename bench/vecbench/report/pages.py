@@ -1,22 +1,28 @@
 """Writes everything that derives from run.json."""
 
 import base64
+import multiprocessing
+import sys
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from vecbackends.system import cpu_budget
 from vecbench.model.records import Run
-from vecbench.report import cost_charts, crossover, env_charts, findings, overview, profiles, table
+from vecbench.report import answer, cost_charts, crossover, env_charts, findings, overview, profiles, table
 from vecbench.report.sections import Section, make_sections, only_backends
 from vecbench.report.style import Chart, Output
-from vecbench.report.text import markdown_text
+from vecbench.report.text import markdown_table, markdown_text
 from vecbench.results import store
 from vecbench.results.rows import make_rows
 from vecbench.results.summary import write_csv
 
 _MOST_FLAME_GRAPHS = 12
+_SECTIONS_PER_PROCESS, _MOST_PROCESSES = 4, 8
 
 
 def publish(
@@ -44,6 +50,24 @@ def _flame_graphs(folder: Path, run: Run) -> list[Chart]:
     return [chart for chart in charts if (folder / f"{chart.stem}.svg").is_file()]
 
 
+def _draw_section(out: Output, run: Run, section: Section) -> list[Chart]:
+    costs = cost_charts.draw(out, run, section)
+    return [*env_charts.draw_all(out, run, section), *([costs] if costs else [])]
+
+
+def _draw_sections(out: Output, run: Run, sections: list[Section]) -> dict[str, list[Chart]]:
+    """By `Section.stem`. Many are drawn in several processes, since matplotlib holds the GIL."""
+    # The charts need no trials, and sending those to each process would cost more than drawing.
+    draw = partial(_draw_section, out, replace(run, records={}))
+    processes = min(len(sections) // _SECTIONS_PER_PROCESS, int(cpu_budget()[0]), _MOST_PROCESSES)
+    if processes > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon:
+        with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
+            charts = list(pool.map(draw, sections))
+    else:
+        charts = list(map(draw, sections))
+    return {section.stem: own for section, own in zip(sections, charts, strict=True)}
+
+
 def _write_report(folder: Path, out: Output, run: Run, sections: list[Section]) -> None:
     drawable = [section for section in sections if section.measured]
     grid = crossover.find_grid(run, sections)
@@ -53,37 +77,36 @@ def _write_report(folder: Path, out: Output, run: Run, sections: list[Section]) 
     }
     lead_charts = [crossover.draw(out, run, grid)] if grid else []
     lead_charts += [overview.draw(out, run, drawable)] if drawable else []
+    charts = _draw_sections(out, run, [section for section in drawable if section.stem not in mapped])
+    whole = table.whole_table(run, sections)
     content = {
         "run": run,
         "machine_line": findings.machine_line(run),
         "warnings": findings.run_warnings(run),
-        "legend": table.legend(sections),
+        "legend": table.legend([whole]),
         "lead_charts": lead_charts,
-        "trust": findings.trust(sections),
+        "precision": findings.precision(run, sections),
         "command": findings.repeating_command(run),
-        "whole": table.whole_table(sections),
+        "whole": whole,
         "embedded": partial(_embedded, [out.folder, folder]),
         "profiles": {
             "chart": profiles.write(out, run),
             "notes": profiles.notes(run),
             "flames": _flame_graphs(folder, run),
         },
-        "recommendations": [
-            findings.recommendation(run, section.ranking)
-            for section in sections
-            if section.ranking and run.command == "tune"
-        ],
         "sections": [
             {
                 "title": section.title,
-                "caption": table.caption(section),
-                "verdict": findings.verdict(run, section),
-                "cost": findings.cost(section),
-                "table": table.make_table(section),
-                "notes": findings.notes(run, section),
-                "charts": [*env_charts.draw_all(out, run, section), *filter(None, [cost_charts.draw(out, section)])]
-                if section.measured and section.stem not in mapped
+                "caption": table.caption(run, section),
+                "answer": answer.answer(run, section),
+                "recommendation": answer.recommendation(run, section, section.ranking)
+                if section.ranking and run.command == "tune"
                 else [],
+                "cost": findings.cost(run, section),
+                "best": table.best_table(run, section),
+                "full": table.full_table(run, section),
+                "notes": findings.notes(run, section),
+                "charts": charts.get(section.stem, []),
             }
             for section in sections
         ],
@@ -96,5 +119,6 @@ def _write_report(folder: Path, out: Output, run: Run, sections: list[Section]) 
         lstrip_blocks=True,
     )
     templates.filters["text"] = markdown_text
+    templates.filters["grid"] = lambda own: markdown_table(own.headings, own.rows, left_columns=2)
     for name in ("report.html", "report.md"):
         store.write_text(out.folder / name, templates.get_template(name).render(content))

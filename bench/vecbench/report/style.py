@@ -19,7 +19,9 @@ from vecbench.results import store
 from vecbench.stats.intervals import Estimate
 
 CEILING: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1.2}
-CEILING_LABEL = "ceiling for Python envs (bare)"
+CEILING_LABEL = "ceiling for Python envs (native ones can pass it)"
+WIDTH = 10
+"""In inches, of every chart on a run's page."""
 _LOOKS = {
     "dummy": ("#0072B2", "o"),
     "subproc": ("#D55E00", "s"),
@@ -70,6 +72,26 @@ class Output:
     pdf: bool = False
 
 
+@dataclass(frozen=True)
+class Margins:
+    """In inches. Fixed margins give panels one width, and spare the layout engine, which is most of a chart's cost."""
+
+    left: float = 0.9
+    right: float = 0.3
+    top: float = 0.75
+    bottom: float = 0.9
+
+
+def label_inches(labels: Iterable[str]) -> float:
+    """The margin for rows with these labels."""
+    return min(4.5, max(2.6, 0.3 + 0.075 * max(map(len, labels), default=0)))
+
+
+def label_row(axes: Axes, place: int, text: str) -> None:
+    """Write to the right of the axes, where the text can cross no line."""
+    axes.text(1.015, place, text, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
+
+
 def look(case: Case) -> dict[str, Any]:
     spare = ("#999933", _SPARE_MARKERS[int(digest(case.backend), 16) % len(_SPARE_MARKERS)])
     colour, marker = _LOOKS.get(case.backend, spare)
@@ -87,7 +109,9 @@ def error_bars(estimates: Iterable[Estimate]) -> list[list[float]]:
 
 
 def fps_label(frame_skip: int) -> str:
-    return f"frames per second (frame skip {frame_skip})"
+    if frame_skip == 1:
+        return "fps (the same as steps/s)"
+    return f"fps (steps/s times a frame skip of {frame_skip})"
 
 
 def thousands() -> FuncFormatter:
@@ -110,17 +134,26 @@ def legend_below(figure: Figure, columns: int = 4) -> None:
         found, labels = axes.get_legend_handles_labels()
         handles |= dict(zip(labels, found, strict=True))
     if handles:
-        figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=min(columns, len(handles)))
+        place: Any = "outside lower center" if figure.get_layout_engine() else "lower center"
+        figure.legend(handles.values(), handles.keys(), loc=place, ncols=min(columns, len(handles)))
 
 
 @contextmanager
-def drawing(out: Output, chart: Chart, title: str, size: tuple[float, float]) -> Iterator[Figure]:
+def drawing(
+    out: Output, chart: Chart, title: str, size: tuple[float, float], margins: Margins | None = None
+) -> Iterator[Figure]:
     """A figure that is saved at the end. It leaves pyplot and the caller's settings alone."""
     with mpl.rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=size, layout="constrained", facecolor="white")
-        lines = [fill(line, int(size[0] * 10)) for line in title.split("\n")]
-        figure.suptitle("\n".join(lines), fontsize=12)
+        (width, height), text = size, "\n".join(fill(line, int(size[0] * 10)) for line in title.split("\n"))
+        figure = Figure(figsize=size, layout=None if margins else "constrained", facecolor="white")
+        if margins:
+            wrapped = 0.2 * (text.count("\n") - title.count("\n"))
+            top = max(0.3, 1 - (margins.top + wrapped) / height)
+            figure.subplots_adjust(margins.left / width, margins.bottom / height, 1 - margins.right / width, top)
+            figure.suptitle(text, fontsize=12, y=1 - 0.1 / height)
+        else:
+            figure.suptitle(text, fontsize=12)
         yield figure
         kinds = {"png": {"Software": None}, "svg": {"Date": None, "Creator": None}}
         for kind, metadata in (kinds | ({"pdf": {"CreationDate": None}} if out.pdf else {})).items():

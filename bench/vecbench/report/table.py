@@ -1,17 +1,23 @@
-"""A section's ranked table as plain cells, for the terminal and the pages alike."""
+"""A section's tables as plain cells, for the terminal and the pages alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vecbench.model.figures import Measured
-from vecbench.report.findings import number, with_interval
+from vecbench.model.records import Run
+from vecbench.plan.cases import grouped
 from vecbench.report.sections import Section
+from vecbench.report.wording import number, with_interval
+from vecbench.stats.ranking import best_setting
 
 _MEANINGS = {
-    "fps": "fps is steps/s times the frame skip, and brackets hold 95% intervals.",
+    "steps/s": "A step is one transition of one env, and brackets hold 95% intervals.",
+    "fps": "fps is steps/s times the frames that the simulator runs in a step.",
     "speed-up": "Speed-up is against the first backend with as many envs.",
-    "ceiling": "Ceiling is the share of what plain loops over the Python env reach, which native envs can pass.",
-    "1=": "1= marks the cases not shown to be slower than the fastest.",
+    "ceiling": "Ceiling is the share of what plain loops over the Python env reach; native envs can pass it.",
+    "1=": "1= marks the backends not shown to be slower than the fastest.",
+    "stage": "A survey chose each backend's best setting, which the finals then measured afresh and for longer.",
+    "setup s": "Start-up and memory include importing torch where they have a *.",
 }
 
 
@@ -21,10 +27,6 @@ class Table:
     rows: list[list[str]]
     leading: list[bool]
     """For each row, whether it wins or ties."""
-
-
-def _optional(value: float | None) -> str:
-    return "" if value is None else number(value)
 
 
 def _speedup(row: Measured) -> str:
@@ -38,48 +40,71 @@ _COLUMNS: dict[str, Callable[[Measured], str]] = {
     "envs": lambda row: str(row.case.num_envs),
     "workers": lambda row: str(row.case.workers),
     "start": lambda row: row.case.start_method or "",
-    "fps": lambda row: with_interval(row.figures.fps),
+    "steps/s": lambda row: with_interval(row.figures.rate),
+    "fps": lambda row: number(row.figures.fps.value),
     "speed-up": _speedup,
     "ceiling": lambda row: f"{row.figures.ceiling_share:.0%}" if row.figures.ceiling_share else "",
     "p50 ms": lambda row: number(row.figures.step_p50_ms),
     "p99 ms": lambda row: number(row.figures.step_p99_ms),
     "CPUs": lambda row: f"{row.figures.cpu_cores:.1f}",
-    "setup s": lambda row: _optional(row.figures.setup_s),
-    "MB": lambda row: _optional(row.figures.memory_mb),
+    "stage": lambda row: "survey" if row.figures.surveyed_only else "finals",
 }
+_COLD_COLUMNS = {"setup s": "setup_s", "MB": "memory_mb"}
+_BRIEF_COLUMNS = ("#", "backend", "envs", "workers", "start", "steps/s", "fps", "speed-up", "ceiling")
 
 
-def make_table(section: Section) -> Table:
-    """Leaders first, then by speed, then those that aren't ranked. Columns with nothing to say are left out."""
-    top = {row.case.case_id for row in section.ranking.top} if section.ranking else set()
-    ranked = {row.case.case_id for row in section.ranking.measured} if section.ranking else set()
-    ordered = sorted(
-        section.measured,
-        key=lambda row: (
-            row.case.ceiling,
-            row.case.case_id not in ranked,
-            row.case.case_id not in top,
-            -row.figures.rate.value,
-        ),
-    )
-    leading = [row.case.case_id in top and row.figures.rounds > 1 for row in ordered]
-    places = [
-        "" if row.case.case_id not in ranked else "1=" if leads and len(top) > 1 else str(place)
-        for place, (row, leads) in enumerate(zip(ordered, leading, strict=True), 1)
-    ]
-    columns = {"#": places} | {heading: [cell(row) for row in ordered] for heading, cell in _COLUMNS.items()}
-    if len(set(columns["start"]) - {""}) < 2:
+def _cold(run: Run, row: Measured, name: str) -> str:
+    if (value := getattr(row.figures, name)) is None:
+        return ""
+    return f"{number(value)}*" if run.imports_torch(row.case) else number(value)
+
+
+def _places(section: Section) -> dict[str, str]:
+    """By `case_id`, for each backend's best setting."""
+    standings = section.ranking.standings if section.ranking else []
+    is_tie = sum(not standing.is_behind for standing in standings) > 1
+    return {
+        standing.row.case.case_id: "1=" if is_tie and not standing.is_behind else str(place)
+        for place, standing in enumerate(standings, 1)
+    }
+
+
+def _table(run: Run, section: Section, rows: list[Measured], headings: Sequence[str]) -> Table:
+    """Columns with nothing to say are left out."""
+    places = _places(section)
+    columns = {"#": [places.get(row.case.case_id, "") for row in rows]}
+    columns |= {heading: [cell(row) for row in rows] for heading, cell in _COLUMNS.items()}
+    columns |= {heading: [_cold(run, row, name) for row in rows] for heading, name in _COLD_COLUMNS.items()}
+    if len({row.case.start_method for row in section.measured} - {None}) < 2:
         del columns["start"]
-    columns = {heading: cells for heading, cells in columns.items() if any(cells)}
+    if "survey" not in columns["stage"]:
+        del columns["stage"]
+    leading = [place in ("1", "1=") for place in columns["#"]]
+    columns = {heading: cells for heading, cells in columns.items() if heading in headings and any(cells)}
     return Table(list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)], leading)
 
 
-def whole_table(sections: list[Section]) -> Table:
+def best_table(run: Run, section: Section) -> Table:
+    """One row a backend, at its best setting: the ranked ones in order, then the others."""
+    rows = [standing.row for standing in section.ranking.standings] if section.ranking else []
+    unranked = [row for row in section.measured if not run.is_ranked(row.case)]
+    rows += [best_setting(own) for own in grouped(unranked, lambda row: row.case.entry).values()]
+    return _table(run, section, rows, _BRIEF_COLUMNS)
+
+
+def full_table(run: Run, section: Section) -> Table:
+    """Every case by speed, with those that aren't ranked last."""
+    rows = sorted(
+        section.measured, key=lambda row: (row.case.ceiling, not run.is_ranked(row.case), -row.figures.rate.value)
+    )
+    return _table(run, section, rows, ("#", *_COLUMNS, *_COLD_COLUMNS))
+
+
+def whole_table(run: Run, sections: list[Section]) -> Table:
     """Every section's rows under one set of headings, after the env and the backend."""
-    tables = [(section.title, make_table(section)) for section in sections if section.measured]
-    headings = [
-        name for name in dict.fromkeys(("backend", "#", *_COLUMNS)) if any(name in t.headings for _, t in tables)
-    ]
+    tables = [(section.title, full_table(run, section)) for section in sections if section.measured]
+    order = dict.fromkeys(("backend", "#", *_COLUMNS, *_COLD_COLUMNS))
+    headings = [name for name in order if any(name in table.headings for _, table in tables)]
     rows = [
         [title, *(dict(zip(table.headings, cells, strict=True)).get(name, "") for name in headings)]
         for title, table in tables
@@ -88,10 +113,13 @@ def whole_table(sections: list[Section]) -> Table:
     return Table(["env", *(headings or ["backend"])], rows, [leads for _, table in tables for leads in table.leading])
 
 
-def caption(section: Section) -> str:
+def caption(run: Run, section: Section) -> str:
     parts = [f"frame skip {section.frame_skip}"]
-    episodes = sum(row.figures.episodes for row in section.measured)
-    if episodes:
+    trials = [trial for row in section.measured for trial in run.record(row.case).trials]
+    added = next((trial.episode_ends for trial in trials if trial.episode_ends), None)
+    if added:
+        parts.append(f"resets counted at one in {number(added.every_steps)} steps")
+    elif episodes := sum(row.figures.episodes for row in section.measured):
         steps = sum((row.figures.episode_steps or 0) * row.figures.episodes for row in section.measured)
         parts.append(f"mean episode {number(steps / episodes)} steps")
     methods = {row.case.start_method for row in section.measured} - {None}
@@ -99,8 +127,7 @@ def caption(section: Section) -> str:
     return ", ".join(parts)
 
 
-def legend(sections: list[Section]) -> str:
-    """What the sections' tables need explained."""
-    tables = [make_table(section) for section in sections]
-    shown = {mark for table in tables for mark in (*table.headings, *(cells[0] for cells in table.rows))}
+def legend(tables: list[Table]) -> str:
+    """What the tables need explained."""
+    shown = {mark for table in tables for mark in (*table.headings, *(cell for cells in table.rows for cell in cells))}
     return " ".join(meaning for mark, meaning in _MEANINGS.items() if mark in shown)

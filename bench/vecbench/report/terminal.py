@@ -1,4 +1,4 @@
-"""The final table. Everything is printed as `Text`, so that brackets in a name are not taken for markup."""
+"""The answer on a terminal. Everything is printed as `Text`, so that brackets in a name are not taken for markup."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,11 +9,12 @@ from rich.text import Text
 
 from vecbench.model.records import Run
 from vecbench.report import findings
+from vecbench.report.answer import answer
 from vecbench.report.sections import Section
-from vecbench.report.table import Table, caption, legend, make_table
+from vecbench.report.table import Table, best_table, caption, legend
 
 # What goes first when the terminal is narrow. summary.csv and the page have it all.
-_EXPENDABLE = ("p50 ms", "p99 ms", "CPUs", "setup s", "MB", "ceiling")
+_EXPENDABLE = ("ceiling", "fps")
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -56,19 +57,24 @@ def _fitted(table: Table, width: int) -> list[int]:
 
 
 def print_run(console: Console, run: Run, sections: list[Section]) -> None:
+    tables = []
     for section in sections:
         console.print()
-        console.print(Text.assemble((section.title, "bold"), f" ({caption(section)})" if section.measured else ""))
+        detail = f" ({caption(run, section)})" if section.measured else ""
+        console.print(Text.assemble((section.title, "bold"), detail))
+        for index, sentence in enumerate(answer(run, section)):
+            console.print(f"  {sentence}", style=None if index else "bold")
         if section.measured:
-            table = make_table(section)
+            tables.append(table := best_table(run, section))
             shown = _fitted(table, console.width)
             rows = [[cells[index] for index in shown] for cells in table.rows]
+            console.print()
             print_grid(console, [table.headings[i] for i in shown], rows, left_columns=2, bold=table.leading)
         for note in findings.notes(run, section):
             console.print(note, style="dim" if note.startswith(("warning", "skipped")) else "red")
-        console.print(findings.verdict(run, section), style="bold")
     console.print()
-    if any(section.measured for section in sections):
-        console.print(legend(sections), style="dim")
+    if tables:
+        console.print(f"{legend(tables)} The report and summary.csv have every case.", style="dim")
+        console.print(findings.precision(run, sections))
     for warning in findings.run_warnings(run):
         console.print(f"Warning: {warning}", style="yellow")

@@ -27,13 +27,13 @@ def for_case(run: Run, case: Case, figures: Figures, ceiling_workers: int) -> It
         yield f"taken under a tracer ({machine.tracer})"
     if case.workers > machine.budget.cpus:
         yield f"{OVERSUBSCRIBED} of {machine.budget.cpus:g}"
-    if figures.episodes == 0 and record.reset_s:
+    if figures.episodes == 0 and record.reset_s and not any(trial.episode_ends for trial in trials):
         # An episode lasts at least as long as the trial that didn't see it end.
         episode_calls = max(facts.episode_steps or 0, *(sum(trial.slices.calls) for trial in trials))
         if record.reset_s > _UNSEEN_RESET_SHARE * episode_calls * case.num_envs / figures.rate.value:
             yield (
                 "no episode ended while timing, so the rate leaves out resets, which could lower it by over 2%: "
-                "raise --seconds"
+                + ("raise --budget" if run.plan.adapts else "raise --seconds")
             )
     if figures.episode_steps and figures.episode_steps < _TINY_EPISODE_STEPS:
         yield (
@@ -48,5 +48,5 @@ def for_case(run: Run, case: Case, figures: Figures, ceiling_workers: int) -> It
         yield "disturbed: in some round other programs were using the CPUs"
     if (figures.ceiling_share or 0) > 1 and case.workers > ceiling_workers and not case.native:
         yield "the ceiling was measured with fewer workers than this case has"
-    if run.command == "tune" and trials[0].screening:
+    if run.command == "tune" and trials[0].screening and not run.plan.adapts:
         yield "screened only, in short trials"

@@ -10,14 +10,15 @@ from vecbench.model.figures import Figures, Row
 from vecbench.model.records import Run, Status
 from vecbench.plan.cases import Case, grouped
 from vecbench.results import cautions
-from vecbench.stats import comparison, intervals
+from vecbench.stats import comparison, intervals, level
+from vecbench.stats.comparison import Level
 from vecbench.stats.intervals import Estimate
 
 _ENDED = "the run ended before this case was measured."
 _UNMEASURED = {"run": f"{_ENDED} Finish it with --resume.", "explain": _ENDED, "profile": "a profile gives no rates."}
 
 
-def _own_figures(run: Run, case: Case) -> Figures:
+def _own_figures(run: Run, case: Case, common: Level) -> Figures:
     record = run.record(case)
     trials = comparison.counted_trials(record.trials)
     bins: Counter[int] = Counter()
@@ -27,7 +28,7 @@ def _own_figures(run: Run, case: Case) -> Figures:
     def total(name: str) -> Any:
         return sum(sum(getattr(trial.slices, name)) for trial in trials)
 
-    rate, episodes = comparison.rate(trials), total("episodes")
+    rate, episodes = comparison.rate(trials, common), total("episodes")
     return Figures(
         rounds=len({trial.round for trial in trials}),
         rate=rate,
@@ -42,12 +43,19 @@ def _own_figures(run: Run, case: Case) -> Figures:
         cpu_cores=total("cpu_s") / total("elapsed_s"),
         setup_s=sum(record.cold.phases_s.values()) if record.cold else None,
         memory_mb=record.cold.memory_mb if record.cold else None,
+        surveyed_only=trials[0].screening,
     )
 
 
-def _compared(run: Run, peers: list[Case]) -> dict[str, Figures]:
+def levels(run: Run) -> dict[str, Level]:
+    """By env."""
+    by_env = grouped(run.live(run.plan.cases), lambda case: case.env)
+    return {env: level.of([run.record(case).trials for case in cases]) for env, cases in by_env.items()}
+
+
+def _compared(run: Run, peers: list[Case], common: Level) -> dict[str, Figures]:
     """Figures for measured cases of one env, size and policy cost, of which the first in lockstep is the reference."""
-    own = {case.case_id: _own_figures(run, case) for case in peers}
+    own = {case.case_id: _own_figures(run, case, common) for case in peers}
     ceilings = [case for case in peers if case.ceiling]
     ceiling = max(ceilings, key=lambda case: own[case.case_id].rate.value, default=None)
     alike = [case for case in peers if not run.difference(case)]
@@ -69,9 +77,9 @@ def make_rows(run: Run) -> list[Row]:
     done = [case for case in run.live(run.plan.cases) if run.record(case).trials]
     figures: dict[str, Figures] = {}
     peer_groups = grouped(done, lambda case: case.peers)
-    ceiling_workers = {}
+    ceiling_workers, by_env = {}, levels(run)
     for key, peers in peer_groups.items():
-        figures |= _compared(run, peers)
+        figures |= _compared(run, peers, by_env[peers[0].env])
         ceiling_workers[key] = max((case.workers for case in peers if case.ceiling), default=0)
     rows = []
     for case in run.plan.cases:

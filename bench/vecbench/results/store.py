@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from vecbench.errors import InputError
+from vecbench.model import migrations
 from vecbench.model.records import FORMAT, Run
 
 RUN_FILE = "run.json"
@@ -72,6 +73,8 @@ def from_text(text: str, origin: Path) -> Run:
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{origin} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+    if version == 1:
+        migrations.from_format_1(run)
     if flaw := _inconsistency(run):
         raise InputError(f"{origin} is damaged: {flaw}.")
     return run
@@ -83,6 +86,7 @@ def _inconsistency(run: Run) -> str | None:
             return f"case {case.case_id} has no record or no env"
         for trial in run.record(case).trials:
             sane = sum(trial.slices.steps) > 0 and 0 < sum(trial.slices.elapsed_s) < float("inf")
+            sane = sane and 1 <= trial.blocks <= len(trial.slices.steps) == len(trial.slices.elapsed_s)
             if not (sane and trial.latency_bins and case.env in run.facts):
                 return f"case {case.case_id} has a trial without steps, time or facts, or with one that is not a number"
     planned = {case.case_id for case in run.plan.cases}

@@ -1,12 +1,30 @@
 """Rates of cases, and ratios between them, from their trials."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from statistics import geometric_mean
 
 from vecbench.model.records import Trial
+from vecbench.plan.cases import grouped
 from vecbench.stats import intervals
-from vecbench.stats.intervals import Estimate
+from vecbench.stats.intervals import Error, Estimate, Sample
+
+PROCESS_SPREAD = 0.01
+"""By how much two processes of one case differ, as a standard deviation. Intervals always allow this much."""
+
+
+@dataclass(frozen=True)
+class Level:
+    """What puts the rates of one env on a common footing. `level.of` finds it."""
+
+    factors: Mapping[tuple[int, int], float] = field(default_factory=dict)
+    """By round and group, what to multiply a rate by."""
+    spread: float = 0.0
+    """How uncertain the level of the finals is. The rates of the survey are moved there, and so share this."""
+
+
+AS_MEASURED = Level()
 
 
 def counted_trials(trials: list[Trial]) -> list[Trial]:
@@ -14,38 +32,69 @@ def counted_trials(trials: list[Trial]) -> list[Trial]:
     return [trial for trial in trials if not trial.screening] or trials
 
 
-def _by_round(trials: Iterable[Trial]) -> dict[int, list[Trial]]:
-    """A reference has several trials in a round that was split into groups."""
-    rounds = defaultdict(list)
-    for trial in trials:
-        rounds[trial.round].append(trial)
-    return rounds
+def _by_round(trials: list[Trial]) -> dict[int, list[Trial]]:
+    return grouped(trials, lambda trial: trial.round)
 
 
-def _totals(trials: list[Trial]) -> tuple[int, float]:
-    return sum(sum(t.slices.steps) for t in trials), sum(sum(t.slices.elapsed_s) for t in trials)
+def _factor(trial: Trial, level: Level) -> float:
+    return level.factors.get((trial.round, trial.group), 1.0)
 
 
-def rate(trials: list[Trial]) -> Estimate:
-    steps, elapsed_s = zip(*map(_totals, _by_round(counted_trials(trials)).values()), strict=True)
-    return intervals.rate(steps, elapsed_s)
+def _total_rate(trials: list[Trial], level: Level) -> float:
+    steps = sum(sum(trial.slices.steps) for trial in trials)
+    return steps / sum(trial.time_s() / _factor(trial, level) for trial in trials)
 
 
-def round_rates(trials: list[Trial]) -> list[float]:
-    return [steps / elapsed_s for steps, elapsed_s in map(_totals, _by_round(counted_trials(trials)).values())]
+def rate_samples(trials: list[Trial], level: Level = AS_MEASURED) -> list[Sample]:
+    samples = []
+    for own in _by_round(counted_trials(trials)).values():
+        blocks = [
+            rate * _factor(trial, level) for trial in own if trial.blocks > 1 for rate in trial.rates(trial.blocks)
+        ]
+        samples.append(Sample(_total_rate(own, level), blocks))
+    return samples
+
+
+def rate_error(trials: list[Trial], level: Level = AS_MEASURED) -> Error | None:
+    found = intervals.error(rate_samples(trials, level), PROCESS_SPREAD)
+    if found and all(trial.screening for trial in trials):
+        return found + Error(level.spread**2)
+    return found
+
+
+def rate(trials: list[Trial], level: Level = AS_MEASURED) -> Estimate:
+    """Total steps over total time."""
+    return intervals.around(_total_rate(counted_trials(trials), level), rate_error(trials, level))
+
+
+def _block_ratios(ours: Trial, theirs: Trial) -> list[float]:
+    """Both spread their turns over the same time, so equal parts of their slices ran side by side."""
+    count = min(ours.blocks, theirs.blocks)
+    if count < 2:
+        return []
+    return [our / their for our, their in zip(ours.rates(count), theirs.rates(count), strict=True)]
+
+
+def ratio_samples(ours: list[Trial], theirs: list[Trial]) -> list[Sample]:
+    """Our rate over theirs within each round that both ran, from the turns that they took together if any."""
+    pairs = [(our, their) for our in ours for their in theirs if our.round == their.round]
+    fresh = [(our, their) for our, their in pairs if not (our.screening or their.screening)]
+    samples = []
+    for own in grouped(fresh or pairs, lambda pair: pair[0].round).values():
+        together = [(our, their) for our, their in own if our.group == their.group]
+        value = geometric_mean(our.steps_per_s / their.steps_per_s for our, their in together or own)
+        samples.append(Sample(value, [ratio for pair in together for ratio in _block_ratios(*pair)]))
+    return samples
+
+
+def ratio_error(samples: list[Sample]) -> Error | None:
+    return intervals.error(samples, math.sqrt(2) * PROCESS_SPREAD)
 
 
 def paired(ours: list[Trial], theirs: list[Trial]) -> Estimate | None:
-    ratios = round_ratios(ours, theirs)
-    return intervals.ratio(ratios) if ratios else None
-
-
-def round_ratios(ours: list[Trial], theirs: list[Trial]) -> list[float]:
-    """Our rate over theirs within each round that both ran, and within one group where they shared one."""
-    their_rounds = _by_round(theirs)
-    ratios = []
-    for number, own in _by_round(counted_trials([t for t in ours if t.round in their_rounds])).items():
-        pairs = [(our, their) for our in own for their in their_rounds[number]]
-        together = [(our, their) for our, their in pairs if our.group == their.group]
-        ratios.append(geometric_mean(our.steps_per_s / their.steps_per_s for our, their in together or pairs))
-    return ratios
+    """Our rate over theirs, or None if they share no round."""
+    if not (samples := ratio_samples(ours, theirs)):
+        return None
+    if ours is theirs:
+        return intervals.around(1.0, ratio_error(samples) and Error(0))
+    return intervals.around(geometric_mean(sample.value for sample in samples), ratio_error(samples))

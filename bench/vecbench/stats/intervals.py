@@ -1,4 +1,4 @@
-"""Intervals over rounds, on the log scale. No I/O."""
+"""Intervals on the log scale, from measurements on two levels: rounds, and blocks of time within a round."""
 
 import math
 import statistics
@@ -11,7 +11,7 @@ TIE_MARGIN = 0.03
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval. One round gives no interval."""
+    """A value with its 95% interval. A single measurement gives no interval."""
 
     value: float
     low: float | None = None
@@ -20,25 +20,76 @@ class Estimate:
     def times(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.low and self.low * factor, self.high and self.high * factor)
 
+    @property
+    def reach(self) -> float | None:
+        """How far the interval extends above the value, as a share of it."""
+        return None if self.high is None else self.high / self.value - 1
 
-def _around(value: float, samples: Sequence[float]) -> Estimate:
-    if len(samples) < 2:
+
+@dataclass(frozen=True)
+class Error:
+    """The variance of an estimate's logarithm, and the degrees of freedom behind it."""
+
+    variance: float
+    freedom: float = math.inf
+
+    def __add__(self, other: "Error") -> "Error":
+        """Two independent errors together, by the formula of Welch and Satterthwaite."""
+        variance = self.variance + other.variance
+        weight = self.variance**2 / self.freedom + other.variance**2 / other.freedom
+        return Error(variance, variance**2 / weight if weight else math.inf)
+
+    def reach(self, confidence: float = 0.95) -> float:
+        """Half the width of Student's interval, on the log scale."""
+        from scipy.special import stdtrit  # Slow to import, and many commands never get here.
+
+        return float(stdtrit(min(self.freedom, 1e6), (1 + confidence) / 2)) * math.sqrt(self.variance)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one round measured, and what each of its blocks did."""
+
+    value: float
+    blocks: Sequence[float] = ()
+
+
+def error(rounds: Sequence[Sample], least_spread: float = 0) -> Error | None:
+    """Of the mean over rounds, or None if nothing was measured twice.
+
+    Blocks show the noise within a round. Each round has new processes and a time of its own, so rounds may
+    differ by more than that noise explains. The excess is added, and is taken to be at least `least_spread`,
+    since a few rounds can agree by chance. Without blocks, this is the usual error of a mean.
+    """
+    count, split = len(rounds), [each.blocks for each in rounds if len(each.blocks) > 1]
+    if count < 2 and not split:
+        return None
+    between = statistics.variance(math.log(each.value) for each in rounds) if count > 1 else 0.0
+    if not split:
+        return Error(between / count, count - 1)
+    within = statistics.fmean(statistics.variance(map(math.log, blocks)) / len(blocks) for blocks in split)
+    noise = Error(within / count, sum(len(blocks) - 1 for blocks in split))
+    if between - within > least_spread**2:
+        return noise + Error((between - within) / count, count - 1)
+    return noise + Error(least_spread**2 / count)
+
+
+def around(value: float, found: Error | None) -> Estimate:
+    if found is None:
         return Estimate(value)
-    from scipy.special import stdtrit  # Slow to import, and many commands never get here.
-
-    error = statistics.stdev(map(math.log, samples)) / math.sqrt(len(samples))
-    factor = math.exp(float(stdtrit(len(samples) - 1, 0.975)) * error)
+    factor = math.exp(found.reach())
     return Estimate(value, value / factor, value * factor)
 
 
 def rate(steps: Sequence[int], elapsed_s: Sequence[float]) -> Estimate:
     """Total steps over total time, from one entry a round."""
-    return _around(sum(steps) / sum(elapsed_s), [n / t for n, t in zip(steps, elapsed_s, strict=True)])
+    rounds = [Sample(n / t) for n, t in zip(steps, elapsed_s, strict=True)]
+    return around(sum(steps) / sum(elapsed_s), error(rounds))
 
 
 def ratio(paired_ratios: Sequence[float]) -> Estimate:
     """The geometric mean of one ratio a round."""
-    return _around(statistics.geometric_mean(paired_ratios), paired_ratios)
+    return around(statistics.geometric_mean(paired_ratios), error([Sample(value) for value in paired_ratios]))
 
 
 def is_slower(ratio_to_other: Estimate) -> bool:

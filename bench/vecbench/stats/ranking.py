@@ -1,39 +1,59 @@
-"""Who is fastest, and who ties."""
+"""Which backend is fastest at its best setting, and which tie with it."""
 
 from dataclasses import dataclass
 
 from vecbench.model.figures import Measured
 from vecbench.model.records import Run
-from vecbench.stats import comparison, intervals
+from vecbench.plan.cases import grouped
+from vecbench.stats import intervals, selection
+from vecbench.stats.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A backend at its best setting."""
+
+    row: Measured
+    share: Estimate | None
+    """Its rate over the fastest backend's."""
+
+    @property
+    def is_behind(self) -> bool:
+        return self.share is not None and intervals.is_slower(self.share)
 
 
 @dataclass(frozen=True)
 class Ranking:
     measured: list[Measured]
     """Fastest first. Never the ceiling, nor another workload."""
-    top: list[Measured]
-    """The fastest, and every case that was not shown to be slower than it."""
+    standings: list[Standing]
+    """One for each backend, fastest first."""
+    pick: Measured
+    """What `tune` recommends: the cheapest case that measured as fast as the fastest, give or take 3%."""
 
     @property
-    def cheapest(self) -> Measured:
-        """Of the top: fewest workers, then envs, then memory. Without intervals, simply the fastest."""
-        if self.top[0].figures.rounds < 2:
-            return self.top[0]
-        fewest = min((row.case.workers, row.case.num_envs) for row in self.top)
-        level = [row for row in self.top if (row.case.workers, row.case.num_envs) == fewest]
-        if all(row.figures.memory_mb for row in level):
-            return min(level, key=lambda row: row.figures.memory_mb or 0)
-        return level[0]
+    def top(self) -> list[Measured]:
+        """The fastest backend, and every other that was not shown to be slower."""
+        return [standing.row for standing in self.standings if not standing.is_behind]
+
+
+def finalists_among(rows: list[Measured]) -> list[Measured]:
+    """Where some were measured afresh after the survey, only those can stand for their backend."""
+    return [row for row in rows if not row.figures.surveyed_only] or rows
+
+
+def best_setting(rows: list[Measured]) -> Measured:
+    return max(finalists_among(rows), key=lambda row: row.figures.rate.value)
 
 
 def rank(run: Run, rows: list[Measured]) -> Ranking | None:
-    """Rank rows of one env and policy cost. Where there are finalists, only they contend."""
+    """Rank rows of one env and policy cost."""
     usable = sorted((row for row in rows if run.is_ranked(row.case)), key=lambda row: -row.figures.rate.value)
-    finalists = [row for row in usable if not all(t.screening for t in run.record(row.case).trials)]
-    contenders = finalists or usable
-    if not contenders:
+    if not usable:
         return None
-    best = run.record(contenders[0].case).trials
-    ratios = [comparison.paired(run.record(row.case).trials, best) for row in contenders]
-    top = [row for row, ratio in zip(contenders, ratios, strict=True) if not (ratio and intervals.is_slower(ratio))]
-    return Ranking(usable, top)
+    best = [best_setting(own) for own in grouped(usable, lambda row: row.case.entry).values()]
+    first = selection.leader(run, [row.case for row in finalists_among(best)])
+    standings = [Standing(row, selection.share(run, row.case, first)) for row in best]
+    standings.sort(key=lambda each: (each.row.case != first, -each.share.value if each.share else 0))
+    pick = selection.cheapest_near(run, [row.case for row in finalists_among(usable)], intervals.TIE_MARGIN)
+    return Ranking(usable, standings, next(row for row in usable if row.case == pick))

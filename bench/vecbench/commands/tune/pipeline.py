@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,9 @@ from typing import Any
 from vecbackends import registry
 from vecbackends.protocol import Api, Backend
 from vecbench import runner
-from vecbench.commands.tune import search
 from vecbench.commands.tune.snippet import make_snippet
 from vecbench.errors import InputError
-from vecbench.measure import checks, cold, estimates, scheduler
+from vecbench.measure import budgeted, cold, estimates, scheduler
 from vecbench.measure.lab import Lab, OutOfTimeError, Progress
 from vecbench.measure.preflight import preflight
 from vecbench.model.figures import measured
@@ -29,10 +27,12 @@ from vecbench.plan.suite import parse
 from vecbench.results import store
 from vecbench.results.folder import require_usable
 from vecbench.results.rows import columns, make_rows
+from vecbench.stats import intervals
 from vecbench.stats.ranking import rank
 
 _REPORT_S = 6.0
 _ESTIMATE_SLACK = 1.1
+_AIM = budgeted.Aim(margin=intervals.TIE_MARGIN, speedups=False, stops_early=True)
 
 
 @dataclass(frozen=True)
@@ -101,31 +101,23 @@ def _over_limit(lab: Lab, case: Case, goal: Goal, memory_mb: float, how: str) ->
     lab.rule_out([case], Status.SKIPPED, reason)
 
 
-def _narrow(lab: Lab, goal: Goal) -> None:
-    """Rule out what can't fit in the memory, and the slowest to build if one round can't fit in the time."""
+def _respect_memory(lab: Lab, goal: Goal) -> None:
+    """Rule out what can't fit in --max-memory-mb."""
     run = lab.run
     for case in run.live(run.plan.cases):
         if goal.max_memory_mb and (needed := estimates.memory_mb(run, case)) > _ESTIMATE_SLACK * goal.max_memory_mb:
             _over_limit(lab, case, goal, needed, "would need about")
-    cases = sorted(run.live(run.plan.cases), key=lambda case: (case.num_envs, case.workers))
-    smallest = cases[0].num_envs if cases else 0
-    while (
-        cases
-        and cases[-1].num_envs > smallest
-        and search.least_round_s(run, cases) > search.SCREENING_SHARE * goal.left_s()
-    ):
-        lab.rule_out([cases.pop()], Status.SKIPPED, "too slow to try within the time. Raise --budget.")
 
 
 def _cold_reserve_s(run: Run, goal: Goal, cases: list[Case]) -> float:
-    """Time for one cold start, if that is affordable. It matters more when it decides a memory limit."""
+    """Time for a cold start of any of `cases`, if that is affordable. It matters more for a memory limit."""
     needed_s = 1.3 * max((estimates.setup_s(run, case, warm=False) for case in cases), default=0)
-    return needed_s if needed_s < (0.5 if goal.max_memory_mb else 0.3) * goal.left_s() else 0
+    return needed_s if needed_s < (0.4 if goal.max_memory_mb else 0.1) * goal.left_s() else 0
 
 
 def _pick(run: Run) -> Case | None:
     ranking = rank(run, measured(make_rows(run)))
-    return ranking.cheapest.case if ranking else None
+    return ranking.pick.case if ranking else None
 
 
 def _settle(lab: Lab, goal: Goal) -> Case | None:
@@ -134,8 +126,10 @@ def _settle(lab: Lab, goal: Goal) -> Case | None:
     while (case := _pick(run)) and not run.record(case).cold_tried:
         record = run.record(case)
         if estimates.setup_s(run, case, warm=False) < goal.left_s():
+            lab.deadline = goal.deadline_s
             with suppress(OutOfTimeError):
                 cold.measure(lab, case)
+            lab.deadline = math.inf
         record.cold_tried = True
         memory_mb = record.cold.memory_mb if record.cold else estimates.memory_mb(run, case)
         if goal.max_memory_mb and memory_mb > goal.max_memory_mb:
@@ -146,27 +140,30 @@ def _settle(lab: Lab, goal: Goal) -> Case | None:
 
 
 def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> tuple[Path, str | None]:
-    """Search, and return the run's folder with the snippet, or None if nothing can be recommended."""
+    """Search, and return the run's folder with the snippet, or None if nothing can be recommended.
+
+    It goes over the budget only where that is too short to measure two cases.
+    """
     require_usable(out, resume=False)
     runner.note_hazards(run)
     with Lab(run, progress) as lab:
-        lab.deadline, lab.api = goal.deadline_s, goal.trainer
-        try:
-            preflight(lab)
-        except OutOfTimeError:
-            raise InputError(f"--budget {goal.budget_s:g} ran out before anything was measured. Raise it.") from None
-        with runner.recording(lab, out) as folder:
-            _narrow(lab, goal)
-            with suppress(OutOfTimeError):
-                checks.check_all(lab)
-                rule = search.search(run, goal.left_s, partial(_cold_reserve_s, run, goal))
-                scheduler.run_rounds(lab, rule, folder.checkpoint)
+        lab.api = goal.trainer
+        preflight(lab)
+        with runner.recording(lab, out, goal.started_s) as folder:
+            _respect_memory(lab, goal)
+            budgeted.narrow(lab, goal.left_s())
+            budgeted.check(lab, goal.left_s())
+            search = budgeted.Search(run, _AIM, goal.deadline_s)
+            scheduler.run_rounds(lab, search.survey(), folder.checkpoint)
+            reserved_s = _cold_reserve_s(run, goal, search.finalists(run.plan.cases))
+            scheduler.run_rounds(lab, search.finals(reserved_s), folder.checkpoint)
             case = _settle(lab, goal)
         if case is None:
             return folder.path, None
-        snippet = make_snippet(lab, case)
     stored = store.read(folder.path)
     row = next(row for row in make_rows(stored) if row.case.case_id == case.case_id)
+    assert row.figures is not None
+    snippet = make_snippet(lab, case, row.figures.rate.value)
     store.write_text(folder.path / "recommendation.json", json.dumps(columns(stored, row), indent=2) + "\n")
     store.write_text(folder.path / "snippet.py", snippet)
     return folder.path, snippet

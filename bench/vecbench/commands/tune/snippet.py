@@ -7,16 +7,41 @@ from pathlib import Path
 from vecbackends.protocol import Api
 from vecbench.measure.lab import Lab
 from vecbench.plan.cases import Case
+from vecbench.report.wording import number
 
 _SB3_TRAINING = """\
 model = PPO({policy!r}, env, n_steps=64, seed=SEED, verbose=1)
 model.learn(total_timesteps=64 * env.num_envs)  # One short rollout. Put your own settings here.
 """
-_RANDOM_STEPS = """\
-env.reset({seed})
-for _ in range(100):  # Put your training loop here.
-    env.step({actions})
-"""
+_RATE = """\
+def print_rate(env, seconds=2):
+    \"""Step with random actions for a moment, with no policy in between.\"""
+    batches = itertools.cycle([{actions} for _ in range(100)])
+    env.reset({seed})
+    env.step(next(batches))
+    steps, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds:
+{count}
+    print(f"{{steps / elapsed:,.0f}} steps/s now, episode statistics included. tune measured {measured}.")"""
+_COUNT_ALL = """\
+        env.step(next(batches))
+        steps += env.num_envs"""
+_COUNT_BUT_RESETS = """\
+        _, _, terminated, truncated, _ = env.step(next(batches))
+        steps += env.num_envs - (terminated | truncated).sum()  # Their next call only resets them."""
+_SAME_STEP = "# Autoreset mode: same step. The call that ends an episode returns the next one's first observation."
+_NEXT_STEP = "# Autoreset mode: next step. The call after an episode's end ignores that env's action and resets it."
+_IMPORTS = {
+    "importlib.": "import importlib",
+    "itertools.": "import itertools",
+    "os.path.": "import os",
+    "sys.path.": "import sys",
+    "time.perf_counter": "import time",
+    "gym.": "import gymnasium as gym",
+    "np.array": "import numpy as np",
+    "PPO(": "from stable_baselines3 import PPO",
+}
+"""What the script imports if its text has the key."""
 
 
 def _folder_source(folder: str) -> str:
@@ -26,30 +51,41 @@ def _folder_source(folder: str) -> str:
     return repr(folder)
 
 
-def _main(lab: Lab, case: Case, api: Api | None) -> tuple[list[str], str]:
-    """The imports and the body of the main block."""
+def _seed_argument(case: Case, api: Api | None) -> str:
+    """A native pool took its seed when it was built."""
+    return "" if api is Api.SB3 or case.native else "seed=SEED"
+
+
+def _rate_function(case: Case, api: Api | None, resets_next_step: bool, steps_per_s: float) -> str:
+    actions = "env.action_space.sample()"
+    if api is not Api.GYMNASIUM or case.native:  # These declare one env's action space.
+        actions = f"np.array([{actions} for _ in range(env.num_envs)])"
+    count = _COUNT_BUT_RESETS if resets_next_step else _COUNT_ALL
+    measured = number(steps_per_s) + (f" with a policy of {case.policy_ms:g} ms" if case.policy_ms else "")
+    return _RATE.format(actions=actions, seed=_seed_argument(case, api), count=count, measured=measured)
+
+
+def _training(lab: Lab, case: Case, api: Api | None) -> str:
+    """The part of the main block that users replace."""
     actions, policy = lab.run.plan.workloads[case.env].env.actions, lab.run.facts[case.env].sb3_policy
-    # A native pool took its seed when it was built, and declares one env's action space.
-    seed = "" if api is Api.SB3 or case.native else "seed=SEED"
+    reset = f"env.reset({_seed_argument(case, api)})\n"
     if actions != "random":
         trainer = "sb3-contrib's MaskablePPO" if api is Api.SB3 and actions.startswith("mask") else "your trainer"
-        return [], f"env.reset({seed})\n# This env needs legal actions, so give it to {trainer} here.\n"
-    if api is Api.SB3 and policy:
-        return ["from stable_baselines3 import PPO"], _SB3_TRAINING.format(policy=policy)
-    if api is Api.GYMNASIUM and not case.native:
-        return [], _RANDOM_STEPS.format(seed=seed, actions="env.action_space.sample()")
-    batch = "np.array([env.action_space.sample() for _ in range(env.num_envs)])"
-    why = "# Stable-Baselines3's policies don't take this env's spaces as they are.\n" * (api is Api.SB3)
-    return ["import numpy as np"], why + _RANDOM_STEPS.format(seed=seed, actions=batch)
+        return f"{reset}# This env needs legal actions, so give it to {trainer} here.\n"
+    if api is not Api.SB3:
+        return f"{reset}# Put your training loop here.\n"
+    if policy:
+        return _SB3_TRAINING.format(policy=policy)
+    return f"{reset}# Stable-Baselines3's policies don't take this env's spaces as they are. Wrap it, and train here.\n"
 
 
-def make_snippet(lab: Lab, case: Case) -> str:
+def make_snippet(lab: Lab, case: Case, steps_per_s: float) -> str:
+    """`steps_per_s` is what was measured, which the script prints beside its own rate."""
     backend, facts = lab.backend(case), lab.run.facts[case.env]
     workload = lab.run.plan.workloads[case.env]
     assert backend.code is not None
     code = backend.code(replace(lab.order(case, workload.seed), warm=False).job())
-    imports, main = _main(lab, case, backend.api)
-    imports.append(code.import_line)
+    imports, resets_next_step = [code.import_line], lab.run.record(case).resets_next_step
     build = [f"env = {code.expression}"]
     build += ["env.seed(SEED)"] if backend.api is Api.SB3 else []
     if facts.records_episodes:
@@ -66,14 +102,17 @@ def make_snippet(lab: Lab, case: Case) -> str:
         blocks.append(_function("make_env", [*facts.source, "return env"]))
         build.insert(0, f"env_fns = [make_env] * {case.num_envs}")
     blocks.append(_function("make_vec_env", build))
+    main = _training(lab, case, backend.api)
+    if workload.env.actions == "random":
+        blocks.append(_rate_function(case, backend.api, resets_next_step, steps_per_s))
+        main = f"print_rate(env)\n{main}"
     guard = 'if __name__ == "__main__":  # Worker processes import this file too.\n'
     blocks.append(guard + textwrap.indent(f"env = make_vec_env()\n{main}env.close()", "    "))
     body = "\n\n\n".join(blocks)
-    used = {"importlib.": "importlib", "os.path.": "os", "sys.path.": "sys", "gym.": "gymnasium as gym"}
-    imports += [f"import {module}" for sign, module in used.items() if sign in body]
+    imports += [line for sign, line in _IMPORTS.items() if sign in body]
     ordered = sorted(set(imports), key=lambda line: (line.startswith("from"), line))
     heading = f"# {case}. Measured with OMP_NUM_THREADS={workload.threads}."
-    return "\n".join([heading, *ordered, "", body, ""])
+    return "\n".join([heading, _NEXT_STEP if resets_next_step else _SAME_STEP, *ordered, "", body, ""])
 
 
 def _function(name: str, lines: list[str]) -> str:

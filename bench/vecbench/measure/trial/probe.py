@@ -26,6 +26,8 @@ from vecbench.measure.loop import StepLoop
 from vecbench.measure.trial import proctree
 
 _MATTERS = 0.02  # Stalls under this share of the time don't lengthen a trial.
+_LONGEST_LOOK_S = 3.0
+_WAITING_CPU_SHARE = 0.2  # Low, since on a busy machine even an env that computes gets only part of a CPU.
 _OLD_API = (
     "it has the old Gym API ({}). Gymnasium's reset(seed, options) returns (observation, info), and its step "
     "returns five values. Update the env, or wrap it in shimmy's GymV21CompatibilityV0."
@@ -53,7 +55,7 @@ def stall_period(latencies_s: np.ndarray, ends: np.ndarray, reset_s: float) -> i
     """After how many steps the env's slow moments repeat, if they do and they matter."""
     typical_s = float(np.median(latencies_s))
     lengths = set(np.diff(ends, prepend=-1).tolist())
-    if len(lengths) == 1 and reset_s > _MATTERS * typical_s * (length := int(lengths.pop())):
+    if len(ends) > 1 and len(lengths) == 1 and reset_s > _MATTERS * typical_s * (length := int(lengths.pop())):
         return length
     if len(latencies_s) < 8:
         return None
@@ -63,6 +65,19 @@ def stall_period(latencies_s: np.ndarray, ends: np.ndarray, reset_s: float) -> i
         return None
     gap, count = Counter(np.diff(stalls).tolist()).most_common(1)[0]
     return int(gap) if count >= max(2, 0.5 * (len(stalls) - 1)) else None
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self._start_s, self._start_cpu_s = time.perf_counter(), time.process_time()
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.perf_counter() - self._start_s
+
+    @property
+    def mostly_waited(self) -> bool:
+        return time.process_time() - self._start_cpu_s < _WAITING_CPU_SHARE * self.elapsed_s
 
 
 class Probe:
@@ -95,7 +110,7 @@ class Probe:
         return env
 
     def build(self) -> dict[str, Any]:
-        before_mb = _resident_mb()
+        before_mb, self._building = _resident_mb(), _Stopwatch()
         self._env = self._make()
         self._vector = BareVector(Job(lambda: self._env, 1, seed=self._seed))
         target, kwargs = resolve(self._definition.id), self._definition.kwargs
@@ -136,7 +151,11 @@ class Probe:
         kind, _, name = self._definition.actions.partition(":")
         if kind == "mask-method" and not self._env.has_wrapper_attr(name):
             raise InputError(f"it has no method {name!r} for --actions {self._definition.actions}.")
-        return {"mask_hint": inspection.mask_hint(self._env, start[1]), "own_code": own_code(self._preloaded)}
+        return {
+            "build_waits": self._building.mostly_waited,
+            "mask_hint": inspection.mask_hint(self._env, start[1]),
+            "own_code": own_code(self._preloaded),
+        }
 
     def step(self, seconds: float) -> dict[str, Any]:
         """Step for a while: for longer if that may show an episode's end after which a costly reset comes."""
@@ -147,15 +166,19 @@ class Probe:
         start_s = time.perf_counter()
         loop.result = ([(again := self._env.reset())[0]], [0], [0], [again[1]])
         reset_s = time.perf_counter() - start_s
-        latencies_s, flags, start_s = list[float](), bytearray(), time.perf_counter()
-        while (spent_s := time.perf_counter() - start_s) < seconds or (
-            1 not in flags and spent_s < min(400 * reset_s, 3 * seconds)
+        latencies_s, flags, stepping = list[float](), bytearray(), _Stopwatch()
+        while stepping.elapsed_s < seconds or (
+            flags.count(1) < 2 and stepping.elapsed_s < min(400 * reset_s, _LONGEST_LOOK_S) / (1 + flags.count(1))
         ):
             turn = loop.run(1 + len(latencies_s) // 16)
             latencies_s += turn.latencies_s
             flags += turn.end_flags
         ends = np.flatnonzero(flags)
+        lengths, limit = np.diff(ends, prepend=-1).tolist(), getattr(self._env.spec, "max_episode_steps", None)
         return {
+            "reset_s": reset_s,
+            "step_waits": stepping.mostly_waited,
+            "episodes_end_together": len(set(lengths)) == 1 and (len(lengths) > 1 or lengths[0] == limit),
             "step_s": float(np.mean(latencies_s)),
             "episode_steps": float((ends[-1] + 1) / len(ends)) if len(ends) else None,
             "stall_period": stall_period(np.array(latencies_s), ends, reset_s),

@@ -52,12 +52,11 @@ class Replicas:
         starts, ends = zip(*self._all(command, *arguments), strict=True)
         return min(starts), max(ends)
 
-    def _with_policy(self, command: str, calls: int) -> tuple[float, float]:
+    def _with_policy(self, span: tuple[float, float], calls: int) -> tuple[float, float]:
         # No synchronous backend can overlap the caller's policy with its steps, so the ceiling doesn't.
-        start_s, end_s = self._span(command, calls)
         before_s = perf_counter()
         burn(self._policy_s * calls)
-        return start_s, end_s + perf_counter() - before_s
+        return span[0], span[1] + perf_counter() - before_s
 
     def load(self) -> None:
         self._all("load")
@@ -72,10 +71,14 @@ class Replicas:
         self._all("prepare")
 
     def warm_up(self, calls: int) -> tuple[float, float]:
-        return self._with_policy("warm_up", calls)
+        return self._with_policy(self._span("warm_up", calls), calls)
 
-    def slice(self, calls: int) -> tuple[float, float]:
-        return self._with_policy("slice", calls)
+    def turn(self, lead_in: int, slices: list[int]) -> list[tuple[float, float]]:
+        spans = [self._span("warm_up", lead_in)] if lead_in else []
+        for calls in slices:
+            starts, ends = zip(*(own[0] for own in self._all("turn", 0, [calls])), strict=True)
+            spans.append(self._with_policy((min(starts), max(ends)), calls))
+        return spans
 
     def time_reset(self) -> tuple[float, float]:
         return self._span("time_reset")

@@ -17,7 +17,7 @@ from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory, resolve
 from vecbench.envs.inspection import entry_points
 from vecbench.envs.source import own_files
-from vecbench.measure.loop import StepLoop, Tally, Turn, latency_bins
+from vecbench.measure.loop import Calls, StepLoop, Tally, latency_bins
 from vecbench.measure.trial import trace, workers
 
 
@@ -71,8 +71,8 @@ class Order:
 class Session:
     def __init__(self, order: Order) -> None:
         self._order = order
-        self._untimed: list[Turn] = []
-        self._timed: list[Turn] = []
+        self._uncounted: list[tuple[Calls, bool]] = []
+        """The calls since the last count, and whether each stretch of them was timed."""
 
     def load(self) -> None:
         """Import what the user's own script would."""
@@ -100,17 +100,24 @@ class Session:
         order = self._order
         choose = make_chooser(order.env.actions, self._vector, order.seed, brief=not order.warm).for_timing()
         self._loop = StepLoop(self._vector, choose, self._first, order.policy_ms / 1000)
+        self._tally = Tally(self._vector)
         gc.collect()
 
     def warm_up(self, calls: int) -> tuple[float, float]:
         """Make calls that don't count, and say when they started and ended."""
-        self._untimed.append(turn := self._loop.run(calls))
+        span = self._run(calls, timed=False)
         trace.require_whole_batch(self._vector, self._loop.result)
-        return turn.start_s, turn.end_s
+        return span
 
-    def slice(self, calls: int) -> tuple[float, float]:
-        self._timed.append(turn := self._loop.run(calls))
-        return turn.start_s, turn.end_s
+    def _run(self, calls: int, *, timed: bool) -> tuple[float, float]:
+        made = self._loop.run(calls)
+        self._uncounted.append((made, timed))
+        return made.start_s, made.end_s
+
+    def turn(self, lead_in: int, slices: list[int]) -> list[tuple[float, float]]:
+        """When the lead-in, if there is one, and each slice started and ended."""
+        spans = [self._run(lead_in, timed=False)] if lead_in else []
+        return spans + [self._run(calls, timed=True) for calls in slices]
 
     def step_until(self, stop_fd: int, calls: int) -> list[tuple[str, str]]:
         """Keep stepping, for a profiler, until the pipe closes. Returns where the env's own code begins."""
@@ -124,14 +131,23 @@ class Session:
             return entry_points(env)
 
     def count(self) -> dict[str, Any]:
-        tally = Tally(self._vector)
-        counts = [tally.add(turn) for turn in self._untimed + self._timed]
-        return {"slices": counts[len(self._untimed) :], "latency_bins": latency_bins(self._timed)}
+        """The steps, episodes and latencies of the slices since the last count."""
+        counts = [(self._tally.add(made), timed) for made, timed in self._uncounted]
+        bins = latency_bins([made for made, timed in self._uncounted if timed])
+        self._uncounted.clear()
+        return {"slices": [own for own, timed in counts if timed], "latency_bins": bins}
 
     def time_reset(self) -> tuple[float, float]:
+        """This comes before the first step of the loop."""
         start_s = time.perf_counter()
-        self._vector.reset()
+        self._loop.result = self._vector.reset()
         return start_s, time.perf_counter()
+
+    def trace_and_reset(self, steps: int) -> dict[str, Any]:
+        """A trace in a trial that goes on to be timed."""
+        found = self.trace(steps)
+        self.time_reset()
+        return found
 
     def trace(self, steps: int, starts: list[Any] | None = None, keys: list[str] | None = None) -> dict[str, Any]:
         """Record each env's first transitions, from the given first observations if the family needs them."""
