@@ -10,7 +10,7 @@ ALL := .venv/.installed-all
 EXTRAS_some := sb3,envpool,atari,mujoco,text
 EXTRAS_all := all,dev
 
-.PHONY: install bench profile gate test test-slow lint format notebooks microbench accuracy calibrate sharded learning ray_cluster
+.PHONY: install bench profile gate test test-slow lint format notebooks microbench accuracy tuning repeatability calibrate sharded learning ray_cluster
 
 install: $(ALL)
 
@@ -49,8 +49,13 @@ notebooks: install
 microbench: install
 	$(BIN)/pytest bench/test_throughput.py $(ARGS)
 
-accuracy sharded learning ray_cluster: install
+accuracy tuning sharded learning ray_cluster: install
 	$(BIN)/python bench/studies/$@.py $(ARGS)
+
+repeatability: install
+	runs=results/repeats-$$(date +%s); \
+	for number in 1 2 3 4 5; do $(BIN)/vecbench run default --out $$runs/$$number || exit; done; \
+	$(BIN)/python bench/studies/repeatability.py $$runs/*
 
 calibrate: install
 	$(BIN)/python bench/studies/calibrate_gate.py $(ARGS)

@@ -16,10 +16,11 @@ from packaging.requirements import Requirement
 from typer.testing import CliRunner
 
 import vecbench
+from vecbackends import registry
 from vecbench import runner
 from vecbench.cli.app import app
 from vecbench.commands import run as running
-from vecbench.model.records import Facts, Footprint, Slices, Trial
+from vecbench.model.records import Facts, Footprint, Interface, Slices, Trial
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -143,6 +144,15 @@ def trial(number, steps_per_s, *, group=0, screening=False, steal_share=0.0):
     return Trial(number, group, slices, [(1200, 100)], {}, steal_share=steal_share, screening=screening)
 
 
+def noisy_trial(generator, steps_per_s, seconds, noise, num_envs=1):
+    """Slices of 80 ms, whose times vary by `noise` around the true one."""
+    count = max(2, round(seconds / 0.08))
+    times_s = (seconds / count * generator.lognormal(-(noise**2) / 2, noise, count)).tolist()
+    steps, zeros = [steps_per_s * seconds / count] * count, [0] * count
+    slices = Slices([own / num_envs for own in steps], steps, zeros, zeros, times_s, times_s)
+    return Trial(0, 0, slices, [(1200, 100)], {}, blocks=min(10, count))
+
+
 def made_up_run(rates=None, command="run", **settings):
     """A run that nothing measured. `rates(case)` gives a case's steps per second in each round."""
     run = runner.new_run(None, {"envs": "synthetic", "num_envs": 8, **settings}, command)
@@ -155,6 +165,7 @@ def made_up_run(rates=None, command="run", **settings):
         )  # fmt: skip
     for case in run.plan.cases:
         run.footprints[case.backend] = Footprint(1, 100, 80)
+        run.interfaces[case.backend] = Interface(registry.get(case.backend).api)
         run.record(case).trials += [trial(number, rate) for number, rate in enumerate(rates(case) if rates else [])]
     run.finished = True
     return run

@@ -60,6 +60,6 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name)
-def test_the_notebooks_run_and_draw(path):
-    notebook = nbclient.execute(nbformat.read(path, 4), cwd=path.parent)
-    assert any("image/png" in out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", []))
+def test_the_notebooks_are_stored_with_their_charts_and_still_draw_them(path):
+    for notebook in (nbformat.read(path, 4), nbclient.execute(nbformat.read(path, 4), cwd=path.parent)):
+        assert any("image/png" in out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", []))

@@ -4,14 +4,14 @@ docs/accuracy.md holds the figures. Run nothing else meanwhile.
 """
 
 import itertools
-import json
-import math
+import random
 import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -30,17 +30,22 @@ from vecbench.commands import run as running
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
-from vecbench.measure.group import Assignment, Group
+from vecbench.measure import checks
+from vecbench.measure.group import Group, Stage, Terms
 from vecbench.measure.lab import Lab
+from vecbench.measure.launchers import Runtime
 from vecbench.measure.loop import StepLoop
 from vecbench.measure.preflight import preflight
+from vecbench.plan.builtin import TRAINING_BACKENDS
+from vecbench.plan.cases import Case
 from vecbench.report.pages import publish
 from vecbench.report.wording import with_interval
 from vecbench.results import store
-from vecbench.stats import intervals
+from vecbench.results.rows import levels
+from vecbench.stats import comparison, intervals
 
 MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
-MAIN_BACKENDS = ["dummy", "subproc", "envpool"]
+SCRIPT_REPEATS, SCRIPT_SECONDS = 4, 1.0
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 
 
@@ -89,33 +94,70 @@ def burning() -> None:
     show_speedups(summary(envs=envs, backends=["dummy", "subproc"], num_envs=2))
 
 
-def interleaving() -> None:
-    """The interleaved rate over the --no-interleave rate: 10 repeats, which alternate the mode that goes first."""
-    run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": MAIN_BACKENDS, "num_envs": 8, "workers": 2})
-    rates = []
+def _beside_a_script(lab: Lab, env: str, number: int, logs: list[tuple[str, str, float]]) -> None:
+    """One round: the harness's processes and the script's are built once, and then alternate."""
+    run, command = lab.run, [sys.executable, str(Path(__file__).with_name("plain_script.py")), env]
+    cases = [case for case in run.plan.cases if case.env == env]
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, text=True, bufsize=1, env=Runtime.here(None, 1).environ(), **pipes) as script:
+        assert script.stdin and script.stdout
+        requests, replies, script_rates = script.stdin, script.stdout, []
+        replies.readline()
+
+        def stages(built: list[Case]) -> Iterator[Stage]:
+            for _ in range(SCRIPT_REPEATS):
+                yield Stage(built, SCRIPT_SECONDS)
+                for case in random.sample(built, len(built)):
+                    requests.write(f"{case.backend} {SCRIPT_SECONDS}\n")
+                    steps, elapsed_s = map(float, replies.readline().split())
+                    script_rates.append((case, run.record(case).trials[-1], steps / elapsed_s))
+
+        checks.check_all(lab)
+        Group(lab, Terms(number, warm_up_s=0.04)).measure(cases, stages)
+    common = levels(run)[env]
+    for case, trial, script_rate in script_rates:
+        logs.append(
+            (case.backend, f"{env} {number} {trial.group}", comparison.rate([trial], common).value / script_rate)
+        )
+
+
+def script() -> None:
+    """The harness's rates and speed-ups over those of a plain script, at 8 envs, pooled over the three envs."""
+    run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": TRAINING_BACKENDS, "num_envs": 8, "workers": 2})
+    ratios: list[tuple[str, str, float]] = []
     with Lab(run) as lab:
         preflight(lab)
-        for repeat, env in itertools.product(range(10), MAIN_ENVS):
-            first = repeat % 2 == 0
-            for interleave in (first, not first):
-                group = Group(lab, Assignment(repeat, 0, run.plan.workloads[env].seconds, interleave))
-                for case, trial in group.measure([case for case in run.plan.cases if case.env == env]):
-                    run.record(case).trials.append(trial)
-                    rates.append((case.backend, env, repeat, interleave, math.log(trial.steps_per_s)))
-            if env == MAIN_ENVS[-1]:
-                lab.launchers.close()
-    frame = pd.DataFrame(rates, columns=["backend", "env", "repeat", "interleave", "log_rate"])
-    for keys in (["backend", "env"], ["backend"]):
-        for key, own in frame.groupby(keys):
-            means = own.pivot_table("log_rate", "repeat", "interleave")
-            ratios = (means[True] - means[False]).map(math.exp).tolist()
-            print(f"  {key}: {with_interval(intervals.ratio(ratios), ratio=True)}")
+        for number, env in itertools.product(range(2), MAIN_ENVS):
+            _beside_a_script(lab, env, number, ratios)
+    table = (
+        pd.DataFrame(ratios, columns=["backend", "repeat", "ratio"]).set_index(["repeat", "backend"]).ratio.unstack()
+    )
+    for backend in TRAINING_BACKENDS:
+        rate, speedup = (intervals.ratio(own.tolist()) for own in (table[backend], table[backend] / table["dummy"]))
+        print(f"  {backend}: rate {with_interval(rate, ratio=True)}, speed-up {with_interval(speedup, ratio=True)}")
 
 
 def twice() -> None:
-    """The speed-up of a backend over itself, at default settings."""
-    for backend in MAIN_BACKENDS:
-        show_speedups(summary(envs=MAIN_ENVS, backends=[backend, backend], num_envs=8, workers=2))
+    """How often a backend's speed-up over itself has 1 in its interval, in the turns of a default run."""
+    copies = 10
+    for backend in ("dummy", "sharded"):
+        for name, rounds, seconds in (("as in the survey", 1, 1.6), ("as in the finals", 6, 0.4)):
+            covered, reaches = [], []
+            for env in ("CartPole-v1", "HalfCheetah-v5"):
+                settings = {"num_envs": 8, "workers": 2, "rounds": rounds, "seconds": seconds, "cold_num_envs": []}
+                run = runner.new_run(None, {"envs": env, "backends": [backend] * copies, **settings})
+                with tempfile.TemporaryDirectory() as folder:
+                    running.measure(run, Path(folder))
+                for first, second in itertools.combinations(run.records.values(), 2):
+                    found = comparison.paired(first.trials, second.trials)
+                    assert found and found.low and found.high and found.reach
+                    covered.append(found.low < 1 < found.high)
+                    reaches.append(found.reach)
+            print(
+                f"  {backend}, {name}: {statistics.fmean(covered):.1%} of {len(covered)} pairs, among {copies} entries "
+                f"on each of two envs; median interval {statistics.median(reaches):.1%}",
+                flush=True,
+            )
 
 
 def loop() -> None:
@@ -137,27 +179,6 @@ def loop() -> None:
 def adapter() -> None:
     """envpool over envpool-native, at 8 envs."""
     show_speedups(summary(envs=MAIN_ENVS, backends=["envpool-native", "envpool"], num_envs=8, workers=2, rounds=10))
-
-
-def tuning() -> None:
-    """How the case that tune picks fares in a separate sweep of all its candidates."""
-    for kwargs in ({}, {"step_ms": 2}, {"step_ms": 5, "sleep": True}):
-        with tempfile.TemporaryDirectory() as folder:
-            command = ["tune", "synthetic", "--env-kwargs", json.dumps(kwargs), "--out", folder]
-            command += ["--backend", ",".join(MAIN_BACKENDS)]
-            start_s = time.monotonic()
-            subprocess.run([sys.executable, "-m", "vecbench", *command], check=True, capture_output=True)
-            took_s = time.monotonic() - start_s
-            pick = json.loads(Path(folder, "recommendation.json").read_text())["case_id"]
-            sizes = vecbench.load(folder).summary.num_envs.unique().tolist()
-            trained = subprocess.run([sys.executable, Path(folder, "snippet.py")], capture_output=True)
-        rates = summary(envs="synthetic", kwargs=kwargs, backends=MAIN_BACKENDS, num_envs=sizes, seconds=0.5).set_index(
-            "case_id"
-        )
-        print(
-            f"  {kwargs}: {pick} in {took_s:.0f} s, at {rates.steps_per_s[pick] / rates.steps_per_s.max():.1%} of the "
-            f"sweep's best ({rates.steps_per_s.idxmax()}); the snippet exited with {trained.returncode}"
-        )
 
 
 def profiling() -> None:
@@ -193,6 +214,7 @@ def scale_once(times: int) -> None:
     # This machine's budget may give other cases than the reference has, so they are copied too.
     cases = [replace(c, env=f"{c.env} {k}", case_id=f"{c.case_id}-{k}") for k in range(times) for c in run.plan.cases]
     large.plan = replace(large.plan, cases=cases)
+    large.interfaces = run.interfaces
     large.records = {case.case_id: run.records[case.case_id.rpartition("-")[0]] for case in cases}
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(5):
@@ -206,11 +228,11 @@ def scale_once(times: int) -> None:
 
 
 def scale() -> None:
-    """The runner's own time and memory for the default suite's cases, and for ten times as many."""
-    for times in (1, 10):
+    """The runner's own time and memory for the default suite's cases, and for at least 570."""
+    for times in (1, 13):
         code = f"import accuracy; accuracy.scale_once({times})"
         subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
 
 
 if __name__ == "__main__":
-    parts.main(known, burning, interleaving, twice, loop, adapter, tuning, profiling, scale)
+    parts.main(known, burning, script, twice, loop, adapter, profiling, scale)

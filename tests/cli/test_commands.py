@@ -13,7 +13,7 @@ def test_run_then_report(tmp_path):
     flags = ["--env", "CartPole-v1", "--backend", "gym-sync,gym-async", "--backend", "bare", *BRIEF_FLAGS]
     done = cli("run", *flags, "--rounds", 2, cwd=tmp_path)
     assert done.returncode == 0
-    assert "Winner: gym-sync" in done.stdout or "Tie: gym-sync" in done.stdout
+    assert "Fastest: gym-sync" in done.stdout or "Tie between gym-sync" in done.stdout
     assert ("Round 2 of 2" in done.stderr, " left)" in done.stderr, "\x1b" in done.stderr) == (True, True, False)
     folder = tmp_path / "results" / "latest"
     summary = vecbench.load(folder).summary
@@ -44,6 +44,7 @@ def test_the_python_api(tmp_path):
         (["run", "--env", "synthetic", "--backend", "gym-sync", "--out", "/proc/none"], 2, "Can't write"),
         (["report", "nowhere"], 2, "holds no run.json"),
         (["tune", "synthetic", "--budget", 0], 2, "--budget"),
+        (["run", "--budget", "soon"], 2, "budget: "),
         (["run", "--env", "synthetic", "--backend", "envpool", "--out", "run"], 2, "Nothing was measured"),
         (["run", "--env", "odd_envs:Masked", "--backend", "gym-sync", "--out", "run"], 1, "--actions"),
     ],

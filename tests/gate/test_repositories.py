@@ -22,6 +22,7 @@ class Env(Plain):
     def on_step(self, action):
         time.sleep({})
 """
+LOOKS = sequential.LOOKS
 FAST, SLOW = ENV.format(0.001), ENV.format(0.02)
 BRIEFLY = ["--num-envs", "1", "--seconds", "0.02", "--tolerance", "0.6"]
 
@@ -72,7 +73,7 @@ def test_the_whole_schedule_finds_a_regression_and_leaves_the_checkout_alone(tmp
     done = cli("gate", *flags, cwd=".", GITHUB_STEP_SUMMARY=str(tmp_path / "job.md"))
     assert (done.returncode, "Regression in mine:Env" in done.stdout) == (1, True)
     assert (snapshot(), git("ls-files", "--stage")) == (before, staged)
-    assert json.loads((tmp_path / "out/gate.json").read_text())["cases"][0]["samples"] in (10, 20, 40)
+    assert json.loads((tmp_path / "out/gate.json").read_text())["cases"][0]["samples"] in LOOKS
     assert (tmp_path / "out/gate.md").read_text().startswith((tmp_path / "job.md").read_text().lstrip())
     (tmp_path / "out/gate.png").unlink()
     assert (invoke("report", tmp_path / "out").exit_code, (tmp_path / "out/gate.png").exists()) == (0, True)
@@ -191,7 +192,7 @@ def test_our_own_vector_envs_are_compared_even_across_a_change_of_protocol(tmp_p
         assert old in Path(name).read_text()
         Path(name).write_text(Path(name).read_text().replace(old, new))
 
-    edit("bench/vecbench/stats/sequential.py", "{10: 1, 20: 4, 40: 12}", "{2: 1}")
+    edit("bench/vecbench/stats/sequential.py", str(LOOKS), "{2: 1}")
     step = "        self._pool.begin_step("
     edit("backends/vecbackends/sharded/vector_env.py", step, f"        __import__('time').sleep(0.02)\n{step}")
     for path in Path().rglob("*.py"):

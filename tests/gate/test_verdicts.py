@@ -108,16 +108,37 @@ def test_runs_in_a_suspicious_order_are_pointed_out():
 
 
 def test_the_error_rate_is_as_documented():
-    """Exactly, by following the count of pairs above the margin; then by simulation, with skewed noise."""
-    chances, wrong = Counter({0: 1.0}), 0.0
-    for pairs in range(1, max(sequential.LOOKS) + 1):
-        chances = Counter({above: (chances[above] + chances[above - 1]) / 2 for above in range(pairs + 1)})
-        wrong += sum(chances.pop(above) for above in range(sequential.LOOKS.get(pairs, 0)))
-    assert f"{wrong:.2%}" == "0.49%"
-    assert "0.49%" in (ROOT / "docs" / "ci.md").read_text()
-    noise = np.random.default_rng(0).exponential(0.05, (40_000, 40)) - 0.05 * math.log(2)
-    found = Counter(sequential.verdict(sequential.look(row, 0.1)[0], 0.1) for row in (0.9 * np.exp(noise)).tolist())
-    assert [0.0035 < found[verdict] / 40_000 < 0.0062 for verdict in ("regression", "pass")] == [True, True]
+    """By simulation, with skewed noise that is as likely to hit either side."""
+    generator = np.random.default_rng(0)
+    noise = generator.exponential(0.05, (200_000, 40)) - generator.exponential(0.05, (200_000, 40))
+    wrong = np.zeros(len(noise), bool)
+    for pairs, rank in sequential.LOOKS.items():
+        ranks = np.abs(noise[:, :pairs]).argsort().argsort() + 1
+        wrong |= (ranks * (noise[:, :pairs] > 0)).sum(axis=1) < rank  # Wilcoxon's statistic.
+    assert wrong.mean() == pytest.approx(0.0047, abs=0.0004)
+    assert "0.47%" in (ROOT / "docs" / "ci.md").read_text()
+    for rows, expected in ((noise[wrong][:50], 49), (noise[~wrong][:50], 0)):
+        found = Counter(sequential.verdict(sequential.look(0.9 * np.exp(row), 0.1)[0], 0.1) for row in rows)
+        assert found["regression"] == pytest.approx(expected, abs=bool(expected))
+
+
+def test_a_gate_of_format_1_keeps_its_verdict():
+    run = gated(lambda _: [1000] * 13 + [890] + [1000] * 5 + [100], tolerance=0.1)
+    for record in run.records.values():
+        record.trials[0] = trial(0, 890 if record.trials[-1].steps_per_s < 500 else 1000)
+    assert [judge(replace(run, format=version)).findings[0].samples for version in (1, 2)] == [20, 14]
+
+
+def test_yardsticks_tell_how_much_drift_to_allow_between_runs():
+    def on_a_machine(speed):
+        run = stored(lambda _: wobbly(1000 * speed))
+        for record in run.records.values():
+            record.trials = [replace(each, yardstick_s=0.001 / speed) for each in record.trials]
+        return run
+
+    assert compared(on_a_machine(1), on_a_machine(0.97)).verdict == "pass"
+    assert compared(on_a_machine(1), on_a_machine(0.7)).verdict == "inconclusive"
+    assert compared(stored(), stored(lambda _: wobbly(970))).verdict == "inconclusive"
 
 
 @given(st.lists(st.floats(0.5, 1.5), min_size=1, max_size=45), st.lists(st.floats(0.01, 9), max_size=9))

@@ -39,6 +39,27 @@ def test_unseen_resets_give_a_warning_only_if_they_are_costly(tmp_path):
     assert ["leaves out resets" in text for text in summary.warnings] == [True, False]
 
 
+def test_resets_count_even_if_no_episode_ends_in_a_trial(tmp_path):
+    envs = [synthetic("long", step_ms=1, reset_ms=300, episode_steps=300)]
+    row = one(measure(tmp_path, envs=envs, backends="gym-sync", num_envs=1, seconds=0.05).summary)
+    assert (row.episodes, row.warnings) == (0, "")
+    (record,) = store.read(tmp_path / "run").records.values()
+    ends = record.trials[0].episode_ends
+    assert (ends.every_steps, ends.cost_s >= 0.3, row.steps_per_s < 500) == (300, True, True)
+
+
+def test_a_budget_goes_to_a_survey_and_finals_unless_rounds_or_seconds_are_given(tmp_path):
+    axes = {"envs": "synthetic", "backends": ["gym-sync", "gym-async"], "num_envs": [1, 4], "budget": 12}
+    run = store.read(measure(tmp_path / "a", **axes, rounds=None, seconds=None).folder)
+    assert all(record.trials[0].screening for record in run.records.values())
+    assert {case.backend for case in run.plan.cases if not run.record(case).trials[-1].screening} == set(
+        axes["backends"]
+    )
+    even = measure(tmp_path / "b", **axes | {"budget": 8, "num_envs": 1}, rounds=1, seconds=None)
+    assert even.summary.rounds.tolist() == [1, 1]
+    assert store.read(even.folder).plan.workloads["synthetic"].seconds != 1
+
+
 def test_dummy_wins_on_a_free_env_and_subproc_on_a_slow_one(tmp_path):
     # Waiting needs no second core, which a test can't count on. `vecbench run crossover` shows it for burning.
     envs = [synthetic("free"), synthetic("slow", step_ms=5, sleep=True)]

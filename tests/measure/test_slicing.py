@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import made_up_run
 from vecbackends.system import split_envs
 from vecbench.measure import slicing
-from vecbench.measure.loop import Tally, Turn
+from vecbench.measure.loop import Calls, Tally
 from vecbench.measure.trial.probe import stall_period
 
 
@@ -43,13 +43,36 @@ def test_turns_are_shuffled():
 
 @given(st.floats(0.001, 0.004), st.integers(0, 49))
 def test_a_trial_holds_the_true_share_of_stalls_wherever_it_starts(calibrated_call_s, start):
-    calls = slicing.total_calls(0.17, calibrated_call_s, period=50)
+    calls = slicing.whole_periods(round(0.17 / calibrated_call_s), period=50)
     elapsed_s = sum(0.051 if call % 50 == 49 else 0.001 for call in range(start, start + calls))
     assert calls / elapsed_s == pytest.approx(500)
 
 
 def test_a_period_far_beyond_the_trial_is_not_waited_for():
-    assert slicing.total_calls(1, 0.01, period=10_000) == 100
+    assert slicing.whole_periods(100, period=10_000) is None
+
+
+@given(st.integers(2, 10_000), st.integers(1, 200), st.integers())
+def test_turns_hold_every_call_and_a_slow_call_gets_no_lead_in(calls, count, seed):
+    turns = slicing.turns_with_lead_ins(calls, count, random.Random(seed))
+    assert sum(sum(turn.slices) for turn in turns) == calls
+    assert all(turn.lead_in <= 0.3 * calls / count + 1 for turn in turns)
+    assert any(turn.lead_in for turn in turns) == (calls >= 5 * count)
+    assert any(len(turn.slices) > 1 for turn in turns) == (calls >= 5 * count and count > 7)
+
+
+def test_lead_ins_do_not_lock_onto_a_stall_of_the_same_period_as_the_turns():
+    position, timed = 0, []
+    for turn in slicing.turns_with_lead_ins(500_000, 5000, random.Random(0)):
+        position += turn.lead_in
+        timed += range(position, position := position + sum(turn.slices))
+    assert np.mean(np.array(timed) % 120 == 7) == pytest.approx(1 / 120, rel=0.05)
+
+
+@given(st.floats(0, 100), st.lists(st.floats(0.01, 9), min_size=1, max_size=9))
+def test_time_is_shared_out_in_full(spare_s, least_s):
+    each_s = slicing.share_out(spare_s, least_s)
+    assert sum(max(each_s, own) for own in least_s) == pytest.approx(max(spare_s, sum(least_s)))
 
 
 def test_stall_periods_are_found_despite_noise():
@@ -79,6 +102,6 @@ def test_counts_do_not_depend_on_where_slices_end(lengths, next_step, slices):
     vector = SimpleNamespace(num_envs=1, resets_next_step=next_step, take_ages=lambda _: None)
     tally, totals, start = Tally(vector), np.zeros(3, int), 0
     for calls in slicing.split(len(flags), slices):
-        totals += tally.add(Turn(0, 1, array("d", [1] * calls), bytes(flags[start : start + calls])))
+        totals += tally.add(Calls(0, 1, array("d", [1] * calls), bytes(flags[start : start + calls])))
         start += calls
     assert totals.tolist() == [sum(lengths), len(lengths), sum(lengths)]

@@ -59,9 +59,12 @@ def browser():
 def test_the_page_works_alone_and_offline(folder, browser, tmp_path):
     page = Path(shutil.copy(folder / "report.html", tmp_path)).as_uri()
     browser.get(page)
+    assert "Fastest: " in browser.find_element(By.CLASS_NAME, "answer").text
+    assert not browser.find_element(By.ID, "cases").is_displayed()
+    browser.find_element(By.CSS_SELECTOR, "#all summary").click()
 
     def column(heading):
-        place = [th.text for th in browser.find_elements(By.TAG_NAME, "th")].index(heading)
+        place = [th.text for th in browser.find_elements(By.CSS_SELECTOR, "#cases th")].index(heading)
         script = (
             "return [...cases.tBodies[0].rows].filter(r => r.offsetHeight).map(r => r.cells[arguments[0]].textContent)"
         )
@@ -100,7 +103,7 @@ def test_a_selection_goes_to_a_folder_of_its_own_with_pdfs(folder):
 @pytest.mark.parametrize("name", plots.__all__)
 def test_each_plot_draws_on_the_axes_that_it_is_given(name):
     results, axes = vecbench.load(ROOT / "results/reference"), Figure().subplots()
-    assert getattr(plots, name)(results, "CartPole-v1", ax=axes, backends=["dummy", "envpool"]) is axes
+    assert getattr(plots, name)(results, "HalfCheetah-v5", ax=axes, backends=["dummy", "envpool"]) is axes
     texts = [text.get_text() for text in (*axes.get_yticklabels(), *axes.findobj(Text))]
     assert ("envpool" in " ".join(texts), "subproc" in " ".join(texts), axes.has_data()) == (True, False, True)
     with pytest.raises(vecbench.InputError, match="Name the env"):

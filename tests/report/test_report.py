@@ -59,7 +59,7 @@ def test_the_ceiling_and_start_methods_are_drawn(tmp_path):
     for name in ("fps-by-envs", "fps-by-workers", "speedup"):
         assert "ceiling for Python envs" in words_in(folder / f"synthetic-{name}.svg")
     assert all(text in words_in(folder / "synthetic-costs.svg") for text in ("fork", "spawn", "12.3", "456"))
-    assert "frame skip 4" in words_in(folder / "synthetic-fps-by-envs.svg")
+    assert "frame skip of 4" in words_in(folder / "synthetic-fps-by-envs.svg")
 
 
 def test_the_crossover_map_names_winners_and_ties(tmp_path):
@@ -85,5 +85,5 @@ def test_a_run_with_nothing_measured_still_gets_a_page(tmp_path):
 
 def test_a_narrow_terminal_drops_columns_rather_than_digits():
     run = made_up_run(lambda case: [123_456 * case.workers, 130_000 * case.workers], backends=["dummy", "subproc"])
-    assert ("p50" in printed(run), "p50" in printed(run, 80)) == (True, False)
-    assert "4,050,000 (2,920,000 to 5,630,000)" in printed(run, 90)
+    assert ("  fps " in printed(run), "  fps " in printed(run, 80)) == (True, False)
+    assert "1,010,000 (730,000 to 1,410,000)" in printed(run, 80)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_1samp
 
 from support import made_up_run, trial
-from vecbench.report.findings import verdict
+from vecbench.report.answer import answer
 from vecbench.report.sections import make_sections
 from vecbench.results.rows import make_rows
 from vecbench.stats import comparison, intervals
@@ -60,30 +60,28 @@ def test_finalists_are_judged_on_fresh_trials_alone():
     assert comparison.rate([trial(0, 900, screening=True), trial(1, 100), trial(2, 100)]).value == pytest.approx(100)
 
 
-def scaling(seed):
-    generator, true = np.random.default_rng(seed), {1: 1000, 2: 1900, 4: 1950, 8: 1930}
-    return made_up_run(
-        lambda case: true[case.workers] * generator.normal(1, 0.05, 5), backends="envpool", workers=list(true)
-    )
-
-
-def test_a_plateau_is_a_tie_and_its_start_is_recommended():
-    found = section(run := scaling(0))
-    assert sorted(row.case.workers for row in found.ranking.top) == [2, 4, 8]
-    assert found.ranking.cheapest.case.workers == 2
-    assert verdict(run, found).startswith("Tie")
-    assert np.mean([section(scaling(seed)).ranking.cheapest.case.workers == 2 for seed in range(60)]) > 0.8
+def test_on_a_plateau_the_pick_is_its_start_and_never_a_case_measured_far_below():
+    plateau = {1: [1000] * 3, 2: [1920] * 3, 4: [1950] * 3, 8: [1930] * 3}
+    for rates in (plateau, plateau | {1: [200, 1100, 6000]}):
+        found = section(
+            made_up_run(lambda case, rates=rates: rates[case.workers], backends="envpool", workers=[1, 2, 4, 8])
+        )
+        assert found.ranking.pick.case.workers == 2
 
 
 @pytest.mark.parametrize(
     ("second", "start"),
-    [([200, 201, 199], "Winner: subproc"), ([101, 101, 101], "Tie"), ([400, 90, 600], "Tie"), ([200], "No winner")],
+    [
+        ([200, 201, 199], "Fastest: subproc"),
+        ([101, 101, 101], "Tie"),
+        ([400, 90, 600], "Tie"),
+        ([200], "Fastest so far"),
+    ],
 )
 def test_a_winner_needs_the_intervals_support_and_is_never_the_ceiling(second, start):
     rates = {"dummy": [100] * len(second), "subproc": second, "bare": [1000] * len(second)}
     run = made_up_run(lambda case: rates[case.backend], backends=list(rates), workers=8)
-    assert verdict(run, section(run)).startswith(start)
-    assert ("more rounds" in verdict(run, section(run))) == (90 in second)
+    assert answer(run, section(run))[0].startswith(start)
     assert section(run).measured[0].figures.ceiling_share == pytest.approx(0.1)
 
 

@@ -39,6 +39,20 @@ def test_the_stored_sample_of_format_1_gives_the_figures_it_always_gave():
     assert_holds(json.loads(store.to_text(store.read(sample))), json.loads((sample / "run.json").read_text()))
 
 
+def test_the_stored_sample_of_format_2_gives_the_figures_it_always_gave():
+    sample = ROOT / "tests" / "fixtures" / "format-2"
+    expected, summary = pd.read_csv(sample / "summary.csv"), vecbench.load(sample).summary
+    for column in ("steps_per_s", "steps_per_s_low", "speedup", "speedup_high", "rounds"):
+        assert summary[column].astype(float).tolist() == pytest.approx(expected[column].tolist(), nan_ok=True)
+    assert_holds(json.loads(store.to_text(store.read(sample))), json.loads((sample / "run.json").read_text()))
+
+
+def test_a_run_of_format_1_learns_which_trainers_can_use_its_backends():
+    run = store.read(ROOT / "tests" / "fixtures" / "format-1")
+    assert set(run.interfaces) == {case.backend for case in run.plan.cases}
+    assert any(interface.api == "gymnasium" for interface in run.interfaces.values())
+
+
 def assert_holds(read, stored):
     """All that was stored is there. Keys that the format has gained since may be there too."""
     if isinstance(stored, dict):
@@ -56,7 +70,7 @@ def assert_holds(read, stored):
     [
         (lambda text: text[:200], "not valid JSON"),
         (lambda text: "[]", "not a vecbench run"),
-        (lambda text: text.replace('"format":1', '"format":2'), "Upgrade"),
+        (lambda text: text.replace('"format":2', '"format":3'), "Upgrade"),
         (lambda text: text.replace('"num_envs":8', '"num_envs":"x"'), "damaged at plan.cases.0.num_envs"),
         (lambda text: text.replace('"steps":[1000]', '"steps":[0]'), "without steps"),
     ],

@@ -16,6 +16,7 @@ from vecbench.commands.tune.snippet import make_snippet
 from vecbench.measure.lab import Lab
 from vecbench.measure.preflight import preflight
 
+NEXT_STEP = ("envpool-native", "gym-sync", "gym-async")
 MINE = """
 from odd_envs import Plain
 import time
@@ -38,9 +39,9 @@ def test_the_recommendation_fits_the_memory_and_its_snippet_trains(tmp_path):
     assert pick["steps_per_s"] == one(summary, case_id=pick["case_id"]).steps_per_s
     assert "--max-memory-mb" in one(summary, backend="subproc", num_envs=16).reason
     assert (tmp_path / "run/snippet.py").read_text() in done.stdout
-    assert "Use subproc (2 envs" in (tmp_path / "run/report.md").read_text()
+    assert "Use subproc, 2 envs" in (tmp_path / "run/report.md").read_text()
     trained = subprocess.run(
-        [sys.executable, "snippet.py"], cwd=tmp_path / "run", env=environment(), capture_output=True, text=True
+        [sys.executable, tmp_path / "run/snippet.py"], cwd="/", env=environment(), capture_output=True, text=True
     )
     assert trained.returncode == 0, trained.stderr
     assert [line.split()[3] for line in trained.stdout.splitlines() if "ep_len_mean" in line] == ["9"]
@@ -50,6 +51,15 @@ def test_a_limit_that_nothing_meets_gives_no_recommendation(tmp_path):
     done = cli("tune", "synthetic", "--for", "gymnasium", "--max-memory-mb", 5, "--out", "run", cwd=tmp_path)
     assert (done.returncode, "no case can be recommended" in done.stderr) == (2, True)
     assert not (tmp_path / "run/snippet.py").exists()
+
+
+def test_a_budget_too_short_for_anything_still_gives_an_answer(tmp_path):
+    (tmp_path / "my-env.py").write_text(MINE)
+    flags = ["--backend", "gym-sync,gym-async", "--budget", 1, "--out", "run"]
+    done = cli("tune", "my-env.py:Waits", *flags, cwd=tmp_path)
+    assert (done.returncode, "best so far" in done.stdout, "would settle it" in done.stdout) == (0, True, True)
+    assert "Autoreset mode: next step" in (tmp_path / "run/snippet.py").read_text()
+    assert "over the first steps of a trial" in (tmp_path / "run/run.json").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -69,17 +79,21 @@ def snippets():
     run = runner.new_run(None, BRIEF | {"envs": envs, "backends": "dummy", "workers": 1, "start_method": "fork"})
     with nothing_left(), Lab(run) as lab:
         preflight(lab)
-        return {(case.env, case.backend): make_snippet(lab, case) for case in run.plan.cases}
+        for case in run.plan.cases:
+            run.record(case).resets_next_step = case.backend in NEXT_STEP
+        return {(case.env, case.backend): make_snippet(lab, case, 1234) for case in run.plan.cases}
 
 
-def test_every_kind_of_snippet_runs_as_pasted(snippets, tmp_path, monkeypatch):
+def test_every_kind_of_snippet_runs_as_pasted(snippets, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert len(snippets) == 14
     for (env, backend), source in snippets.items():
-        (tmp_path / "pasted.py").write_text(source)
+        (tmp_path / "pasted.py").write_text(source.replace("seconds=2", "seconds=0.02"))
         names = runpy.run_path(str(tmp_path / "pasted.py"), run_name="__main__")
         trains = backend in ("dummy", "subproc", "envpool", "sharded-sb3") and env != "Masked"
         assert (names["model"].num_timesteps == 128) if trains else (names["env"].num_envs == 2), source
+        assert ("tune measured 1,230" in capsys.readouterr().out) == (env != "Masked")
+        assert f"Autoreset mode: {'next' if backend in NEXT_STEP else 'same'} step" in source
         assert env != "ALE/Pong-v5" or names["env"].observation_space.shape == (4, 84, 84)
 
 

@@ -1,0 +1,23 @@
+"""Which cases `tune` tries."""
+
+import pytest
+
+from vecbackends.protocol import Api
+from vecbench import InputError
+from vecbench.commands.tune.pipeline import choose_trainer, plan_search
+
+
+def test_the_trainer_chooses_the_backends_and_fixed_axes_stay_fixed():
+    def cases(trainer=None, **flags):
+        run = plan_search("CartPole-v1", flags, choose_trainer(trainer, flags.get("backends")))
+        return run.live(run.plan.cases)
+
+    assert {case.backend for case in cases()} == {"dummy", "subproc", "envpool", "sharded"}
+    lockstep = {"gym-sync", "gym-async", "envpool-native", "gym-native", "ale", "sharded"}
+    assert {case.backend for case in cases(Api.GYMNASIUM)} == lockstep
+    assert {case.num_envs for case in cases(num_envs=6)} == {6}
+    assert {case.workers for case in cases(workers=3) if case.backend != "dummy"} == {3}
+    assert {(case.num_envs, case.workers) for case in cases(num_envs=8, envs_per_worker=4)} == {(8, 1), (8, 2)}
+    for flags, message in [({"backends": "gym-sync"}, "not a backend for sb3"), ({"backends": "bare"}, "ceiling")]:
+        with pytest.raises(InputError, match=message):
+            cases(Api.SB3, **flags)
