@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -127,8 +129,16 @@ def test_built_in_suites_follow_the_cpu_budget(cpus):
     assert all(plan(name, cpus).cases for name in SUITES)
     default = plan("default", cpus)
     assert all(len({case.num_envs for case in default.cases if case.env == env}) == 3 for env in default.workloads)
-    assert {case.workers for case in default.cases if case.backend == "envpool"} >= set(default_workers(cpus))
-    assert all(workload.rounds >= 5 for workload in default.workloads.values())
+    for env, backend in itertools.product(default.workloads, ("envpool", "sharded")):
+        assert len({case.workers for case in default.cases if (case.env, case.backend) == (env, backend)}) > 1
+    assert (default.adapts, default.budget_s < 360) == (True, True)
+
+
+@pytest.mark.parametrize("flags", [{"rounds": 10}, {"seconds": 2}, {"interleave": False}])
+def test_given_rounds_or_seconds_are_not_cut_short_by_a_built_in_budget(flags):
+    found = make_plan(assemble("default", flags, 2), 2)
+    assert (found.adapts, found.budget_s) == (False, None)
+    assert make_plan(assemble("default", flags | {"budget": "900"}, 2), 2).budget_s == 900
 
 
 counts = st.lists(st.integers(1, 40), min_size=1, max_size=4)

@@ -51,8 +51,10 @@ def _default(cpus: int) -> dict[str, Any]:
     near_eight = min(small, middle, key=lambda size: abs(size - 8))
     # Each Atari env takes a third of a second to build.
     pong = {"id": "ALE/Pong-v5", "num_envs": [small, middle // 2, middle]}
+    # On so cheap an env, few workers are often the fastest, so they are tried at every size.
+    cartpole = {"id": "CartPole-v1", "workers": sorted({1, *swept_workers(cpus)})}
     return {
-        "envs": ["CartPole-v1", pong, {"id": "HalfCheetah-v5", "cold_num_envs": near_eight, "profile": near_eight}],
+        "envs": [cartpole, pong, {"id": "HalfCheetah-v5", "cold_num_envs": near_eight, "profile": near_eight}],
         "backends": [*TRAINING_BACKENDS, "bare"],
         "num_envs": [small, middle, large],
         "cold_num_envs": [],

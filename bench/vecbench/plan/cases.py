@@ -139,19 +139,18 @@ def _worker_counts(backend: Backend, num_envs: int, settings: dict[str, Any], cp
         return [1]
     if backend.workers is Workers.PER_ENV:
         return [num_envs]
+    is_largest = num_envs == max(settings["num_envs"])
     if "envs_per_worker" in settings:
         wanted = [math.ceil(num_envs / each) for each in settings["envs_per_worker"]]
     elif "workers" in settings:
         wanted = settings["workers"]
     elif not settings["full_grid"]:
-        is_largest = num_envs == max(settings["num_envs"])
-        if backend.ceiling:
-            wanted = [cpus] if is_largest else []
-        else:
-            wanted = swept_workers(min(cpus, num_envs)) if is_largest else [cpus]
+        wanted = swept_workers(min(cpus, num_envs)) if is_largest else [cpus]
     else:
         # One process an env is the ceiling for an env that waits rather than computes.
         wanted = [cpus, num_envs] if backend.ceiling else default_workers(cpus)
+    if backend.ceiling and not settings["full_grid"]:
+        wanted = [max(wanted)] if is_largest else []
     return sorted({min(workers, num_envs) for workers in wanted})
 
 

@@ -16,7 +16,7 @@ from vecbench.report.wording import number
 from vecbench.stats.ranking import best_setting
 
 _UNITS = {"setup_s": "start to first step (s)", "memory_mb": "all processes' memory (MB)"}
-_TORCH_NOTE = "* includes importing torch, which a training script does anyway"
+_TORCH_NOTE = "* includes importing torch, in every process that does so"
 
 
 def _shown(section: Section) -> dict[str, Measured]:

@@ -52,8 +52,10 @@ def paint_by_envs(axes: Axes, section: Section) -> None:
         _line(axes, list(sizes), [best_setting(own) for own in sizes.values()], label)
     if ceilings := _by_size([row for row in section.measured if row.case.ceiling]):
         values = [best_setting(own).figures.fps.value for own in ceilings.values()]
-        look: dict[str, Any] = style.CEILING | ({"linestyle": "none"} if len(ceilings) == 1 else {})
-        axes.plot(list(ceilings), values, label=style.CEILING_LABEL, marker="_", markersize=22, **look)
+        if len(values) == 1:
+            axes.axhline(values[0], label=style.CEILING_LABEL, **style.CEILING)
+        else:
+            axes.plot(list(ceilings), values, label=style.CEILING_LABEL, marker="_", markersize=14, **style.CEILING)
     style.doubling_axis(axes, (row.case.num_envs for row in section.measured), "envs (num_envs)")
     _fps_axis(axes, section.measured)
     axes.set_ylabel(style.fps_label(section.frame_skip))
