@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -56,6 +57,14 @@ def _cpu_limits(root: Path, environ: Mapping[str, str]) -> Iterator[tuple[float,
 def cpu_budget(root: Path = Path("/"), environ: Mapping[str, str] = os.environ) -> tuple[float, str]:
     """The least of affinity, cgroup quota and SLURM allocation, and which of them it is."""
     return min(_cpu_limits(root, environ), key=lambda limit: limit[0])
+
+
+def reseed_libraries() -> None:
+    """Give a fork its own random streams, as a new interpreter has. Python does so itself for `random`."""
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if generator := getattr(sys.modules.get("torch"), "default_generator", None):
+        generator.seed()
 
 
 def split_envs(num_envs: int, count: int) -> list[range]:

@@ -10,13 +10,13 @@ import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from odd_envs import Masked
 from sharded_envs import INFOS, Reusing, Sampling
@@ -114,6 +114,26 @@ def test_it_equals_dummy_vec_env(observed, acted, info, num_envs, dtype, layout)
     env_fns = [partial(Sampling, observed, acted, info)] * num_envs
     ours = ShardedVecEnv(env_fns, "fork", **layout)
     assert_same(sb3_history(ours, 10, dtype), sb3_history(DummyVecEnv(env_fns), 10, dtype))
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@settings(max_examples=12)
+@given(st.sampled_from(list(INFOS)), st.integers(1, 4), st.lists(st.integers(1, 9), max_size=4), LAYOUTS)
+def test_it_equals_subproc_vec_env_with_any_workers_attributes_and_infos(method, info, num_envs, bonuses, layout):
+    def history(env):
+        env.set_attr("bonuses", list(bonuses))  # Each env takes one off in each step.
+        steps = sb3_history(env, 6)[1:]
+        # SubprocVecEnv gives tuples and doubles, where DummyVecEnv gives lists and single precision.
+        return [
+            (seen, rewards.astype(np.float32), dones, [*infos, *after])
+            for (seen, rewards, dones, infos), after in steps
+        ]
+
+    env_fns = [partial(Sampling, IMAGE, CHOICE, info)] * num_envs
+    ours, theirs = history(ShardedVecEnv(env_fns, method, **layout)), history(SubprocVecEnv(env_fns, "fork"))
+    for our, their in zip(ours, theirs, strict=True):
+        assert_same(our, their)
+        assert list(map(type, our[3])) == list(map(type, their[3]))
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])

@@ -207,15 +207,6 @@ def test_a_script_without_a_main_guard_is_told_so():
         assert 'if __name__ == "__main__"' in parent.communicate(timeout=60)[1].splitlines()[-1]
 
 
-@pytest.mark.parametrize(
-    ("thread", "imports"), [("", 2), ("threading.Thread(target=time.sleep, args=[9], daemon=True).start()", 4)]
-)
-def test_the_script_is_imported_once_for_all_workers_if_forking_is_safe(thread, imports):
-    imported = f"import threading, time; print('imported', flush=True); {thread}"
-    with nothing_left(within_s=2), script("forkserver", "env.close()", imported) as parent:
-        assert parent.communicate(timeout=60)[0].count("imported") == imports
-
-
 @every_method
 def test_workers_are_light_and_tame(method, monkeypatch):
     monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "0")

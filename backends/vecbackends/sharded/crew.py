@@ -6,6 +6,7 @@ import time
 import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn, Protocol
 
 from vecbackends.sharded import processes
@@ -43,15 +44,14 @@ class LocalCrew:
         self.envs: list[range] = []
         self._ends: list[Ends] = []
         self._channels: list[Channel] = []
-        self._starter: processes.Starter = processes.Direct("spawn")
+        self._processes: list[BaseProcess] = []
         self._stuck: set[int] = set()
 
     def start(self, method: str, assignments: list[Assignment], memory: Connection) -> None:
-        self._starter = processes.make_starter(method, assignments)
         for assignment in assignments:
             ours, theirs = make_ends()
             try:
-                self._starter.start(assignment, theirs, memory)
+                self._processes.append(processes.start(method, assignment, theirs, memory))
             finally:
                 theirs.close()
             self.envs.append(assignment.envs)
@@ -63,7 +63,7 @@ class LocalCrew:
         return f"The worker of env {envs.start}" if len(envs) == 1 else f"The worker of envs {envs[0]} to {envs[-1]}"
 
     def _died(self, number: int) -> NoReturn:
-        code = self._starter.exit_code(number, 0.5)
+        code = processes.exit_code(self._processes[number], 0.5)
         raise WorkerError(f"{self.name(number)} {'has gone' if code is None else describe_exit(code)}.") from None
 
     def send(self, number: int, request: bytes) -> None:
@@ -78,7 +78,7 @@ class LocalCrew:
         while not channel.wait(_LOOK_MS if deadline_s == math.inf else _look_ms(deadline_s)):
             # Another worker may have died meanwhile, or this one while native code holds its pipe open.
             for other in range(len(self.envs)):
-                if self._starter.exit_code(other, 0) is not None:
+                if self._processes[other].exitcode is not None:
                     self._died(other)
             if time.monotonic() >= deadline_s:
                 self._stuck = {late for late in range(number, len(self.envs)) if not self._channels[late].wait(0)}
@@ -108,13 +108,13 @@ class LocalCrew:
         late = []
         try:
             for number in range(len(self._ends)):
-                if self._starter.exit_code(number, max(0, deadline_s - time.monotonic())) is None:
+                if processes.exit_code(self._processes[number], max(0, deadline_s - time.monotonic())) is None:
                     late.append(number)
         finally:
             while self._ends:
                 self._ends.pop().close()
-            with suppress(ValueError):
-                self._starter.close()
-            self._starter = processes.Direct("spawn")
+            while self._processes:
+                with suppress(ValueError):
+                    processes.end(self._processes.pop())
         for number in set(late) - self._stuck:
             warnings.warn(f"{self.name(number)} did not end within close_timeout, and was killed.", stacklevel=4)

@@ -10,12 +10,13 @@ class _LateError(BaseException):
 
 
 def finishes_within(work: Callable[[], None], limit_s: float) -> bool:
-    """Many envs must be closed by the thread that made them, so another is used only where an alarm can't be."""
+    """Do `work` in this thread, since sqlite and OpenGL handles belong to the one that made them.
+
+    Only an alarm can interrupt it, so there is no limit outside the main thread, or where the alarm is taken.
+    """
     if threading.current_thread() is not threading.main_thread() or signal.getitimer(signal.ITIMER_REAL)[0]:
-        thread = threading.Thread(target=work, daemon=True)
-        thread.start()
-        thread.join(limit_s)
-        return not thread.is_alive()
+        work()
+        return True
 
     def ring(*_: object) -> None:
         raise _LateError

@@ -2,7 +2,8 @@
 
 import io
 import pickle
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cloudpickle
@@ -18,12 +19,17 @@ def _find_shipped(key: int) -> type:
     return _shipped[key]
 
 
-class _FactoryPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO) -> None:
+class _ShippingPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, inherited: Mapping[str, Any]) -> None:
         super().__init__(file)
         self.copied: dict[int, type] = {}
+        self._inherited = inherited
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and value.__module__ == "__main__":
+            name = value.__qualname__
+            if self._inherited.get(name) is value and getattr(sys.modules["__main__"], name, None) is value:
+                return NotImplemented  # By name: a copy would not be the class that the fork has.
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:
             self.copied[id(value)] = value
@@ -36,23 +42,33 @@ class _ReplyPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return (_find_shipped, (keys[0],)) if keys else super().reducer_override(value)
 
 
-def dump_factories(env_fns: Sequence[Any]) -> bytes:
-    pickler = _FactoryPickler(file := io.BytesIO())
-    try:
-        pickler.dump(env_fns)
-    except Exception as error:
-        error.add_note("Env factories are pickled to reach their workers. Only start_method='fork' does without.")
-        raise
+def main_classes() -> dict[str, type]:
+    """The classes of the script or notebook, which a fork that starts now will have too."""
+    return {name: value for name, value in vars(sys.modules["__main__"]).items() if isinstance(value, type)}
+
+
+def ship(value: Any, inherited: Mapping[str, type] = {}) -> bytes:
+    """Pickle for a worker, with a copy of each class that it can't import and has not `inherited`."""
+    pickler = _ShippingPickler(file := io.BytesIO(), inherited)
+    pickler.dump(value)
     pickler.dump(dict(pickler.copied))
     _shipped.update(pickler.copied)
     return file.getvalue()
 
 
-def load_factories(content: bytes) -> Sequence[Any]:
+def unship(content: bytes) -> Any:
     unpickler = pickle.Unpickler(io.BytesIO(content))
-    env_fns: Sequence[Any] = unpickler.load()
+    value = unpickler.load()
     _shipped.update(unpickler.load())
-    return env_fns
+    return value
+
+
+def dump_factories(env_fns: Sequence[Any]) -> bytes:
+    try:
+        return ship(env_fns)
+    except Exception as error:
+        error.add_note("Env factories are pickled to reach their workers. Only start_method='fork' does without.")
+        raise
 
 
 def dumps(value: Any, *, is_reply: bool = False) -> bytes:

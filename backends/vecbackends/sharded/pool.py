@@ -23,8 +23,8 @@ from vecbackends.sharded.crew import Crew, LocalCrew
 from vecbackends.sharded.errors import WorkerError
 from vecbackends.sharded.options import Options
 from vecbackends.sharded.patience import finishes_within
-from vecbackends.sharded.pickling import dump_factories, dumps
-from vecbackends.sharded.shard import EnvFn, Outcome, Shard
+from vecbackends.sharded.pickling import dump_factories, dumps, main_classes, ship
+from vecbackends.sharded.shard import EnvFn, Outcome, Shard, copy_info, own_copy
 from vecbackends.sharded.worker import Assignment
 from vecbackends.system import cpu_budget
 
@@ -77,11 +77,12 @@ class Pool:
         self._finalizer = Finalize(self, _abandon, (self._crew, options.close_timeout), exitpriority=10)
         method, remote = options.start_method or "forkserver", self.shards[options.caller_steps :]
         self._numbers, spins = range(len(remote)), len(remote) + 1 <= cpus
-        ship: Any = list if method == "fork" else dump_factories
+        pack: Any = list if method == "fork" else dump_factories
+        self._inherited = main_classes() if method == "fork" else {}
         try:
             with processes.anonymous_file() as memory:
                 assignments = [
-                    Assignment(envs, ship(env_fns[envs.start : envs.stop]), mode, spins, options.threads)
+                    Assignment(envs, pack(env_fns[envs.start : envs.stop]), mode, spins, options.threads)
                     for envs in remote
                 ]
                 self._crew.start(method, assignments, memory)
@@ -113,7 +114,7 @@ class Pool:
         self._shared_actions = self.buffers.actions if self.shared else None
         if self._own:
             self._own.attach(Buffers(layout, self.shards[0], whole))
-        self._send([dumps(("attach", (layout, self.shared)))] * len(self._numbers))
+        self._send([self._request("attach", layout, self.shared)] * len(self._numbers))
         self._gather(None, self._numbers, _NEEDS_RESET)
 
     def _require(self, *states: _State) -> None:
@@ -121,6 +122,10 @@ class Pool:
             raise RuntimeError(self._state.value)
         if ends.forks != self._forks:
             raise RuntimeError("A sharded vector env can't be used in a fork of the process that built it.")
+
+    def _request(self, name: str, *arguments: Any) -> bytes:
+        """For arguments that may be of any class, even one that was defined in a notebook."""
+        return dumps(("shipped", (ship((name, arguments), self._inherited),)))
 
     def _send(self, requests: Sequence[bytes], numbers: Sequence[int] | None = None) -> None:
         self._state = _BROKEN  # Until every reply is in.
@@ -169,7 +174,7 @@ class Pool:
         if self._state is _STEPPING:
             self.finish_step()
         self._require(_READY, *[_NEEDS_RESET] * (None not in requests))
-        self._send([dumps(("reset", (requests[envs.start : envs.stop],))) for envs in self._crew.envs])
+        self._send([self._request("reset", requests[envs.start : envs.stop]) for envs in self._crew.envs])
         own = self._own
         return self._outcomes((lambda: deepcopy(own.reset(requests))) if own else None, math.inf)
 
@@ -189,7 +194,11 @@ class Pool:
             count = len(actions) if isinstance(actions, list | tuple) or np.ndim(actions) else None
             if count != self.num_envs:
                 raise ValueError(f"Expected {self.num_envs} actions, one for each env, not {count or repr(actions)}.")
-            self._send([dumps(("step", (actions[envs.start : envs.stop],))) for envs in self._crew.envs])
+            shares = [actions[envs.start : envs.stop] for envs in self._crew.envs]
+            if is_array and not actions.dtype.hasobject:
+                self._send([dumps(("step", (share,))) for share in shares])
+            else:
+                self._send([self._request("step", share) for share in shares])
         if self._options.step_timeout:
             self._deadline_s = time.monotonic() + self._options.step_timeout
         # A copy, as the workers have, so that neither the env nor the caller can change the other's.
@@ -201,7 +210,7 @@ class Pool:
         if loose or type(infos) is list:
             return deepcopy(outcome)
         if own_ends:
-            return infos, [(index, last, deepcopy(info) if info else {}) for index, last, info in own_ends], loose
+            return infos, [(index, last, copy_info(info)) for index, last, info in own_ends], loose
         return outcome
 
     def finish_step(self) -> list[Outcome]:
@@ -215,6 +224,11 @@ class Pool:
             return plain.copy()
         return self.buffers.observations([parts for _, _, loose in outcomes for parts in loose])
 
+    def _apply_own(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
+        """Its results are copies, as those from workers are."""
+        assert self._own is not None
+        return [own_copy(result) for result in self._own.apply(function, targets)]
+
     def apply(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
         """`function(env, *arguments)` for each target's index and arguments, with the results in that order."""
         self._require(_READY, _NEEDS_RESET)
@@ -223,8 +237,8 @@ class Pool:
         places = [[place for place, (index, _) in enumerate(targets) if index in envs] for envs in self.shards]
         shares = [[targets[place] for place in own] for own in places]
         theirs = {number: share for number, share in enumerate(shares[self._options.caller_steps :]) if share}
-        self._send([dumps(("apply", (function, share))) for share in theirs.values()], list(theirs))
-        own_work = partial(self._own.apply, function, shares[0]) if self._own and shares[0] else None
+        self._send([self._request("apply", function, share) for share in theirs.values()], list(theirs))
+        own_work = partial(self._apply_own, function, shares[0]) if self._own and shares[0] else None
         results = [None] * len(targets)
         for own, found in zip(filter(None, places), self._gather(own_work, list(theirs), before), strict=True):
             for place, result in zip(own, found, strict=True):

@@ -1,11 +1,12 @@
 """Some envs that one process steps in series, be it a worker or the caller."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from copy import deepcopy
+from contextlib import ExitStack, suppress
+from copy import copy, deepcopy
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from vecbackends.sharded import infos as packing
@@ -18,6 +19,25 @@ End = tuple[int, Any, packing.Info]
 """An env that was reset in the same step: its index, frozen last observation, and the info of the reset."""
 Outcome = tuple[packing.Packed, list[End], list[list[Any]]]
 """What the buffers don't hold: the infos, the ends, and each env's loose parts."""
+
+
+def own_copy(value: Any) -> Any:
+    """A deep copy, or the value itself if it can't be copied, as a lock can't. Only the caller's envs get such."""
+    with suppress(TypeError):
+        return deepcopy(value)
+    return value
+
+
+def copy_info(info: Any) -> packing.Info:
+    return {} if info is None or (type(info) is dict and not info) else deepcopy(info)
+
+
+def _odd_reward(reward: Any) -> float:
+    """None is NaN, as under DummyVecEnv."""
+    values = np.asarray(reward, float)
+    if values.size != 1:
+        raise ValueError(f"A reward must be one number, not {reward!r}, which has the shape {values.shape}.")
+    return float(values.item())
 
 
 class Shard:
@@ -53,54 +73,65 @@ class Shard:
     def step(self, actions: Any) -> Outcome:
         buffers, due_reset, infos, ends = self.buffers, self._due_reset, [], []
         plain, (rewards, terminations, truncations) = buffers.plain, self._scalars
-        row = 0
+        row, has_other_class = 0, False
         try:
             for row, env in enumerate(self._envs):
                 if due_reset[row]:
                     observation, info = env.reset()
                     rewards[row] = terminations[row] = truncations[row] = due_reset[row] = False
                 else:
-                    observation, rewards[row], terminated, truncated, info = env.step(actions[row])
+                    observation, reward, terminated, truncated, info = env.step(actions[row])
+                    try:
+                        rewards[row] = reward
+                    except TypeError:
+                        rewards[row] = _odd_reward(reward)
                     terminations[row], truncations[row] = terminated, truncated
                     if terminated or truncated:
                         due_reset[row] = self._next_step
                         if self._same_step:
                             # Copies, since the reset may overwrite what the step returned.
                             last = buffers.freeze(observation)
-                            info = deepcopy(info) if info else {}
+                            info = copy_info(info)
                             observation, reset_info = env.reset()
-                            ends.append((self._first + row, last, reset_info))
+                            ends.append((self._first + row, last, copy(reset_info)))
                 if plain is not None:
                     plain[row] = observation
                 else:
                     self._loose[row] = buffers.put(row, observation)
-                infos.append(info and dict(info))  # Envs may share one dict.
+                # A copy, since envs may share one dict.
+                if type(info) is dict:
+                    infos.append(info.copy())
+                else:
+                    infos.append({} if info is None else copy(info))
+                    has_other_class = True
         except Exception as error:
-            if str(error).startswith("memoryview"):
-                error.add_note("A reward must be one number.")
             blame(error, self._first + row)
             raise
-        return packing.pack(infos) if any(infos) else None, ends, self._loose if plain is None else []
+        packed = infos if has_other_class else packing.pack(infos) if any(infos) else None
+        return packed, ends, self._loose if plain is None else []
 
     def reset(self, requests: Sequence[dict[str, Any] | None]) -> Outcome:
         """Each request is the keywords of that env's `reset`, or None to leave it alone."""
 
-        def reset_one(env: Env, row: int) -> packing.Info:
-            if (keywords := requests[row]) is None:
+        def reset_one(env: Env, row: int, keywords: dict[str, Any] | None) -> packing.Info:
+            if keywords is None:
                 return {}
             observation, info = env.reset(**keywords)
             self._loose[row], self._due_reset[row] = self.buffers.put(row, observation), False
-            return info
+            return copy(info)
 
-        rows = range(len(self._envs))
-        return self.apply(reset_one, [(self._first + row, (row,)) for row in rows]), [], self._loose
+        targets = [(self._first + row, (row, requests[row])) for row in range(len(self._envs))]
+        return self.apply(reset_one, targets), [], self._loose
 
     def apply(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
-        """`function(env, *arguments)` for each target's env and arguments."""
+        """`function(env, *arguments)` for each target's env and arguments.
+
+        Each env gets a copy of its own, as it would in a process of its own.
+        """
         results = []
         for index, arguments in targets:
             try:
-                results.append(function(self._envs[index - self._first], *arguments))
+                results.append(function(self._envs[index - self._first], *map(own_copy, arguments)))
             except Exception as error:
                 blame(error, index)
                 raise

@@ -5,10 +5,22 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from vecbackends.system import MPI_PREFIXES, THREAD_VARIABLES
+from vecbackends.system import MPI_PREFIXES, THREAD_VARIABLES, reseed_libraries
+
+_starting = threading.Lock()
+"""Starting a child changes the whole process for a moment, and a second thread would take that for its state."""
+
+
+def _renew_lock() -> None:
+    global _starting
+    _starting = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _set_variables(threads: int | None) -> None:
@@ -20,23 +32,29 @@ def _set_variables(threads: int | None) -> None:
 @contextmanager
 def for_a_child(threads: int | None) -> Iterator[None]:
     """Start a process inside this. A new interpreter imports the user's script before any code of ours runs."""
-    before = {name: value for name, value in os.environ.items() if name.startswith((*MPI_PREFIXES, *THREAD_VARIABLES))}
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    collecting = gc.isenabled()
-    try:
-        gc.disable()
-        _set_variables(threads)
-        yield
-    finally:
-        for name in THREAD_VARIABLES:
-            os.environ.pop(name, None)
-        os.environ.update(before)
-        if collecting:
-            gc.enable()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    with _starting:
+        changed = (*MPI_PREFIXES, *THREAD_VARIABLES)
+        before = {name: value for name, value in os.environ.items() if name.startswith(changed)}
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        collecting, caller = gc.isenabled(), multiprocessing.current_process()
+        is_daemon = caller.daemon
+        try:
+            gc.disable()
+            _set_variables(threads)
+            # A daemon, such as a worker of a Pool, may have no children lest they outlive it. Ours never do.
+            caller.daemon = False
+            yield
+        finally:
+            caller.daemon = is_daemon
+            for name in THREAD_VARIABLES:
+                os.environ.pop(name, None)
+            os.environ.update(before)
+            if collecting:
+                gc.enable()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def settle_in(threads: int | None) -> None:
+def settle_in(threads: int | None, *, is_fork: bool) -> None:
     """The first thing that a child does."""
     # A fork must not collect its parent's garbage: that copies pages, and runs destructors whose threads are gone.
     gc.freeze()
@@ -46,8 +64,8 @@ def settle_in(threads: int | None) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     multiprocessing.current_process().daemon = False  # Or it could start no processes of its own.
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()  # Forks would all draw the same numbers.
+    if is_fork:
+        reseed_libraries()
     if threads:
         # Libraries that are loaded already have read their variables.
         from threadpoolctl import threadpool_limits

@@ -4,16 +4,18 @@ import mmap
 import pickle
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from vecbackends.sharded import errors
 from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import Channel
-from vecbackends.sharded.pickling import dumps, load_factories
+from vecbackends.sharded.pickling import dumps, unship
 from vecbackends.sharded.shard import EnvFn, Outcome, Shard
 
 NOTHING: Outcome = (None, [], [])
@@ -31,7 +33,8 @@ class Assignment:
     threads: int | None
 
     def factories(self) -> Sequence[EnvFn]:
-        return load_factories(self.env_fns) if isinstance(self.env_fns, bytes) else self.env_fns
+        env_fns: Sequence[EnvFn] = unship(self.env_fns) if isinstance(self.env_fns, bytes) else self.env_fns
+        return env_fns
 
 
 class Commands:
@@ -50,7 +53,15 @@ class Commands:
         return self._with_buffers(self._shard.reset(requests))
 
     def step(self, actions: Any) -> Any:
-        return self._with_buffers(self._shard.step(actions))
+        # A copy, since an array that was read-only in the caller still is, and an env may change its action.
+        return self._with_buffers(
+            self._shard.step(actions.copy() if type(actions) is np.ndarray else deepcopy(actions))
+        )
+
+    def shipped(self, content: bytes) -> Any:
+        """Another request, which may bring classes with it."""
+        name, arguments = unship(content)
+        return getattr(self, name)(*arguments)
 
     def answer(self, request: bytes | bytearray) -> bytes:
         """An empty request is a step whose actions are in the shared buffer."""
