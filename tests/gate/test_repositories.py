@@ -7,6 +7,7 @@ import sys
 import venv
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import ROOT, cli, invoke, link_distribution, nothing_left
@@ -94,7 +95,7 @@ sys.meta_path.append(Hook)
     slowed = ["lib/hooked/__init__.py", "by_path.py", "flat.py", "shared.py"]
     commit(dict.fromkeys([*slowed, "moved.py", "same.py"], FAST))
     write(dict.fromkeys([*slowed, "src/moved/__init__.py"], SLOW) | {"moved.py": None})
-    write({"factory.py": "from shared import Env", "new.py": FAST})
+    write({"factory.py": "from shared import Env", "new.py": "from odd_envs import Plain\nclass Env(Plain): pass"})
     absolute = f"{Path('by_path.py').absolute()}:Env"
     envs = dict.fromkeys(["hooked:Env", absolute, "moved:Env", "factory.py:Env", "factory:Env"], "regression")
     envs |= {"same:Env": "pass", "new:Env": "new", "CartPole-v1": "skipped"}
@@ -108,7 +109,13 @@ def test_new_lost_and_broken_envs():
     suite = 'envs = ["pack.same:Env", "pack.gone:Env", "{}"]'
     commit(dict.fromkeys(["pack/__init__.py", "pack/same.py", "pack/gone.py"], FAST))
     commit({"suite.toml": suite.format("pack:Env")})
-    write({"pack/gone.py": None, "pack/new.py": FAST, "suite.toml": suite.format("pack.new:Env")})
+    write(
+        {
+            "pack/gone.py": None,
+            "pack/new.py": "from odd_envs import Plain as Env",
+            "suite.toml": suite.format("pack.new:Env"),
+        }
+    )
     expected = {"pack.same:Env": "pass", "pack.gone:Env": "lost", "pack.new:Env": "new", "pack:Env": "lost"}
     assert gate("suite.toml", "--base", "HEAD", "--allow-missing")[:2] == (0, expected)
     assert gate("--base", "HEAD", "--env", "pack.gone:Env")[0] == 1
@@ -117,6 +124,49 @@ def test_new_lost_and_broken_envs():
     write({"pack/same.py": FAST.replace("time.sleep(0.001)", "raise ValueError('boom')")})
     code, verdicts, said = gate("--base", "HEAD", "--env", "pack.same:Env", "--allow-missing")
     assert (code, verdicts, "boom" in said) == (1, {"pack.same:Env": "broken"}, True)
+
+
+def install_a_copy(monkeypatch, folder, files, source=None):
+    """As pip does without -e. Only from a folder does it note where the copy came from."""
+    site = folder / "site-packages"
+    write({site / name: text for name, text in files.items()})
+    write({site / "sim-1.dist-info/METADATA": "Name: sim\nVersion: 1\n"})
+    write({site / "sim-1.dist-info/RECORD": "".join(f"{name},,\n" for name in files)})
+    if source:
+        origin = {"url": Path(source).absolute().as_uri(), "dir_info": {}}
+        write({site / "sim-1.dist-info/direct_url.json": json.dumps(origin)})
+    monkeypatch.syspath_prepend(site)
+
+
+@pytest.mark.parametrize(
+    ("folder", "source"), [("packages/sim/src", "packages/sim"), ("python", "."), ("python", None)]
+)
+def test_an_installed_copy_of_the_repositorys_code_is_refused_with_the_remedy(tmp_path, monkeypatch, folder, source):
+    commit({f"{folder}/sim/__init__.py": FAST, "factory.py": "from sim import Env"})
+    install_a_copy(monkeypatch, tmp_path, {"sim/__init__.py": FAST}, source)
+    write({f"{folder}/sim/__init__.py": SLOW})
+    code, _, said = gate("--base", "HEAD", "--env", "factory:Env")
+    assert (code, "candidate runs an installed copy of sim" in said, "pip install -e" in said) == (2, True, True), said
+    monkeypatch.syspath_prepend(Path(folder).absolute())
+    assert gate("--base", "HEAD", "--env", "factory:Env")[:2] == (1, {"factory:Env": "regression"})
+
+
+def test_a_built_library_of_the_working_tree_never_serves_the_base():
+    library = Path("built/libsim.so").absolute()
+    commit({".gitignore": "built", "mine.py": f"import ctypes\nctypes.CDLL({str(library)!r})\n{FAST}"})
+    library.parent.mkdir()
+    shutil.copy(np.random._common.__file__, library)
+    code, verdicts, said = gate("--base", "HEAD", "--env", "mine:Env")
+    assert (code, verdicts, "built/libsim.so" in said) == (2, {"mine:Env": "no-baseline"}, True), said
+
+
+@pytest.mark.parametrize("renamed", ["pack.slow:make_env", "pack.slower:make"])
+def test_a_renamed_factory_or_module_is_not_compared_and_never_passes_strictly(renamed):
+    commit({"pack/__init__.py": "", "pack/same.py": FAST, "pack/slow.py": f"{FAST}make = Env"})
+    module, name = renamed.split(":")
+    write({"pack/slow.py": None} | {f"{module.replace('.', '/')}.py": f"{SLOW}{name} = Env"})
+    code, verdicts, said = gate("--base", "HEAD", "--env", f"pack.same:Env,{renamed}", "--strict")
+    assert (code, verdicts[renamed], "was not compared" in said, "renamed" in said) == (3, "no-baseline", True, True)
 
 
 def test_base_setup_builds_what_git_ignores():

@@ -55,7 +55,7 @@ def stored(rates=lambda _: wobbly(1000), **settings):
         (lambda c: wobbly(700 if c.workers > 1 else 999), ["pass", "regression"], 1, "in synthetic: gym-async"),
         (lambda _: wobbly(700), ["regression", "regression"], 1, "in synthetic: gym-sync"),
         (lambda _: [150, 2400] * 20, ["inconclusive", "inconclusive"], 0, "spans the tolerance"),
-        (lambda _: [1000], ["inconclusive", "inconclusive"], 0, "Inconclusive"),
+        (lambda _: [1000], ["inconclusive", "inconclusive"], 2, "Nothing could be compared"),
     ],
     ids=["identical", "one slower", "all slower", "huge spread", "a single sample"],
 )
@@ -63,13 +63,19 @@ def test_verdicts(outcome_of, rates, verdicts, code, words):
     outcome = outcome_of(rates)
     assert ([finding.verdict for finding in outcome.findings], outcome.exit_code) == (verdicts, code)
     assert words in " ".join([outcome.headline, *output.notes(outcome)])
-    assert replace(outcome, strict=True).exit_code == (3 if "inconclusive" in verdicts else code)
+    assert replace(outcome, strict=True).exit_code == (3 if "inconclusive" in verdicts and not code else code)
 
 
 def test_too_few_pairs_say_so_and_none_is_no_comparison():
     assert "after 1 pair, and the next verdict needs 10" in judge(gated(lambda _: [1000])).findings[0].reason
     assert "single round" in compared(stored(), stored(lambda _: [1000])).findings[0].reason
     assert judge(gated(lambda _: [])).exit_code == 2
+
+
+def test_a_budget_that_could_never_show_a_regression_is_an_error_that_names_one_that_could():
+    run = gated(lambda _: [500], budget=13)
+    run.elapsed_s = 2
+    assert (judge(run).exit_code, "About --budget 40 would" in judge(run).findings[0].reason) == (2, True)
 
 
 def test_a_candidate_that_breaks_after_good_pairs_fails():

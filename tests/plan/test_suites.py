@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import pytest
 from hypothesis import given
@@ -139,6 +140,26 @@ def test_given_rounds_or_seconds_are_not_cut_short_by_a_built_in_budget(flags):
     found = make_plan(assemble("default", flags, 2), 2)
     assert (found.adapts, found.budget_s) == (False, None)
     assert make_plan(assemble("default", flags | {"budget": "900"}, 2), 2).budget_s == 900
+
+
+@pytest.mark.parametrize("axis", ["workers", "envs_per_worker", "batch_size"])
+def test_long_axes_are_refused_without_being_multiplied_out(axis):
+    flags = {"envs": "synthetic", "backends": "envpool-async", "num_envs": range(1, 4001), axis: range(4001, 16_001)}
+    suite, calls = assemble(None, flags | {"policy_ms": [0, 1]}, 2), itertools.count()
+    sys.setprofile(lambda *_: next(calls))
+    try:
+        with pytest.raises(InputError, match="limit of 5,000 cases"):
+            make_plan(suite, 2)
+    finally:
+        sys.setprofile(None)
+    assert next(calls) < 2_000_000  # Every size with every count would be 48 million.
+
+
+@given(st.integers(1, 200), st.lists(st.integers(1, 250), min_size=1, max_size=30))
+def test_envs_per_worker_gives_each_distinct_worker_count(num_envs, shares):
+    flags = {"envs": "synthetic", "backends": "sharded", "num_envs": num_envs, "envs_per_worker": shares}
+    cases = make_plan(assemble(None, flags, 2), 2).cases
+    assert [case.workers for case in cases] == sorted({-(-num_envs // share) for share in shares})
 
 
 counts = st.lists(st.integers(1, 40), min_size=1, max_size=4)

@@ -101,7 +101,7 @@ def gate(
         from vecbench.gate.sides import Base
 
         ends_s = o.budget_start_s(budget) + budget
-        terms = pipeline.Terms(tolerance or [], ends_s - min(_REPORT_S, budget / 2), allow_missing, strict)
+        terms = pipeline.Terms(tolerance or [], budget, ends_s - min(_REPORT_S, budget / 2), allow_missing, strict)
         with Display(make_console(stderr=True), ends_s) as progress:
             folder = pipeline.gate(
                 suite, o.settings(context), Base(base, base_python, base_setup), terms, out, progress

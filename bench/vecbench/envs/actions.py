@@ -54,13 +54,29 @@ class RandomChooser(Chooser):
         self._streams = [_sample(vector.action_space, seed + index, turns) for index in range(vector.num_envs)]
 
     def _choose(self, result: Result, acting: np.ndarray) -> Any:
-        return [stream[turn % len(stream)] for stream, turn in zip(self._streams, self._turns, strict=True)]
+        return [_fresh(stream[turn % len(stream)]) for stream, turn in zip(self._streams, self._turns, strict=True)]
 
     def for_timing(self) -> Callable[[Result], Any]:
         """Batches made beforehand. `next` takes the result as its default, which it never needs."""
         are_arrays = isinstance(self._streams[0], np.ndarray)
         rows: Any = np.stack(self._streams, axis=1) if are_arrays else zip(*self._streams, strict=True)
-        return partial(next, itertools.cycle([self.vector.batch(row) for row in rows]))
+        batches = [self.vector.batch(row) for row in rows]
+        # An env may change its action in place, so any that is not a plain number is copied for each call.
+        if isinstance(self.vector.action_space, gym.spaces.Discrete | gym.spaces.Text):
+            return partial(next, itertools.cycle(batches))
+        copier: Any = np.ndarray.copy if isinstance(batches[0], np.ndarray) else _fresh
+        return partial(next, map(copier, itertools.cycle(batches)))
+
+
+def _fresh(action: Any) -> Any:
+    """A copy of an action or a batch of them, in a fraction of the time that `deepcopy` takes."""
+    if isinstance(action, np.ndarray):
+        return action.copy()
+    if isinstance(action, dict):
+        return {key: _fresh(part) for key, part in action.items()}
+    if isinstance(action, tuple) and hasattr(action, "_fields"):
+        return type(action)(*map(_fresh, action))
+    return type(action)(map(_fresh, action)) if isinstance(action, list | tuple) else action
 
 
 def _sample(space: gym.Space[Any], seed: int, turns: int) -> Any:

@@ -40,7 +40,8 @@ def load_module(source: str) -> ModuleType:
     try:
         return importlib.import_module(source)
     except ModuleNotFoundError as error:
-        if error.name is None or not f"{source}.".startswith(f"{error.name}.") or redirect.LACKS in str(error):
+        is_itself = error.name is not None and f"{source}.".startswith(f"{error.name}.")
+        if not is_itself or isinstance(error, redirect.NotInBaseError):
             raise
         stems = [Path(name).stem for name in _local_files("")]
         raise InputError(

@@ -17,8 +17,24 @@ from pathlib import Path
 
 VARIABLE = "VECBENCH_REDIRECT"
 """Carries the redirect to a new interpreter, and on to the workers that it spawns."""
-LACKS = "the base has no"
 _INSTALLED = {"site-packages", "dist-packages"}
+
+
+class NotInBaseError(ModuleNotFoundError):
+    """The working tree has the module, in the file `path`, and the base doesn't."""
+
+    def __init__(self, file: Path | str, name: str | None = None) -> None:
+        super().__init__(file, name=name, path=str(file))
+
+    def __str__(self) -> str:
+        return f"the base has no {self.path}"
+
+
+def lacking_file(error: BaseException | None) -> str | None:
+    """The file whose absence from the base caused `error`, if that is what did."""
+    while error is not None and not isinstance(error, NotInBaseError):
+        error = error.__cause__
+    return error.path if error else None
 
 
 def is_installed(path: Path) -> bool:
@@ -89,14 +105,14 @@ class _Finder:
         if name in self._redirect.lent or name.partition(".")[0] in self._borrowed:
             self._borrowed.add(name)
             return spec
-        raise ModuleNotFoundError(f"{LACKS} {twin.relative_to(self._redirect.base_tree)}", name=name)
+        raise NotInBaseError(twin.relative_to(self._redirect.base_tree), name)
 
     def _name_if_lacking(self, name: str, folders: Sequence[str]) -> None:
         """Raise for a module of one of the base's packages that only the working tree has."""
         base, working = self._redirect.base_tree, Path(self._redirect.working_tree)
         ours = [str(working / Path(f).relative_to(base)) for f in folders if Path(f).is_relative_to(base)]
         if ours and (spec := PathFinder.find_spec(name, ours)) and spec.origin:
-            raise ModuleNotFoundError(f"{LACKS} {Path(spec.origin).relative_to(working)}", name=name)
+            raise NotInBaseError(Path(spec.origin).relative_to(working), name)
 
 
 def install() -> None:

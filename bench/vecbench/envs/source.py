@@ -56,7 +56,7 @@ def local_folders(env: EnvDefinition) -> list[str]:
     return list(dict.fromkeys(folders))
 
 
-def own_files(except_modules: Collection[str] = ()) -> dict[str, Path]:
+def _own_files(except_modules: Collection[str]) -> dict[str, Path]:
     """The file of each imported module that is neither Python's nor an installed package's."""
     files = {}
     for name, module in list(sys.modules.items()):
@@ -68,5 +68,5 @@ def own_files(except_modules: Collection[str] = ()) -> dict[str, Path]:
 
 def own_code(except_modules: Collection[str]) -> dict[str, str]:
     """A digest of each of those files."""
-    files = own_files(except_modules)
+    files = _own_files(except_modules)
     return {name: hashlib.sha256(path.read_bytes()).hexdigest()[:12] for name, path in files.items()}

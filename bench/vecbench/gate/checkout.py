@@ -66,6 +66,13 @@ class Repository:
         except GitError:
             return False
 
+    def files_of(self, commit: str) -> set[str]:
+        return set(_git(self.root, "ls-tree", "-r", "-z", "--name-only", commit).split("\0")) - {""}
+
+    def working_files(self) -> set[str]:
+        """Those that git tracks or would track."""
+        return set(_git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")) - {""}
+
     def export(self, commit: str, folder: Path) -> None:
         """Unlike `git archive`, this keeps files marked export-ignore, and submodules that are checked out."""
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,10 @@
 """The outcome of a stored run of the gate."""
 
+import math
+
 from vecbench.gate.outcome import Finding, Outcome
 from vecbench.gate.pairing import pairs
+from vecbench.measure import estimates
 from vecbench.model.records import Pairing, Run, Verdict
 from vecbench.plan.cases import Case, counted
 from vecbench.results.rows import make_rows
@@ -19,6 +22,17 @@ def version_changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
     return [f"{name} {before[name]} to {after[name]}" for name in shared]
 
 
+def _needed_budget_s(run: Run, pairs: int, wanted: int) -> int:
+    """For `wanted` pairs of every case, where the run's budget gave `pairs`."""
+    if pairs:
+        round_s = run.elapsed_s / pairs
+    else:
+        cases = run.live(run.plan.cases)
+        trials_s = sum(estimates.trial_s(run, case, run.plan.workloads[case.env].seconds) for case in cases)
+        round_s = 2 * estimates.launchers_s(run) + trials_s
+    return math.ceil(((run.plan.budget_s or 0) + 1.3 * (wanted - pairs) * round_s) / 10) * 10
+
+
 def _finding(run: Run, case: Case, twin: Case, pairing: Pairing, warnings: list[str]) -> Finding:
     ours, theirs, tolerance = run.record(case), run.record(twin), pairing.tolerance
     if pairing.settled:
@@ -28,8 +42,13 @@ def _finding(run: Run, case: Case, twin: Case, pairing: Pairing, warnings: list[
     if theirs.failure:
         return Finding(case, Verdict.NO_BASELINE, tolerance, reason=f"the base fails: {theirs.failure.reason}")
     ended = "the budget ran out" if run.finished else "the gate was stopped"
-    remedy = " Raise --budget." * run.finished
-    if not (found := ratios(run, case, twin)):
+    found, fewest = ratios(run, case, twin), min(sequential.looks(run.format))
+    remedy = " Raise --budget." if run.finished else ""
+    if len(found) < fewest and run.finished and run.plan.budget_s:
+        remedy = (
+            f" That could never show a regression. About --budget {_needed_budget_s(run, len(found), fewest)} would."
+        )
+    if not found:
         return Finding(case, Verdict.INCONCLUSIVE, tolerance, reason=f"{ended} before it was measured.{remedy}")
     ratio, used = sequential.look(found, tolerance, run.format)
     verdict, reason = sequential.verdict(ratio, tolerance), ""

@@ -43,7 +43,8 @@ class Outcome:
         failing = [Verdict.REGRESSION, Verdict.BROKEN] + [Verdict.LOST] * (not self.allow_missing)
         if worst := [verdict for verdict in failing if verdict in seen]:
             return str(worst[0])
-        if not any(finding.ratio for finding in self.findings):
+        # Without an interval, no loss however large could have failed.
+        if not any(finding.ratio and finding.ratio.low for finding in self.findings):
             return NOTHING_COMPARED
         return str(Verdict.INCONCLUSIVE if seen & {Verdict.INCONCLUSIVE, Verdict.NO_BASELINE} else Verdict.PASS)
 

@@ -1,16 +1,13 @@
 """Gives each case a twin in the base, and settles before any timing which pairs can't be compared."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import vecbench
-from vecbackends import protocol
 from vecbench import runner
-from vecbench.envs import redirect
 from vecbench.errors import InputError
+from vecbench.gate.provenance import SETUP_HINT, Origins, Provenance, Settled
 from vecbench.gate.sides import Sides
 from vecbench.measure import checks
 from vecbench.measure.lab import Lab
@@ -19,9 +16,6 @@ from vecbench.measure.preflight import preflight
 from vecbench.measure.remote import RemoteError
 from vecbench.model.records import CaseRecord, Pairing, Run, Status, Verdict
 from vecbench.plan.cases import Case, grouped
-
-_LACKED_FILE = re.compile(rf"{redirect.LACKS} (\S+?\.\w+)\.?(?:\s|$)")
-_SETUP_HINT = "If a bare checkout needs a build step or data, give --base-setup."
 
 
 def add_twins(run: Run, tolerances: Mapping[str, float]) -> dict[str, Pairing]:
@@ -70,6 +64,9 @@ class Pairer:
         self._twins = {twin.case_id for _, twin, _ in pairs(run)}
         self._on_new_adapters: set[str] = set()
         self._mistakes: dict[str, InputError] = {}
+        self._provenance = None
+        if sides.repository and sides.commit and sides.tree:
+            self._provenance = Provenance(sides.repository, sides.commit, sides.tree)
 
     def runtime_of(self, case: Case) -> Runtime:
         threads = self._run.plan.workloads[case.env].threads
@@ -78,7 +75,7 @@ class Pairer:
         return self._sides.base(threads, own_adapters=case.case_id not in self._on_new_adapters)
 
     def settle(self, lab: Lab) -> None:
-        """Raises `InputError` for an env that neither side knows."""
+        """Raises `InputError` for an env that neither side knows, and for a side that runs an installed copy."""
         run = self._run
 
         def note_mistake(cases: list[Case], mistake: InputError) -> None:
@@ -114,7 +111,7 @@ class Pairer:
                 "and only the vector envs under them are compared."
             )
 
-    def _unpaired(self, case: Case, twin: Case) -> tuple[Verdict, str] | None:
+    def _unpaired(self, case: Case, twin: Case) -> Settled | None:
         ours, theirs = self._run.record(case).failure, self._run.record(twin).failure
         if ours and ours.status.is_fault:
             return Verdict.BROKEN, f"the candidate fails: {ours.reason}"
@@ -124,47 +121,38 @@ class Pairer:
             return Verdict.LOST, f"the base runs it, and the candidate can't: {ours.reason}"
         if theirs is None:
             return None
-        theirs = replace(theirs, reason=theirs.reason.replace(twin.env, case.env))
-        lacked = _LACKED_FILE.search(theirs.reason)
-        if lacked and self._sides.repository and self._sides.repository.is_ignored(lacked[1]):
-            return Verdict.NO_BASELINE, f"the base has no {lacked[1]}, which git ignores. {_SETUP_HINT}"
-        if self._sides.tree and (lacked or not theirs.status.is_fault):
-            return Verdict.NEW, f"it is new since the base, which says: {theirs.reason}"
-        hint = _SETUP_HINT if self._sides.tree else "Install what it needs in the other environment."
-        return Verdict.NO_BASELINE, f"the base can't run it: {theirs.reason} {hint}"
+        if theirs.lacking and self._provenance:
+            return self._provenance.when_base_lacks(theirs.lacking)
+        if not self._provenance:
+            hint = "Install what it needs in the other environment."
+        elif twin.env in self._mistakes:
+            hint = "If its factory was renamed, name one in a new top-level file that can call either."
+        else:
+            hint = SETUP_HINT
+        reason = theirs.reason.replace(twin.env, case.env)
+        return Verdict.NO_BASELINE, f"it was not compared, since the base can't run it: {reason} {hint}"
 
-    def _origins(self, lab: Lab, case: Case) -> set[Path]:
+    def _origins(self, lab: Lab, case: Case) -> Origins:
         small = replace(checks.small_case([case]), ceiling=False)
         with lab.open(small, lab.order(small, 0)) as remote:
             lab.build(small, remote)
-            files = remote.ask("origins", "construction", lab.timeout_s(case))
+            found = remote.ask("origins", "construction", lab.timeout_s(case))
             lab.close_politely(small, remote)
-        return set(map(Path, files))
+        return Origins(**found)
 
-    def _sameness(self, lab: Lab, case: Case, twin: Case) -> tuple[Verdict, str] | None:
+    def _sameness(self, lab: Lab, case: Case, twin: Case) -> Settled | None:
         """Why comparing the two sides would compare a thing with itself, if it would."""
-        repository, tree = self._sides.repository, self._sides.tree
-        if repository is None or tree is None or self._sides.has_own_python:
+        if (provenance := self._provenance) is None:
             return None
         found = []
-        for side in (case, twin):
+        for name, side in (("candidate", case), ("base", twin)):
             try:
                 found.append(self._origins(lab, side))
             except RemoteError as error:
                 lab.fail([side], error)
                 return self._unpaired(case, twin)
+            provenance.require_no_installed_copy(name, found[-1])
         ours, theirs = found
-        if leaked := sorted(path for path in ours if path.is_relative_to(tree)):
-            return Verdict.BROKEN, f"the candidate imports {leaked[0].relative_to(tree)} from the base. Reinstall it."
-        if any(path.is_relative_to(tree) for path in theirs):
-            return None
-        if twin.case_id in self._on_new_adapters:
+        if twin.case_id in self._on_new_adapters and not provenance.uses_base_tree(theirs):
             return Verdict.SKIPPED, "only its adapter is in this repository, and the protocol has changed."
-        harness = [Path(module.__file__ or "").resolve().parent for module in (vecbench, protocol)]
-        own = [p for p in ours if p.is_relative_to(repository.root) and not any(map(p.is_relative_to, harness))]
-        if own:
-            return Verdict.NEW, f"it is new since the base, which has no {min(own).relative_to(repository.root)}."
-        return Verdict.SKIPPED, (
-            "both sides import the same files, none of them from this repository. If its code is here, "
-            "install it with `pip install -e .`, or put its folder on PYTHONPATH."
-        )
+        return provenance.judge(ours, theirs, environments_differ=self._sides.has_own_python)

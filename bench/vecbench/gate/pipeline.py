@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ _SLICE_S = 0.01
 @dataclass(frozen=True)
 class Terms:
     tolerances: Sequence[str]
+    budget_s: float
     deadline_s: float
     """When measuring stops, on the monotonic clock."""
     allow_missing: bool = False
@@ -55,6 +56,7 @@ def gate(
     if source is None and "envs" not in flags:
         raise InputError("Name what to guard: a suite, or an env such as --env my_env.py:make_env.")
     run = runner.new_run(source, flags, "gate", DEFAULTS)
+    run.plan = replace(run.plan, budget_s=terms.budget_s)
     if not run.plan.interleave:
         raise InputError("The gate's two sides must take turns. Drop `interleave = false` from the suite.")
     tolerances = Tolerances.parse(terms.tolerances).by_case(run)

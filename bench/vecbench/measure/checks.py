@@ -12,7 +12,7 @@ from vecbench.measure.launchers import Launchers
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.trial.session import Order
 from vecbench.model.records import Run, Status
-from vecbench.plan.cases import Case, grouped
+from vecbench.plan.cases import Case, counted, grouped
 
 MOST_ENVS = 5
 _FEWEST_STEPS = 12
@@ -183,16 +183,12 @@ class _Checker:
         if match.difference:
             return f"not comparable: {match.difference}"
         starts = [moments[0]["values"] for moments in trace]
-        reference = self._trace(
-            case, self._plain(case, for_check=case.native if match.check_steps else None), starts=starts
-        )
+        reference = self._trace(case, self._plain(case, for_check=case.native), starts=starts)
         if flaw := shape_difference(trace, reference, fixed_shape=self._facts.fixed_shape):
             raise _WrongOutputError(flaw)
-        if not match.check_steps:
-            return "shapes only: the two implementations can't be given the same start"
         steps = min(match.check_steps, self._steps(case))
         head = [moments[: steps + 1] for moments in trace]
         if difference := step_difference(head, reference, match.tolerance, one_episode=True):
             raise _WrongOutputError(f"unlike the Python env, {difference}")
         how = f"within {match.tolerance:g} of" if match.tolerance else "identical to"
-        return f"{how} the Python env over {steps} step{'s' * (steps > 1)}, or to the first episode's end"
+        return f"{how} the Python env over {counted(steps, 'step')}, or to the first episode's end"

@@ -155,12 +155,14 @@ class Lab:
         if key in self._close_problems:
             self.run.record(case).warn(f"close() {self._close_problems[key]}, so its processes were killed")
 
-    def rule_out(self, cases: Iterable[Case], status: Status, reason: str, log: str = "") -> None:
+    def rule_out(
+        self, cases: Iterable[Case], status: Status, reason: str, log: str = "", lacking: str | None = None
+    ) -> None:
         for case in self.run.live(list(cases)):
             path = f"logs/{case.case_id}.log" if status.is_fault else None
             if path:
                 self.logs[path] = f"{case.env}, {case}\n{status}: {reason}\n\n{log}"
-            self.run.record(case).failure = Failure(status, reason, path)
+            self.run.record(case).failure = Failure(status, reason, path, lacking)
 
     def fail(self, cases: list[Case], error: RemoteError, mask_hint: str | None = None) -> None:
         """Rule out cases of one env and start method because of what happened to a trial."""
@@ -171,4 +173,6 @@ class Lab:
             actions=env.actions,
             mask_hint=facts.mask_hint if facts else mask_hint,
         )
-        self.rule_out(cases, status, reason, error.log)
+        if facts and facts.odd_reward and status is Status.FAILED and "step" in error.phase:
+            reason = f"the reward of {env.name} is {facts.odd_reward}, and this backend needs one number."
+        self.rule_out(cases, status, reason, error.log, error.lacking)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from vecbench.measure import affinity
 from vecbench.measure.lab import Lab
 from vecbench.measure.remote import Remote
 from vecbench.measure.slicing import Turn
@@ -65,6 +66,8 @@ class Member:
             self.call_s = spent_s / calls
         self.phases_s |= {"first step": round(first_s, 6), "warm-up": round(spent_s, 6)}
         self.pids = self.remote.pids()
+        if crowded := affinity.crowding(self.pids, self.case.workers):
+            record.warn(crowded)
         self.rest()
 
     @property

@@ -20,11 +20,17 @@ _POLL_S, _END_S = 0.5, 15.0
 
 
 class RemoteError(Exception):
-    """A request that was not answered. `kind` is input, unsupported, crash, exit or timeout."""
+    """A request that was not answered. `kind` is input, unsupported, crash, exit or timeout.
 
-    def __init__(self, phase: str, log: str, kind: str, text: str, worker_codes: Sequence[int] = ()) -> None:
+    `lacking` is the file that the gate's base has no version of, if that was the cause.
+    """
+
+    def __init__(
+        self, phase: str, log: str, kind: str, text: str, worker_codes: Sequence[int] = (), lacking: str | None = None
+    ) -> None:
         super().__init__(text)
         self.phase, self.log, self.kind, self.text, self.worker_codes = phase, log, kind, text, worker_codes
+        self.lacking = lacking
 
 
 class Remote:
@@ -111,10 +117,10 @@ class Remote:
             raise self._error("exit", f"the process {describe_exit(news['exit_code'])}")
         self._keeper = news["keeper"]
 
-    def _error(self, kind: str, text: str, worker_codes: Sequence[int] = ()) -> RemoteError:
+    def _error(self, kind: str, text: str, worker_codes: Sequence[int] = (), lacking: str | None = None) -> RemoteError:
         size = os.fstat(self._log.fileno()).st_size
         tail = os.pread(self._log.fileno(), _KEPT_LOG_BYTES, max(0, size - _KEPT_LOG_BYTES))
-        return RemoteError(self._phase, tail.decode(errors="replace"), kind, text, worker_codes)
+        return RemoteError(self._phase, tail.decode(errors="replace"), kind, text, worker_codes, lacking)
 
     def _dump_stacks(self) -> None:
         for pid in self.pids()[:8]:

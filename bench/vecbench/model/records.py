@@ -58,7 +58,7 @@ class Facts:
     records_episodes: bool
     mask_hint: str | None
     forkable: bool
-    """Importing it left no thread and no open file, so trials may be forked from a process that has."""
+    """It is one of the families' envs, whose import makes nothing that forks would share, so launchers import it."""
     import_s: float
     import_mb: float
     build_s: float
@@ -76,6 +76,8 @@ class Facts:
     build_waits: bool = False
     step_waits: bool = False
     """Most of that time goes to waiting, as on a simulator, so copies of it need no CPUs of their own."""
+    odd_reward: str | None = None
+    """What its reward is, if not one number."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,8 @@ class Failure:
     reason: str
     log: str | None = None
     """The log's path inside the run's folder."""
+    lacking: str | None = None
+    """The file that the gate's base has no version of, if that was the cause."""
 
 
 class Activity(StrEnum):

@@ -1,5 +1,6 @@
 """Expands a suite into cases."""
 
+import bisect
 import hashlib
 import itertools
 import json
@@ -22,6 +23,7 @@ from vecbench.plan.suite import Suite
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
+_NUMERIC_AXES = ("num_envs", "workers", "envs_per_worker", "batch_size", "policy_ms")
 DEFAULTS: dict[str, Any] = {
     "backends": DEFAULT_BACKENDS,
     "start_method": ["forkserver"],
@@ -134,43 +136,58 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
 
+def _capped(counts: list[int], most: int) -> list[int]:
+    """Each distinct `min(count, most)` of sorted, distinct counts. The time doesn't depend on how many are over."""
+    below = bisect.bisect_left(counts, most)
+    return counts[:below] + ([most] if below < len(counts) else [])
+
+
+def _workers_for_shares(shares: list[int], num_envs: int) -> list[int]:
+    """Each distinct number of workers that sorted numbers of envs a worker give."""
+    found, index = [], 0
+    while index < len(shares):
+        found.append(workers := math.ceil(num_envs / shares[index]))
+        index = bisect.bisect_left(shares, num_envs / (workers - 1)) if workers > 1 else len(shares)
+    return found[::-1]
+
+
 def _worker_counts(backend: Backend, num_envs: int, settings: dict[str, Any], cpus: int) -> list[int]:
     if backend.workers is Workers.ONE:
         return [1]
     if backend.workers is Workers.PER_ENV:
         return [num_envs]
-    is_largest = num_envs == max(settings["num_envs"])
+    is_largest = num_envs == settings["num_envs"][-1]
     if "envs_per_worker" in settings:
-        wanted = [math.ceil(num_envs / each) for each in settings["envs_per_worker"]]
+        wanted = _workers_for_shares(settings["envs_per_worker"], num_envs)
     elif "workers" in settings:
         wanted = settings["workers"]
     elif not settings["full_grid"]:
         wanted = swept_workers(min(cpus, num_envs)) if is_largest else [cpus]
     else:
         # One process an env is the ceiling for an env that waits rather than computes.
-        wanted = [cpus, num_envs] if backend.ceiling else default_workers(cpus)
+        wanted = sorted({cpus, num_envs}) if backend.ceiling else default_workers(cpus)
     if backend.ceiling and not settings["full_grid"]:
-        wanted = [max(wanted)] if is_largest else []
-    return sorted({min(workers, num_envs) for workers in wanted})
+        wanted = wanted[-1:] if is_largest else []
+    return _capped(wanted, num_envs)
 
 
 def _batches(backend: Backend, num_envs: int, settings: dict[str, Any]) -> list[dict[str, int]]:
     """The options that the axis `batch_size` stands for. The default is the largest divisor up to a half."""
     if backend.lockstep:
         return [{}]
-    half = max(size for size in range(1, max(1, num_envs // 2) + 1) if num_envs % size == 0)
-    return [{"batch_size": size} for size in sorted({min(n, num_envs) for n in settings.get("batch_size", [half])})]
+    factor = next((size for size in range(2, math.isqrt(num_envs) + 1) if num_envs % size == 0), num_envs)
+    return [{"batch_size": size} for size in _capped(settings.get("batch_size", [num_envs // factor]), num_envs)]
 
 
-def _cases(env: EnvDefinition, settings: dict[str, Any], cpus: int) -> Iterator[Case]:
+def _cases(env: EnvDefinition, given: dict[str, Any], cpus: int) -> Iterator[Case]:
     copies: Counter[str] = Counter()
-    sizes, policies = sorted(set(settings["num_envs"])), sorted(set(settings["policy_ms"]))
+    settings: dict[str, Any] = given | {axis: sorted(set(given[axis])) for axis in _NUMERIC_AXES if axis in given}
     identity = digest(asdict(env))
     for name in settings["backends"]:
         copies[name] += 1
         backend, options = registry.get(name), settings["backend_kwargs"].get(name, {})
         methods = list(dict.fromkeys(settings["start_method"])) if backend.has_start_method else [None]
-        for policy_ms, num_envs in itertools.product(policies, sizes):
+        for policy_ms, num_envs in itertools.product(settings["policy_ms"], settings["num_envs"]):
             counts, batches = _worker_counts(backend, num_envs, settings, cpus), _batches(backend, num_envs, settings)
             for workers, method, batch in itertools.product(counts, methods, batches):
                 axes = (name, copies[name], options | batch, num_envs, workers, method, policy_ms)

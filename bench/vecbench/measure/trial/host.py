@@ -15,6 +15,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from vecbench.envs import redirect
 from vecbench.envs.definition import EnvDefinition
 from vecbench.errors import InputError
 from vecbench.measure.trial import channel, keeper, proctree, workers
@@ -51,7 +52,8 @@ def describe(error: BaseException) -> dict[str, Any]:
     if isinstance(error, SystemExit):
         text = f"the env called exit({error.code!r})"
     lost_worker = isinstance(error, EOFError | ConnectionError | workers.WorkerEndedError)
-    return {"kind": "crash", "text": text, "worker_codes": workers.exit_codes() if lost_worker else []}
+    codes = workers.exit_codes() if lost_worker else []
+    return {"kind": "crash", "text": text, "worker_codes": codes, "lacking": redirect.lacking_file(error)}
 
 
 class Host:
@@ -133,18 +135,17 @@ class Host:
         self._services = [family.start_services(env.id, env.kwargs, scratch) for family in FAMILIES]
 
     def become_trial(self, order: dict[str, Any]) -> None:
-        import numpy as np
-
+        from vecbackends.system import reseed_libraries
         from vecbench.measure.trial.replicas import Replicas
         from vecbench.measure.trial.session import Order, Session
 
         wanted = Order.from_json(order)
         self._start_services(wanted.env)
-        # New interpreters would each seed numpy's global generator. Forks that kept the launcher's would
+        # New interpreters would each seed their libraries' generators. Forks that kept the launcher's would
         # draw the same step costs, and no worker would ever wait for another.
-        np.random.seed()
+        reseed_libraries()
         if wanted.start_method != "fork":
-            os.register_at_fork(after_in_child=np.random.seed)
+            os.register_at_fork(after_in_child=reseed_libraries)
         if wanted.start_method == "forkserver" and wanted.warm:
             workers.start_forked_forkserver(self._link)
         if wanted.start_method or wanted.replicated:

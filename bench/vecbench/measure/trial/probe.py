@@ -18,7 +18,7 @@ from vecbackends.protocol import Job, UnsupportedError
 from vecbench.envs import imports, inspection
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
-from vecbench.envs.factory import EnvFactory, resolve
+from vecbench.envs.factory import ALIASES, EnvFactory, resolve
 from vecbench.envs.families.family import Match
 from vecbench.envs.source import local_folders, own_code, source_lines
 from vecbench.errors import InputError
@@ -90,7 +90,11 @@ class Probe:
         self._factory.load()
         if self._definition.actions.partition(":")[0] not in ("random", "mask", "mask-method"):
             imports.load_callable(self._definition.actions)
-        return {"forkable": proctree.open_things() == before, "import_mb": _resident_mb() - before_mb}
+        # Any other module may have made a random generator or opened a file, which its forks would all share.
+        env = self._definition
+        is_known = env.id in ALIASES or (not imports.split(env.id)[0] and resolve(env.id).family is not None)
+        is_known = is_known and all(wrapper.startswith("gymnasium.") for wrapper in env.wrappers)
+        return {"forkable": is_known and proctree.open_things() == before, "import_mb": _resident_mb() - before_mb}
 
     def _make(self) -> Any:
         try:
@@ -163,6 +167,7 @@ class Probe:
         loop = StepLoop(self._vector, chooser.for_timing(), self._first, 0)
         with _old_api_named():
             loop.run(1)
+        reward = loop.result[1][0]
         start_s = time.perf_counter()
         loop.result = ([(again := self._env.reset())[0]], [0], [0], [again[1]])
         reset_s = time.perf_counter() - start_s
@@ -176,6 +181,7 @@ class Probe:
         ends = np.flatnonzero(flags)
         lengths, limit = np.diff(ends, prepend=-1).tolist(), getattr(self._env.spec, "max_episode_steps", None)
         return {
+            "odd_reward": f"an array of shape {np.shape(reward)}" if np.ndim(reward) else None,
             "reset_s": reset_s,
             "step_waits": stepping.mostly_waited,
             "episodes_end_together": len(set(lengths)) == 1 and (len(lengths) > 1 or lengths[0] == limit),

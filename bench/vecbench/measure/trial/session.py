@@ -16,9 +16,8 @@ from vecbench.envs.actions import make_chooser
 from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory, resolve
 from vecbench.envs.inspection import entry_points
-from vecbench.envs.source import own_files
 from vecbench.measure.loop import Calls, StepLoop, Tally, latency_bins
-from vecbench.measure.trial import trace, workers
+from vecbench.measure.trial import origins, trace, workers
 
 
 @dataclass(frozen=True)
@@ -159,11 +158,15 @@ class Session:
         chooser = make_chooser(self._order.env.actions, self._vector, self._order.seed)
         return trace.record(self._vector, chooser, first, steps)
 
-    def origins(self) -> list[str]:
-        """The files of the user's own code that this case runs."""
-        if self._order.start_method:  # So far only the workers have made envs, and a factory may import more.
-            self._order.job().env_fn().reset()
-        return sorted({str(path.resolve()) for path in own_files().values()})
+    def origins(self) -> dict[str, Any]:
+        """Where the code that this case runs came from. It may have been only the workers that made envs so far."""
+        if self._order.native:
+            return origins.describe(None)
+        env = self._order.job().env_fn()
+        env.reset()
+        if self._order.env.actions == "random":
+            env.step(env.action_space.sample())  # Some import their simulator only now.
+        return origins.describe(env)
 
     def close(self) -> None:
         workers.stop_watching()

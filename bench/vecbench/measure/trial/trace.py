@@ -91,7 +91,7 @@ def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> dict[s
             if resetting[index]:
                 own[-1] |= seen[index]
             else:
-                reward = float(np.sum(result[1][index]))
+                reward = float(np.asarray(result[1][index], float).sum())
                 own.append({**seen[index], "reward": reward, "ended": bool(ends[index])})
         resetting = ends & vector.resets_next_step
     return {"envs": [own[: steps + 1] for own in moments], "flaw": None}

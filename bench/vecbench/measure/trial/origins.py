@@ -1,0 +1,50 @@
+"""Where the code in this process came from, for the gate to prove that each side runs its own."""
+
+import json
+import sys
+from importlib import metadata
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlparse
+
+from vecbackends.system import read_text
+
+
+def _module_files() -> dict[str, Path]:
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return {name: Path(file).resolve() for name, file in files.items() if isinstance(file, str)}
+
+
+def _libraries() -> set[Path]:
+    """Mapped shared libraries, which include those that were loaded by ctypes or by another library."""
+    fields = (line.split(maxsplit=5) for line in read_text(Path("/proc/self/maps")).splitlines())
+    return {Path(own[5]) for own in fields if len(own) == 6 and "x" in own[1] and own[5].startswith("/")}
+
+
+def _local_installs(loaded: set[Path]) -> list[dict[str, Any]]:
+    """Packages that were installed from a folder or file of this machine (PEP 610), and whose copies are in use."""
+    found = []
+    for package in metadata.distributions():
+        source = json.loads(package.read_text("direct_url.json") or "{}")
+        if (url := urlparse(source.get("url", ""))).scheme != "file":
+            continue
+        used = loaded & {Path(str(package.locate_file(file))).resolve() for file in package.files or ()}
+        if source.get("dir_info", {}).get("editable"):
+            # Its Python files there only lead to the sources, but some builders keep compiled ones there too.
+            used = {path for path in used if path.name.endswith(tuple(EXTENSION_SUFFIXES))}
+        if used:
+            found.append({"name": package.metadata["Name"], "source": unquote(url.path), "file": str(min(used))})
+    return found
+
+
+def describe(env: Any) -> dict[str, Any]:
+    """`env` is one that this process has made, or None for a native one."""
+    modules, libraries = _module_files(), _libraries()
+    own_class = modules.get(type(env.unwrapped).__module__) if env is not None else None
+    return {
+        "modules": {name: str(path) for name, path in modules.items()},
+        "libraries": sorted(map(str, libraries)),
+        "env_file": own_class and str(own_class),
+        "local_installs": _local_installs({*modules.values(), *libraries}),
+    }

@@ -1,0 +1,57 @@
+"""Envs that are legal or nearly so, and that a harness could silently get wrong."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support import measure, odd, one
+from vecbench.results import store
+
+DRAWS = """
+import os
+import numpy as np
+from odd_envs import Plain
+
+generator = np.random.default_rng()
+
+def make():
+    with open("draws.txt", "a") as file:
+        print(generator.random(), file=file)
+    return Plain()
+"""
+
+
+def test_each_call_gets_unaltered_actions(tmp_path):
+    envs = [odd("ScalesItsAction"), odd("ScalesItsAction", "nested", nested=True)]
+    summary = measure(tmp_path, envs=envs, backends=["gym-sync", "bare"], num_envs=1, seconds=0.5).summary
+    assert summary.status.tolist() == ["ok"] * 4, summary.reason.tolist()
+    assert (summary.calls > 1024).all()  # The prepared actions came round again.
+
+
+def test_an_array_as_the_reward_is_named_and_none_is_measured(tmp_path):
+    envs = [odd("Rewards", "pair", reward=[1.0, 2.0]), odd("Rewards", "none", reward=None)]
+    summary = measure(tmp_path, envs=envs, backends=["gym-sync", "sharded"], workers=2).summary
+    for backend in ("gym-sync", "sharded"):
+        assert "the reward of pair is an array of shape (2,)" in one(summary, env="pair", backend=backend).reason
+        assert one(summary, env="none", backend=backend).status == "ok"
+
+
+def test_ends_given_as_ints_are_counted_as_bools_are(tmp_path):
+    backends = ["dummy", "subproc", "gym-sync", "gym-async", "sharded", "bare"]
+    summary = measure(tmp_path, envs=[odd("EndsWithAnInt")], backends=backends, workers=2, seconds=0.2).summary
+    assert summary.episode_steps.tolist() == [20] * 6, summary.reason.tolist()
+    assert (summary.steps / summary.episodes).tolist() == pytest.approx([20] * 6, rel=0.25)
+
+
+def test_an_env_that_pins_its_workers_to_one_cpu_gets_a_warning(tmp_path):
+    summary = measure(tmp_path, envs=[odd("pinned"), odd("Plain")], backends="gym-async").summary
+    assert ["affinity" in text for text in summary.warnings] == [len(os.sched_getaffinity(0)) > 1, False]
+
+
+def test_trials_and_their_workers_share_no_generator_made_at_import(tmp_path):
+    Path("draws.py").write_text(DRAWS)
+    results = measure(tmp_path, envs=["draws:make", "CartPole-v1"], backends=["gym-async", "bare"], workers=2)
+    draws = Path("draws.txt").read_text().split()
+    assert len(set(draws)) == len(draws) > 6
+    assert [facts.forkable for facts in store.read(results.folder).facts.values()] == [False, True]
