@@ -71,6 +71,7 @@ class StandInVecEnv(EnvPoolVecEnv):
                 )
             # The Python env's, so that a model trained here loads there.
             self.observation_space, self.action_space = env.observation_space, env.action_space
+            self.metadata = dict(env.metadata)
             self._wrappers = [type(layer) for layer in layers(env)]
             self._episodes, self._lives = _Episodes(monitors), np.zeros(self.num_envs, int)
             self._files = files.pop_all()

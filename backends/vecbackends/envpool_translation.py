@@ -61,6 +61,8 @@ def _plain(spec: Any, wrappers: list[Any]) -> Translation:
     given.pop("render_mode", None)
     if unknown := sorted(set(given) - set(envpool.make_spec(spec.id).config._fields)):
         raise _refuse(f"its {spec.id} has no option {', '.join(unknown)}")
+    if str(spec.entry_point).startswith("gymnasium.envs.mujoco"):
+        given["post_constraint"] = True  # Gymnasium always computes contact forces, and EnvPool only for v5 ids.
     return Translation(spec.id, given)
 
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import envpool
@@ -44,6 +45,9 @@ class EnvPoolVecEnv(VecEnv):
             seed = secrets.randbelow(_SEED_LIMIT)
         self._open(seed if np.ndim(seed) else range(seed, seed + num_envs))
         super().__init__(num_envs, self._pool.observation_space, self._pool.action_space)
+        if self.render_mode is not None:
+            metadata: dict[str, Any] = self.metadata
+            metadata["render_fps"] = _render_fps(task_id, options)
         self._checked_actions = envpool_checks.action_checker(self.action_space, num_envs)
 
     @staticmethod
@@ -165,6 +169,15 @@ class EnvPoolVecEnv(VecEnv):
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+
+def _render_fps(task_id: str, options: dict[str, Any]) -> int:
+    """That of the Gymnasium env by this id, or else 30, which is ale-py's and the video recorder's default."""
+    with suppress(gym.error.Error, ImportError, TypeError):
+        skip = {"frame_skip": options["frame_skip"]} if "frame_skip" in options else {}
+        with closing(gym.make(task_id, **skip)) as env:
+            return int(env.metadata.get("render_fps", 30))
+    return 30
 
 
 def _swap_row(batch: Any, index: int, source: Any, row: int) -> Any:

@@ -11,9 +11,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import ale_py
+import gymnasium as gym
+import numpy as np
+import pandas as pd
 import torch
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import load_results
 from stable_baselines3.common.vec_env import DummyVecEnv
@@ -37,6 +41,27 @@ def cartpole() -> None:
         print(f"  {name}: {returns[name]}, mean {statistics.fmean(returns[name]):.0f}", flush=True)
     if statistics.fmean(returns["envpool"]) < 0.8 * statistics.fmean(returns["dummy"]):
         sys.exit("PPO learnt less on EnvPool.")
+
+
+def breakout() -> None:
+    """400 games of random play on each side, and how often 15 and 22 of them would differ as the Zoo's did."""
+    backends: dict[str, Any] = {"dummy": DummyVecEnv, "envpool": EnvPoolVecEnv.from_env_fns}
+    gym.register_envs(ale_py)
+    generator, scores = np.random.default_rng(0), {}
+    for name, backend in backends.items():
+        games: list[list[dict[str, float]]] = [[] for _ in range(8)]
+        with closing(make_atari_env("BreakoutNoFrameskip-v4", 8, seed=0, vec_env_cls=backend)) as env:
+            env.reset()
+            while min(map(len, games)) < 50:  # As many from each env, or short games would count too often.
+                for own, info in zip(games, env.step(generator.integers(4, size=8))[3], strict=True):
+                    own.extend([info["episode"]] if "episode" in info else [])
+        table: Any = pd.DataFrame([game for own in games for game in own[:50]])
+        scores[name] = table.r.to_numpy()
+        means = [f"{key} {table[key].mean():.2f} ± {2 * table[key].sem():.2f}" for key in "rl"]
+        print(f"  {name}: {', '.join(means)}", flush=True)
+    pooled = np.concatenate(list(scores.values()))
+    gaps = generator.choice(pooled, (100_000, 15)).mean(axis=1) - generator.choice(pooled, (100_000, 22)).mean(axis=1)
+    print(f"  Two such samples differ by 1.2 or more in {np.mean(np.abs(gaps) >= 1.2):.1%} of draws.")
 
 
 def zoo() -> None:
@@ -69,4 +94,4 @@ def zoo() -> None:
 
 
 if __name__ == "__main__":
-    parts.main(cartpole, zoo)
+    parts.main(cartpole, breakout, zoo)

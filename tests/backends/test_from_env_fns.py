@@ -45,6 +45,19 @@ def test_breakout_plays_move_for_move_as_under_the_wrappers(tmp_path):
     assert games.l.tolist() == pytest.approx(their_games.l.tolist(), abs=4)
 
 
+def test_a_v4_humanoid_feels_the_floor_as_the_python_env_does():
+    with closing(make_vec_env("HumanoidStandup-v4", 1, vec_env_cls=POOL)) as env:
+        env.reset()
+        assert max(np.abs(env.step(np.zeros((1, 17)))[0][0, -84:]).max() for _ in range(20)) > 1
+
+
+@pytest.mark.parametrize(("env_id", "fps"), [("CartPole-v1", 50), ("HalfCheetah-v5", 20)])
+def test_videos_play_at_the_python_envs_speed(env_id, fps):
+    for env in (EnvPoolVecEnv(env_id, 1, render_mode="rgb_array"), make_vec_env(env_id, vec_env_cls=POOL)):
+        with closing(env):
+            assert env.metadata["render_fps"] == fps
+
+
 def test_a_monitor_over_the_wrappers_sees_lives():
     _, steps = play(POOL([lambda: Monitor(AtariWrapper(gym.make("BreakoutNoFrameskip-v4")))]), 100)
     ends = [step for step, result in enumerate(steps) if result[2][0]]

@@ -1,28 +1,58 @@
 """Native and Python envs do equal work, or are not compared."""
 
+import importlib
+from contextlib import suppress
+
 import gymnasium as gym
 import pytest
 
-from support import measure, nothing_left, one
+from support import BRIEF, measure, nothing_left, one
+from vecbackends.protocol import UnsupportedError
+from vecbench import runner
 from vecbench.diagnostics import verify_backends
-from vecbench.envs.families import classic, mujoco
-from vecbench.measure.lab import Quiet
-
-CANT_START_ALIKE = {"Reacher-v5", "Pusher-v5"}
+from vecbench.envs.families import FAMILIES, classic, mujoco
+from vecbench.measure import checks
+from vecbench.measure.lab import Lab, Quiet
+from vecbench.measure.preflight import preflight
 
 
 @pytest.mark.slow
 def test_envpool_agrees_with_every_classic_and_mujoco_env_and_with_atari_games():
     ids = [spec.id for spec in gym.registry.values() if classic.FAMILY.has(spec)]
-    ids += [spec.id for spec in gym.registry.values() if mujoco.FAMILY.has(spec) and spec.version == 5]
-    ids += ["Ant-v4", "ALE/Breakout-v5", "ALE/TicTacToe3D-v5"]
+    ids += [spec.id for spec in gym.registry.values() if mujoco.FAMILY.has(spec) and spec.version >= 4]
+    ids.remove("Pusher-v4")  # Gymnasium can't build it with MuJoCo 3.
+    ids += ["ALE/Breakout-v5", "ALE/TicTacToe3D-v5"]
     with nothing_left():
         run = verify_backends({"envs": ids, "backends": "envpool-native"}, Quiet())
     assert len(run.plan.cases) > 19
     for case in run.plan.cases:
         record = run.record(case)
         assert record.failure is None, (case.env, record.failure)
-        assert record.check.startswith("shapes only") == (case.env in CANT_START_ALIKE)
+        assert "the Python env over" in record.check, case.env
+
+
+def test_no_id_is_ranked_unless_its_steps_are_compared():
+    for family in FAMILIES:
+        for module in family.imports:
+            importlib.import_module(module)
+        for spec in filter(family.has, gym.registry.values()):
+            with suppress(UnsupportedError):
+                assert all(match.check_steps or match.difference for match in family.matches(spec, {}).values()), (
+                    spec.id
+                )
+
+
+@pytest.mark.parametrize("env_id", ["Humanoid-v4", "HumanoidStandup-v4"])
+def test_envpools_humanoids_have_contact_forces_and_the_check_would_notice_if_not(env_id):
+    run = runner.new_run(
+        None,
+        BRIEF | {"envs": [env_id, {"id": env_id, "name": "as it comes"}], "backends": "envpool-native", "workers": 1},
+    )
+    with Lab(run) as lab:
+        preflight(lab)
+        run.facts["as it comes"].matches["envpool"].options.pop("post_constraint")
+        checks.check_all(lab)
+    assert [record.failure and record.failure.status for record in run.records.values()] == [None, "invalid"]
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +103,8 @@ def test_other_families_are_compared_only_where_the_work_is_equal(tmp_path):
     results = measure(tmp_path, envs=envs, backends=["gym-sync", "envpool-native", "envpool-async"], workers=1)
     summary = results.summary.set_index(["backend", "env"])
     assert set(summary.status) == {"ok"}, summary.reason.tolist()
-    assert summary.ranked["envpool-native"][envs].tolist() == [1, 1, 1, 0]
-    assert summary.speedup["envpool-native"][envs].isna().tolist() == [False, False, False, True]
+    assert summary.ranked["envpool-native"][envs].tolist() == [0, 1, 1, 0]
+    assert summary.speedup["envpool-native"][envs].isna().tolist() == [True, False, False, True]
     assert "not comparable" in summary.warnings["envpool-native", "Blackjack-v1"]
     assert set(summary.ranked["envpool-async"]) == {0}
     assert (results.folder / "run.json").read_text().count("identical to the Python env over 64 steps") == 4

@@ -1,11 +1,11 @@
-"""Box2D: EnvPool ports the same physics, but its terrain comes from another generator, so only shapes compare."""
+"""Box2D: EnvPool ports the same physics, but its terrain comes from another generator, so it is not compared."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import Family, Match, entry_module, native_options
+from vecbench.envs.families.family import NO_COMMON_START, Family, Match, entry_module, native_options
 
 
 class Box2D(Family):
@@ -19,7 +19,7 @@ class Box2D(Family):
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         options = native_options({"max_episode_steps": spec.max_episode_steps, **kwargs}, {"max_episode_steps"})
-        difference = "EnvPool draws its frames in another way" if spec.name == "CarRacing" else None
+        difference = "EnvPool draws its frames in another way" if spec.name == "CarRacing" else NO_COMMON_START
         return {"envpool": Match(spec.id, options, difference=difference)}
 
 

@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from vecbackends.protocol import UnsupportedError, keywords, missing_modules
 
 Env = gym.Env[Any, Any]
+NO_COMMON_START = "the two envs draw other random numbers, so nothing shows that they do the same work"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Match:
     check_options: dict[str, Any] = field(default_factory=dict)
     """Further options that give both sides the same start, for the check only."""
     check_steps: int = 0
-    """For how many steps they agree; 0 if they can't be given the same start."""
+    """For how many steps they agree; 0 only together with a `difference`."""
     tolerance: float = 0.0
     check_keys: list[str] | None = None
     """The parts of a Dict observation that both sides have."""

@@ -1,12 +1,13 @@
 """MiniGrid, with Dict observations of the image and the direction. Few backends can carry the mission's text."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import Env, Family, Match, entry_module, native_options
+from vecbench.envs.families.family import NO_COMMON_START, Env, Family, Match, entry_module, native_options
 
 _KEYS = ["direction", "image"]
 
@@ -33,7 +34,8 @@ class MiniGrid(Family):
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         same_start = spec.id.startswith("MiniGrid-Empty-") and "Random" not in spec.id
-        return {"envpool": Match(spec.id, native_options(kwargs, ()), check_steps=64 * same_start, check_keys=_KEYS)}
+        match = Match(spec.id, native_options(kwargs, ()), check_keys=_KEYS)
+        return {"envpool": replace(match, check_steps=64) if same_start else replace(match, difference=NO_COMMON_START)}
 
 
 FAMILY = MiniGrid()

@@ -1,11 +1,11 @@
-"""Toy text: FrozenLake and CliffWalking match. EnvPool's Taxi and Blackjack are other envs by the same names."""
+"""Toy text: CliffWalking matches, and the others slip at random. EnvPool's Taxi and Blackjack are other envs."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import Family, Match, entry_module, native_options
+from vecbench.envs.families.family import NO_COMMON_START, Family, Match, entry_module, native_options
 
 _DIFFERENT = {
     "Taxi": ("Taxi-v3", "EnvPool has an older Taxi, which makes no action mask"),
@@ -22,11 +22,10 @@ class ToyText(Family):
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         options = native_options(kwargs, {"max_episode_steps"})
-        task_id, difference = _DIFFERENT.get(spec.name, (spec.id, None))
-        # The others slip at random.
-        return {
-            "envpool": Match(task_id, options, check_steps=64 * (spec.name == "CliffWalking"), difference=difference)
-        }
+        if spec.name == "CliffWalking":
+            return {"envpool": Match(spec.id, options, check_steps=64)}
+        task_id, difference = _DIFFERENT.get(spec.name, (spec.id, NO_COMMON_START))
+        return {"envpool": Match(task_id, options, difference=difference)}
 
 
 FAMILY = ToyText()
