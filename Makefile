@@ -10,7 +10,7 @@ ALL := .venv/.installed-all
 EXTRAS_some := sb3,envpool,atari,mujoco,text
 EXTRAS_all := all,dev
 
-.PHONY: install bench profile gate test test-slow lint format notebooks microbench accuracy tuning repeatability calibrate sharded learning ray_cluster
+.PHONY: install bench profile gate test test-slow test-lowest tools lint format notebooks microbench accuracy tuning equal_work repeatability calibrate sharded learning ray_cluster
 
 install: $(ALL)
 
@@ -28,11 +28,25 @@ profile: $(SOME)
 gate: $(SOME)
 	$(BIN)/vecbench gate bench/gate.toml --base '$(BASE)' --budget 240 $(ARGS)
 
-test: install
+tools: install
+	sh tests/set_up_tools.sh
+
+test: tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow' $(ARGS)
 
-test-slow: install
+test-slow: tools
 	$(BIN)/pytest -m slow $(ARGS)
+
+# The main job with the lowest version that pyproject.toml admits of each dependency.
+LOWEST := .venv/lowest
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	{ $(PYTHON) tests/lowest_versions.py; grep '^torch==' constraints.txt; } > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --no-compile --progress-bar off --constraint $(LOWEST)/constraints.txt '.[$(EXTRAS_some)]'
+	$(LOWEST)/bin/vecbench --help > /dev/null
+	$(LOWEST)/bin/vecbench run --help > /dev/null
+	$(LOWEST)/bin/vecbench run default --num-envs 2 --workers 2 --rounds 2 --seconds 0.1 --out $(LOWEST)/run
+	$(LOWEST)/bin/vecbench profile --env CartPole-v1 --backend sharded --seconds 1 --out $(LOWEST)/profile
 
 lint: install
 	$(BIN)/ruff check .
@@ -49,7 +63,7 @@ notebooks: install
 microbench: install
 	$(BIN)/pytest bench/test_throughput.py $(ARGS)
 
-accuracy tuning sharded learning ray_cluster: install
+accuracy tuning equal_work sharded learning ray_cluster: install
 	$(BIN)/python bench/studies/$@.py $(ARGS)
 
 repeatability: install

@@ -24,6 +24,8 @@ jobs:
       - run: make lint
         if: matrix.python == '3.11'
       - run: make test test-slow
+      - run: make test-lowest
+        if: matrix.python == '3.11'
 
   gate:
     if: github.event_name == 'pull_request'
