@@ -1,5 +1,6 @@
 """Reads from a built Gymnasium env what EnvPool must do to stand in for it."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ _ATARI_ORDER = (
     atari.WarpFrame,
     atari.ClipRewardEnv,
 )
+_ENVPOOL_SCREEN_ROWS = 210
 # EnvPool's Taxi and Blackjack differ from Gymnasium's.
 _MATCHING = tuple(
     f"gymnasium.envs.{name}"
@@ -99,6 +101,12 @@ def _atari(spec: Any, wrappers: list[Any], limit: int | None, monitors_games: bo
         raise _refuse(f"its Atari envs have no option {', '.join(others)}")
     if (known := {name.lower(): name for name in envpool.list_all_envs()}).get(task_id.lower()) is None:
         raise _refuse(f"it has no game {task_id}")
+    if (rows := wrappers[0].unwrapped.observation_space.shape[0]) > _ENVPOOL_SCREEN_ROWS:
+        warnings.warn(
+            f"EnvPool keeps only the top {_ENVPOOL_SCREEN_ROWS} of the {rows} rows of {spec.id}'s screen, so its "
+            "frames differ from the Python env's. ShardedVecEnv gives the whole screen.",
+            stacklevel=1,
+        )
     flags = [kind in kinds for kind in (atari.EpisodicLifeEnv, atari.FireResetEnv, atari.ClipRewardEnv)]
     return Translation(known[task_id.lower()], options, True, flags[0], flags[1], flags[2], monitors_games)
 

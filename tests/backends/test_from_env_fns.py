@@ -45,6 +45,11 @@ def test_breakout_plays_move_for_move_as_under_the_wrappers(tmp_path):
     assert games.l.tolist() == pytest.approx(their_games.l.tolist(), abs=4)
 
 
+def test_a_game_whose_screen_envpool_crops_gives_a_warning():
+    with pytest.warns(UserWarning, match="top 210 of the 250 rows"):
+        make_atari_env("AirRaidNoFrameskip-v4", 1, vec_env_cls=POOL).close()
+
+
 def test_a_v4_humanoid_feels_the_floor_as_the_python_env_does():
     with closing(make_vec_env("HumanoidStandup-v4", 1, vec_env_cls=POOL)) as env:
         env.reset()

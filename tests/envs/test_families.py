@@ -3,14 +3,17 @@
 import importlib
 from contextlib import suppress
 
+import cv2
+import envpool
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from support import BRIEF, measure, nothing_left, one
 from vecbackends.protocol import UnsupportedError
 from vecbench import runner
 from vecbench.diagnostics import verify_backends
-from vecbench.envs.families import FAMILIES, classic, mujoco
+from vecbench.envs.families import FAMILIES, atari, classic, mujoco
 from vecbench.measure import checks
 from vecbench.measure.lab import Lab, Quiet
 from vecbench.measure.preflight import preflight
@@ -40,6 +43,23 @@ def test_no_id_is_ranked_unless_its_steps_are_compared():
                 assert all(match.check_steps or match.difference for match in family.matches(spec, {}).values()), (
                     spec.id
                 )
+
+
+@pytest.mark.parametrize("game", ["AirRaid", "Carnival"])
+def test_envpool_crops_a_taller_screen_and_is_not_ranked_on_it(game):
+    importlib.import_module("ale_py")
+    spec = gym.spec(f"ALE/{game}-v5")
+    matches = atari.FAMILY.matches(spec, {})
+    assert "top 210 rows" in matches["envpool"].difference
+    assert not matches["ale"].difference
+    with atari.FAMILY.make(spec, {}, "envpool") as env:
+        env.reset(seed=0)
+        screen = env.unwrapped.ale.getScreenGrayscale()
+    pool = envpool.make_gymnasium(f"{game}-v5", noop_max=1, **matches["envpool"].options)
+    assert len(screen) > 210
+    np.testing.assert_array_equal(
+        pool.reset()[0][0, -1], cv2.resize(screen[:210], (84, 84), interpolation=cv2.INTER_AREA)
+    )
 
 
 @pytest.mark.parametrize("env_id", ["Humanoid-v4", "HumanoidStandup-v4"])

@@ -14,6 +14,11 @@ _FIXED = {"frameskip": 1, "obs_type": "grayscale"}
 _NOT_STICKY: dict[str, Any] = {"repeat_action_probability": 0.0}
 _CHECK_NOOPS = {"envpool": 1, "ale": 0}
 """With which each library starts the same way every time."""
+_TALLER_GAMES = {
+    *("Adventure", "AirRaid", "Carnival", "JourneyEscape", "KeystoneKapers", "KingKong", "Klax"),
+    *("LaserGates", "MrDo", "Pacman", "Pooyan", "SirLancelot", "SpaceWar"),
+}
+_CROPPED = "EnvPool keeps only the top 210 rows of this game's taller screen"
 
 
 def _is_matched(spec: EnvSpec) -> bool:
@@ -70,10 +75,13 @@ class Atari(Family):
             "envpool": (f"{spec.name}-v5", options),
             "ale": (spec.kwargs["game"], {**options, "reward_clipping": False}),
         }
-        return {
+        found = {
             library: Match(*task, {"noop_max": _CHECK_NOOPS[library], **_NOT_STICKY}, check_steps=120)
             for library, task in tasks.items()
         }
+        if spec.name in _TALLER_GAMES:
+            found["envpool"] = Match(*tasks["envpool"], difference=_CROPPED)
+        return found
 
 
 FAMILY = Atari()
