@@ -53,8 +53,10 @@ def _default(cpus: int) -> dict[str, Any]:
     pong = {"id": "ALE/Pong-v5", "num_envs": [small, middle // 2, middle]}
     # On so cheap an env, few workers are often the fastest, so they are tried at every size.
     cartpole = {"id": "CartPole-v1", "workers": sorted({1, *swept_workers(cpus)})}
+    # Started cold, each of subproc's workers imports torch, which takes seconds.
+    cheetah = {"id": "HalfCheetah-v5", "cold_num_envs": small, "profile": near_eight}
     return {
-        "envs": [cartpole, pong, {"id": "HalfCheetah-v5", "cold_num_envs": near_eight, "profile": near_eight}],
+        "envs": [cartpole, pong, cheetah],
         "backends": [*TRAINING_BACKENDS, "bare"],
         "num_envs": [small, middle, large],
         "cold_num_envs": [],

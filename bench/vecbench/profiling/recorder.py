@@ -126,9 +126,11 @@ def _record(lab: Lab, case: Case, folder: RunFolder, subfolder: str) -> Profile:
             crowded = sum(share for _, share in usage.values()) > lab.run.machine.budget.cpus - _SPY_CPUS
             rate = _IN_TURNS_RATE if crowded else max(_LEAST_RATE, min(_MOST_RATE, _SAMPLES_PER_S // len(pids)))
             plain = pyspy.record(pids, seconds * (1 + crowded), rate, "--nonblocking", on_wait, in_turns=crowded)
-            with suppress(ProfilerError):
-                rate = max(_LEAST_RATE, min(_MOST_NATIVE_RATE, _NATIVE_SAMPLES_PER_S // len(pids)))
-                native = pyspy.record(pids, math.ceil(seconds / 3), rate, "--native", on_wait)
+            # Native frames take seconds to record, so a run spares them where Python frames have something to show.
+            if lab.run.command == "profile" or case.native:
+                with suppress(ProfilerError):
+                    rate = max(_LEAST_RATE, min(_MOST_NATIVE_RATE, _NATIVE_SAMPLES_PER_S // len(pids)))
+                    native = pyspy.record(pids, math.ceil(seconds / 3), rate, "--native", on_wait)
         lab.close_politely(case, remote)
     pool = breakdown.pool_threads(usage, pids[0], case.workers) if case.native else []
     classifier = Classifier(env_code, steps_inline=bool(case.native) and not pool)

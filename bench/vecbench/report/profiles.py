@@ -49,9 +49,12 @@ def notes(run: Run) -> list[str]:
         lines.append("Some shares rest on under 100 samples. Raise --seconds.")
     records = [(case, run.record(case)) for case in run.plan.cases]
     if plain := [case for case, record in records if record.profile and not record.profile.native_frames]:
-        lines.append(
-            f"Native frames didn't work for {counted(len(plain), 'case')}, whose flame graph has Python's only."
+        why = (
+            "Native frames didn't work for them."
+            if run.command == "profile"
+            else "`vecbench profile` adds native ones."
         )
+        lines.append(f"The flame graphs of {counted(len(plain), 'case')} have only Python's frames. {why}")
     if strained := [case for case, record in records if record.profile and record.profile.overstates_waiting]:
         names = "; ".join(case.title for case in strained[:3]) + f"; and {len(strained) - 3} more" * (len(strained) > 3)
         lines.append(f"Waiting reads too high where calls are short and py-spy has no CPU to itself: {names}.")
