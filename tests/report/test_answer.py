@@ -8,6 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from support import ROOT, made_up_run
+from vecbench.model.records import NOT_REPEATABLE
 from vecbench.report import answer, cost_charts, env_charts, overview
 from vecbench.report.sections import make_sections
 from vecbench.report.style import Output
@@ -58,6 +59,16 @@ def test_unsure_advice_is_the_best_so_far_with_the_budget_that_would_settle_it(r
     text = said({"dummy": lambda _: [57] * len(rates), "sharded": lambda _: rates}, "tune", workers=2, budget=120)
     assert text.startswith("Use sharded")
     assert ("best so far" in text, "About --budget" in text, "No winner" in text) == (True, True, False)
+
+
+def test_advice_says_when_the_env_ignores_its_seed():
+    def ignore_seed(run):
+        for record in run.records.values():
+            record.check = NOT_REPEATABLE
+
+    rates = {"dummy": steady(100), "subproc": steady(200)}
+    assert "does not repeat itself from a seed" in said(rates, "tune", ignore_seed)
+    assert "does not repeat itself from a seed" not in said(rates, "tune")
 
 
 def test_advice_from_a_busy_machine_says_so():

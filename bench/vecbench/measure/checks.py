@@ -11,7 +11,7 @@ from vecbench.measure.lab import Lab
 from vecbench.measure.launchers import Launchers
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.trial.session import Order
-from vecbench.model.records import Run, Status
+from vecbench.model.records import NOT_REPEATABLE, Run, Status
 from vecbench.plan.cases import Case, counted, grouped
 
 MOST_ENVS = 5
@@ -155,7 +155,7 @@ class _Checker:
         if flaw := shape_difference(trace, reference, fixed_shape=self._facts.fixed_shape):
             raise _WrongOutputError(flaw)
         if not self._is_reproducible(case, reference):
-            return "shapes only: the env does not repeat itself from a seed"
+            return NOT_REPEATABLE
         if step_difference(self._trace(case, order), reference) is None:
             return "identical to a plain loop in one of two tries: the env may not always repeat itself"
         raise _WrongOutputError(f"unlike a plain loop over the same envs, {difference}")

@@ -11,6 +11,8 @@ from vecbench.plan.budget import Budget
 from vecbench.plan.cases import Case, Plan
 
 FORMAT = 2
+NOT_REPEATABLE = "shapes only: the env does not repeat itself from a seed"
+"""A case's `check`, where its steps could not be compared with a plain loop's."""
 
 
 class Status(StrEnum):

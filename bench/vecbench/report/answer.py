@@ -5,7 +5,7 @@ import math
 from vecbackends.protocol import Api
 from vecbench.measure.hazards import is_busy
 from vecbench.model.figures import Measured
-from vecbench.model.records import Run
+from vecbench.model.records import NOT_REPEATABLE, Run
 from vecbench.plan.cases import Case
 from vecbench.report.sections import Section
 from vecbench.report.wording import listed, number, setting, times
@@ -77,6 +77,8 @@ def _for_trainer(run: Run, ranking: Ranking, api: Api) -> str:
         return f"No backend for {_TRAINERS[api]} was measured."
     case = usable[0].case
     text = f"With {_TRAINERS[api]}, use {case.entry}{_class_name(run, case)}"
+    if usable[0] is not ranking.standings[0].row:
+        text += f", {setting(case)}"
     if len(usable) == 1:
         text += ", the only one measured for it"
     ahead = [row.case for row in rows[: rows.index(usable[0])] if run.interfaces[row.case.backend].has_sb3_front]
@@ -98,11 +100,13 @@ def _for_python_envs(ranking: Ranking) -> str:
 
 
 def _why_processes_lose(run: Run, ranking: Ranking) -> str:
-    """Said only where the figures show it and a cheap step explains it."""
+    """Said only where the figures show it, and a cheap step explains it rather than a busy machine."""
     for standing in ranking.standings:
         case, figures = standing.row.case, standing.row.figures
         step_s, reference = run.facts[case.env].step_s, figures.reference
         if not (case.start_method and case.workers > 1 and reference and reference.workers == 1 and figures.speedup):
+            continue
+        if any(is_busy(trial.other_cpus, run.machine) for trial in run.record(case).trials):
             continue
         if not reference.native and intervals.is_slower(figures.speedup) and step_s < _CHEAP_STEP_S:
             return (
@@ -166,6 +170,8 @@ def recommendation(run: Run, section: Section, ranking: Ranking) -> list[str]:
     pick = ranking.pick
     lines = [f"Use {_named(section, pick.case)}: {_speed(section, pick)}.", _certainty(run, ranking)]
     trials = run.record(pick.case).trials
+    if run.record(pick.case).check == NOT_REPEATABLE:
+        lines.append("The env does not repeat itself from a seed, so only the shapes of its output were checked.")
     if any(is_busy(trial.other_cpus, run.machine) for trial in trials):
         lines.append(
             f"The machine was busy: other programs used up to {max(trial.other_cpus for trial in trials):.1f} CPUs. "

@@ -13,8 +13,9 @@ from vecbench.stats.ranking import best_setting
 _MEANINGS = {
     "steps/s": "A step is one transition of one env, and brackets hold 95% intervals.",
     "fps": "fps is steps/s times the frames that the simulator runs in a step.",
-    "speed-up": "Speed-up is against the first backend with as many envs.",
-    "ceiling": "Ceiling is the share of what plain loops over the Python env reach; native envs can pass it.",
+    "speed-up": "Speed-up is against the backend marked as the reference, with as many envs and in the same turns.",
+    "ceiling": "The ceiling for Python envs is the rate of bare, which steps them in plain loops and sends nothing. "
+    "Its column gives each rate as a share of that, and native envs can pass it.",
     "1=": "1= marks the backends not shown to be slower than the fastest.",
     "stage": "A survey chose each backend's best setting, which the finals then measured afresh and for longer.",
     "setup s": "Start-up and memory include importing torch where they have a *.",
