@@ -55,7 +55,7 @@ def test_the_example_plug_in_installs_and_appears_everywhere(tmp_path, monkeypat
     assert "Envs on a thread pool" in invoke("list").output
     assert "identical to a plain loop" in invoke("verify", *job).output
     assert invoke("run", *job, *BRIEF_FLAGS, "--workers", 2, "--out", "run").exit_code == 0
-    assert ">threads<" in (tmp_path / "run/overview.svg").read_text()
+    assert ">threads, 2 envs on 2 workers<" in (tmp_path / "run/overview.svg").read_text()
 
 
 def test_asynchronous_envs_are_counted_by_their_own_steps_and_rest_between_slices():

@@ -108,15 +108,20 @@ def fake_spy(tmp_path, monkeypatch):
         ("", "pip install py-spy", False),
         ("echo 'Permission Denied: Try running again with elevated permissions' >&2; exit 1", "SYS_PTRACE", False),
         ('for last; do :; done; : > "$last"', "recorded nothing", False),
-        ('case "$*" in *--native*) kill -SEGV $$;; esac; exec "$real" "$@"', "Native frames didn't work", True),
         ('"$real" "$@"; exit 1', "caller", True),
     ],
-    ids=["missing", "denied", "no samples", "crashes with native frames", "exits 1 after a good profile"],
+    ids=["missing", "denied", "no samples", "exits 1 after a good profile"],
 )
 def test_timings_survive_whatever_py_spy_does(fake_spy, body, words, profiled):
     said, found = fake_spy(body)
     assert (words in said, found, "No profile" in said) == (True, profiled, not profiled), said
     assert ("profiles/breakdown.png" in Path("run/report.md").read_text()) == profiled
+
+
+def test_a_profile_keeps_pythons_frames_when_py_spy_crashes_on_native_ones(fake_spy):
+    fake_spy('case "$*" in *--native*) kill -SEGV $$;; esac; exec "$real" "$@"')
+    done, shares = profile("--env", "synthetic", "--backend", "gym-sync")
+    assert (done.exit_code, "Native frames didn't work" in done.output, len(shares)) == (0, True, 1)
 
 
 def test_a_case_that_crashes_is_failed_and_not_blamed_on_py_spy():
