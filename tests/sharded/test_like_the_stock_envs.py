@@ -5,6 +5,8 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -119,9 +121,22 @@ def test_read_only_actions_can_be_changed_in_place(transport, dtype):
 
 def test_building_from_several_threads_leaves_the_callers_variables_alone(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    before = dict(os.environ)
+    before, put, half_set = dict(os.environ), os.putenv, threading.Event()
+
+    def put_slowly(name, value):
+        if "OMP_NUM_THREADS" in os.environ:
+            half_set.set()
+        time.sleep(0.02)
+        put(name, value)
+
+    def build(is_second):
+        """The second thread starts while the first has variables set for its worker."""
+        assert not is_second or half_set.wait(60)
+        return ShardedVectorEnv([Obedient] * 2, workers=2)
+
+    monkeypatch.setattr(os, "putenv", put_slowly)
     with ThreadPoolExecutor(2) as threads:
-        for env in list(threads.map(lambda _: ShardedVectorEnv([Obedient] * 3, workers=3), range(2))):
+        for env in list(threads.map(build, [False, True])):
             env.close()
     assert dict(os.environ) == before
 
