@@ -45,7 +45,7 @@ from vecbench.results.rows import levels
 from vecbench.stats import comparison, intervals
 
 MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
-SCRIPT_REPEATS, SCRIPT_SECONDS = 4, 1.0
+SCRIPT_REPEATS, REPEATS_PER_BLOCK, SCRIPT_SECONDS = 28, 7, 0.6
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 
 
@@ -94,7 +94,7 @@ def burning() -> None:
     show_speedups(summary(envs=envs, backends=["dummy", "subproc"], num_envs=2))
 
 
-def _beside_a_script(lab: Lab, env: str, number: int, logs: list[tuple[str, str, float]]) -> None:
+def _beside_a_script(lab: Lab, env: str, number: int) -> list[dict[str, Any]]:
     """One round: the harness's processes and the script's are built once, and then alternate."""
     run, command = lab.run, [sys.executable, str(Path(__file__).with_name("plain_script.py")), env]
     cases = [case for case in run.plan.cases if case.env == env]
@@ -105,36 +105,44 @@ def _beside_a_script(lab: Lab, env: str, number: int, logs: list[tuple[str, str,
         replies.readline()
 
         def stages(built: list[Case]) -> Iterator[Stage]:
-            for _ in range(SCRIPT_REPEATS):
+            for repeat in range(SCRIPT_REPEATS):
                 yield Stage(built, SCRIPT_SECONDS)
                 for case in random.sample(built, len(built)):
                     requests.write(f"{case.backend} {SCRIPT_SECONDS}\n")
                     steps, elapsed_s = map(float, replies.readline().split())
-                    script_rates.append((case, run.record(case).trials[-1], steps / elapsed_s))
+                    script_rates.append((repeat, case, run.record(case).trials[-1], steps / elapsed_s))
 
         checks.check_all(lab)
         Group(lab, Terms(number, warm_up_s=0.04)).measure(cases, stages)
     common = levels(run)[env]
-    for case, trial, script_rate in script_rates:
-        logs.append(
-            (case.backend, f"{env} {number} {trial.group}", comparison.rate([trial], common).value / script_rate)
-        )
+    return [
+        {
+            "env": env,
+            "block": (number, repeat // REPEATS_PER_BLOCK),
+            "backend": case.backend,
+            "harness": comparison.rate([trial], common).value,
+            "script": script_rate,
+        }
+        for repeat, case, trial, script_rate in script_rates
+    ]
 
 
 def script() -> None:
-    """The harness's rates and speed-ups over those of a plain script, at 8 envs, pooled over the three envs."""
+    """The harness's rates and speed-ups over those of a plain script, at 8 envs."""
     run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": TRAINING_BACKENDS, "num_envs": 8, "workers": 2})
-    ratios: list[tuple[str, str, float]] = []
     with Lab(run) as lab:
         preflight(lab)
-        for number, env in itertools.product(range(2), MAIN_ENVS):
-            _beside_a_script(lab, env, number, ratios)
-    table = (
-        pd.DataFrame(ratios, columns=["backend", "repeat", "ratio"]).set_index(["repeat", "backend"]).ratio.unstack()
-    )
+        rows = [row for number in range(2) for env in MAIN_ENVS for row in _beside_a_script(lab, env, number)]
+    # Each side's repeats are averaged before they are divided, since the script's rate varies more within a repeat.
+    rates = pd.DataFrame(rows).groupby(["env", "block", "backend"]).mean()
+    table = (rates.harness / rates.script).unstack()
+
+    def show(ratios: pd.Series) -> str:
+        return with_interval(intervals.ratio(ratios.tolist()), ratio=True)
+
     for backend in TRAINING_BACKENDS:
-        rate, speedup = (intervals.ratio(own.tolist()) for own in (table[backend], table[backend] / table["dummy"]))
-        print(f"  {backend}: rate {with_interval(rate, ratio=True)}, speed-up {with_interval(speedup, ratio=True)}")
+        by_env = ", ".join(f"{env} {show(own)}" for env, own in table[backend].groupby("env"))
+        print(f"  {backend}: rate {show(table[backend])}, speed-up {show(table[backend] / table['dummy'])}; {by_env}")
 
 
 def twice() -> None:

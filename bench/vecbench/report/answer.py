@@ -83,7 +83,7 @@ def _for_trainer(run: Run, ranking: Ranking, api: Api) -> str:
         text += ", the only one measured for it"
     ahead = [row.case for row in rows[: rows.index(usable[0])] if run.interfaces[row.case.backend].has_sb3_front]
     if api is Api.SB3 and ahead:
-        text += f"; {ahead[0].entry} has a class for it too, which `vecbench tune` measures"
+        text += f"; {ahead[0].entry} has a class for it too, which the tune command measures"
     return f"{text}."
 
 

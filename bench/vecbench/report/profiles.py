@@ -52,7 +52,7 @@ def notes(run: Run) -> list[str]:
         why = (
             "Native frames didn't work for them."
             if run.command == "profile"
-            else "`vecbench profile` adds native ones."
+            else "The profile command adds native ones."
         )
         lines.append(f"The flame graphs of {counted(len(plain), 'case')} have only Python's frames. {why}")
     if strained := [case for case, record in records if record.profile and record.profile.overstates_waiting]:
