@@ -19,9 +19,10 @@ names = st.text(min_size=1, max_size=20).filter(str.isprintable)
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | names, st.lists, max_leaves=4
 )
+keys = names.filter(lambda key: key != "obs_bytes")  # made_up_run copies that one into a field for integers.
 
 
-@given(names, st.dictionaries(names, values, max_size=3), st.lists(st.floats(1, 1e7), max_size=4))
+@given(names, st.dictionaries(keys, values, max_size=3), st.lists(st.floats(1, 1e7), max_size=4))
 def test_a_run_comes_back_as_it_was_stored(name, kwargs, rates):
     run = made_up_run(lambda _: rates, envs=[{"id": "synthetic", "name": name, "kwargs": kwargs}], backends="dummy")
     assert store.from_text(store.to_text(run), Path()) == run
