@@ -17,10 +17,12 @@ from typer.testing import CliRunner
 
 import vecbench
 from vecbackends import registry
-from vecbench import runner
 from vecbench.cli.app import app
-from vecbench.commands import run as running
-from vecbench.model.records import Facts, Footprint, Interface, Slices, Trial
+from vecbench.commands.run import pipeline as running
+from vecbench.measure import runner
+from vecbench.model.env import EnvFacts
+from vecbench.model.run import Footprint, Interface
+from vecbench.model.samples import Slices, Trial
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -157,7 +159,7 @@ def made_up_run(rates=None, command="run", **settings):
     """A run that nothing measured. `rates(case)` gives a case's steps per second in each round."""
     run = runner.new_run(None, {"envs": "synthetic", "num_envs": 8, **settings}, command)
     for name, workload in run.plan.workloads.items():
-        run.facts[name] = Facts(
+        run.facts[name] = EnvFacts(
             family=None, matches={}, no_match_reason=None, frame_skip=4, fixed_shape=True, nested=False,
             obs_bytes=workload.env.kwargs.get("obs_bytes", 16), sb3_policy="MlpPolicy", mask_hint=None, forkable=True,
             import_s=0, import_mb=0, build_s=0, env_mb=1, step_s=1e-4, episode_steps=100, stall_period=None,

@@ -12,10 +12,10 @@ import pytest
 from support import ROOT, cli, doc_blocks
 from vecbackends.protocol import Job
 from vecbench import SyntheticEnv
-from vecbench.plan import limits
-from vecbench.plan.cases import make_plan
+from vecbench.model import limits
+from vecbench.model.settings import Suite
+from vecbench.plan.expansion import make_plan
 from vecbench.plan.sources import read_file
-from vecbench.plan.suite import Suite
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOONER = {"run": ["--seconds", "0.05", "--rounds", "2"], "tune": ["--budget", "22"]}

@@ -25,24 +25,23 @@ import parts
 import vecbench
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask
-from vecbench import runner
-from vecbench.commands import run as running
+from vecbench.commands.run import pipeline as running
 from vecbench.envs.actions import make_chooser
-from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
-from vecbench.measure import checks
-from vecbench.measure.group import Group, Stage, Terms
-from vecbench.measure.lab import Lab
+from vecbench.measure import checks, runner
+from vecbench.measure.group import Group, RoundOptions, Stage
+from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Runtime
-from vecbench.measure.loop import StepLoop
 from vecbench.measure.preflight import preflight
+from vecbench.model.cases import Case
+from vecbench.model.env import EnvDefinition
 from vecbench.plan.builtin import TRAINING_BACKENDS
-from vecbench.plan.cases import Case
 from vecbench.report.pages import publish
 from vecbench.report.wording import with_interval
-from vecbench.results import store
-from vecbench.results.rows import levels
 from vecbench.stats import comparison, intervals
+from vecbench.stats.rows import levels
+from vecbench.storage import store
+from vecbench.trial.loop import StepLoop
 
 MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
 SCRIPT_REPEATS, REPEATS_PER_BLOCK, SCRIPT_SECONDS = 28, 7, 0.6
@@ -94,9 +93,9 @@ def burning() -> None:
     show_speedups(summary(envs=envs, backends=["dummy", "subproc"], num_envs=2))
 
 
-def _beside_a_script(lab: Lab, env: str, number: int) -> list[dict[str, Any]]:
+def _beside_a_script(harness: Harness, env: str, number: int) -> list[dict[str, Any]]:
     """One round: the harness's processes and the script's are built once, and then alternate."""
-    run, command = lab.run, [sys.executable, str(Path(__file__).with_name("plain_script.py")), env]
+    run, command = harness.run, [sys.executable, str(Path(__file__).with_name("plain_script.py")), env]
     cases = [case for case in run.plan.cases if case.env == env]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, text=True, bufsize=1, env=Runtime.here(None, 1).environ(), **pipes) as script:
@@ -112,8 +111,8 @@ def _beside_a_script(lab: Lab, env: str, number: int) -> list[dict[str, Any]]:
                     steps, elapsed_s = map(float, replies.readline().split())
                     script_rates.append((repeat, case, run.record(case).trials[-1], steps / elapsed_s))
 
-        checks.check_all(lab)
-        Group(lab, Terms(number, warm_up_s=0.04)).measure(cases, stages)
+        checks.check_all(harness)
+        Group(harness, RoundOptions(number, warm_up_s=0.04)).measure(cases, stages)
     common = levels(run)[env]
     return [
         {
@@ -130,9 +129,9 @@ def _beside_a_script(lab: Lab, env: str, number: int) -> list[dict[str, Any]]:
 def script() -> None:
     """The harness's rates and speed-ups over those of a plain script, at 8 envs."""
     run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": TRAINING_BACKENDS, "num_envs": 8, "workers": 2})
-    with Lab(run) as lab:
-        preflight(lab)
-        rows = [row for number in range(2) for env in MAIN_ENVS for row in _beside_a_script(lab, env, number)]
+    with Harness(run) as harness:
+        preflight(harness)
+        rows = [row for number in range(2) for env in MAIN_ENVS for row in _beside_a_script(harness, env, number)]
     # Each side's repeats are averaged before they are divided, since the script's rate varies more within a repeat.
     rates = pd.DataFrame(rows).groupby(["env", "block", "backend"]).mean()
     table = (rates.harness / rates.script).unstack()

@@ -21,10 +21,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import parts
-from vecbench.gate import judge, pairing
-from vecbench.model.records import Verdict
-from vecbench.results import store
+from vecbench.commands.gate import judge, pairing
+from vecbench.model.run import Verdict
 from vecbench.stats import sequential
+from vecbench.storage import store
 
 ROOT = Path(__file__).parents[2]
 WORK = 4000

@@ -12,10 +12,10 @@ import envpool
 import gymnasium as gym
 
 from vecbackends.protocol import UnsupportedError
-from vecbench.diagnostics import verify_backends
+from vecbench.commands.verify import verify_backends
 from vecbench.envs.families import FAMILIES
-from vecbench.measure.lab import Quiet
-from vecbench.plan.cases import grouped
+from vecbench.measure.harness import Quiet
+from vecbench.model.grouping import grouped
 
 _IDS_PER_JOB, _MOST_NAMED = 12, 12
 

@@ -24,7 +24,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import parts
 from vecbackends import EnvPoolVecEnv
-from vecbench.measure.trial import recipes
+from vecbench.trial import recipes
 
 
 def cartpole() -> None:

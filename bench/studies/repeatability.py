@@ -9,13 +9,13 @@ from collections import Counter
 from itertools import combinations
 from pathlib import Path
 
-from vecbench.gate import unpaired
-from vecbench.gate.tolerances import Tolerances
-from vecbench.model.records import Run
+from vecbench.commands.compare import unpaired
+from vecbench.model.run import Run
+from vecbench.plan.tolerances import Tolerances
 from vecbench.report.sections import Section, make_sections
-from vecbench.results import store
-from vecbench.results.rows import make_rows
 from vecbench.stats.intervals import Estimate
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
 
 
 def _speedups(sections: list[Section]) -> dict[str, Estimate]:

@@ -20,14 +20,14 @@ import psutil
 
 import parts
 from vecbackends import ShardedVectorEnv
-from vecbench import runner
-from vecbench.commands import run as running
-from vecbench.model.records import CaseRecord
+from vecbench.commands.run import pipeline as running
+from vecbench.measure import runner
+from vecbench.model.grouping import grouped
+from vecbench.model.run import CaseRecord
 from vecbench.plan.builtin import MAIN_ENVS
-from vecbench.plan.cases import grouped
 from vecbench.report.wording import with_interval
-from vecbench.results import store
 from vecbench.stats import comparison
+from vecbench.storage import store
 
 RIVALS = ["dummy", "subproc", "gym-sync", "gym-async"]
 START_UP = """

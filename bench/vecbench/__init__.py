@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vecbench.api import Results, load, run
-    from vecbench.contract import check_backend
     from vecbench.envs.synthetic_env import SyntheticEnv
     from vecbench.errors import InputError
-    from vecbench.pytest_benchmark import microbench
+    from vecbench.testing.contract import check_backend
+    from vecbench.testing.pytest_benchmark import microbench
 
 __all__ = ["InputError", "Results", "SyntheticEnv", "check_backend", "load", "microbench", "run"]
 
@@ -16,9 +16,9 @@ _HOMES = {
     "InputError": "vecbench.errors",
     "Results": "vecbench.api",
     "SyntheticEnv": "vecbench.envs.synthetic_env",
-    "check_backend": "vecbench.contract",
+    "check_backend": "vecbench.testing.contract",
     "load": "vecbench.api",
-    "microbench": "vecbench.pytest_benchmark",
+    "microbench": "vecbench.testing.pytest_benchmark",
     "run": "vecbench.api",
 }
 

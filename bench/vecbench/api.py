@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from vecbench.results import store
-from vecbench.results.rows import make_rows
-from vecbench.results.summary import summary_frame
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
+from vecbench.storage.summary import summary_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ def run(
 
     Raises `InputError` for bad input. A case that fails doesn't raise: see the `status` column.
     """
-    from vecbench.commands import run as command
+    from vecbench.commands.run import pipeline as command
     from vecbench.report.pages import publish
 
     given = {key: value for key, value in settings.items() if value is not None}

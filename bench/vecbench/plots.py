@@ -12,11 +12,11 @@ from matplotlib.transforms import ScaledTranslation
 
 from vecbench.api import Results
 from vecbench.errors import InputError, unknown
-from vecbench.model.records import Run
+from vecbench.model.run import Run
 from vecbench.report import cost_charts, env_charts, overview, style
 from vecbench.report.sections import Section, make_sections, only_backends
-from vecbench.results import store
-from vecbench.results.rows import make_rows
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
 
 __all__ = ["fastest", "latency", "memory", "scaling", "speedup", "start_up", "throughput"]
 

@@ -13,12 +13,12 @@ import vecbench
 from support import BRIEF_FLAGS, ROOT, invoke
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask, Workers
-from vecbench.contract import build_small, count_steps
 from vecbench.envs.actions import make_chooser
-from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
 from vecbench.measure.agreement import step_difference
-from vecbench.measure.trial import trace
+from vecbench.model.env import EnvDefinition
+from vecbench.testing.contract import build_small, count_steps
+from vecbench.trial import trace
 
 ALL = list(registry.locations())
 # Ray takes seconds to start, so `verify` compares it once instead.

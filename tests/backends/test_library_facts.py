@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from vecbackends.envpool_link import DirectLink, PublicLink, connect
-from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import EnvFactory
 from vecbench.envs.inspection import frame_skip
 from vecbench.measure.machine import versions
+from vecbench.model.env import EnvDefinition
 
 
 def test_envpool_returns_a_partial_step_in_the_order_of_the_ids():

@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import VECBENCH, cli, environment, measure, nothing_left
-from vecbench import InputError, load, runner
-from vecbench.commands import run as running
-from vecbench.results import store
+from vecbench import InputError, load
+from vecbench.commands.run import pipeline as running
+from vecbench.measure import runner
+from vecbench.storage import store
 
 ROUNDS = 2
 SUITE = f"""

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import measure, odd, one
-from vecbench.results import store
+from vecbench.storage import store
 
 DRAWS = """
 import os

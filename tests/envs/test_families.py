@@ -11,11 +11,10 @@ import pytest
 
 from support import BRIEF, measure, nothing_left, one
 from vecbackends.protocol import UnsupportedError
-from vecbench import runner
-from vecbench.diagnostics import verify_backends
+from vecbench.commands.verify import verify_backends
 from vecbench.envs.families import FAMILIES, atari, classic, mujoco
-from vecbench.measure import checks
-from vecbench.measure.lab import Lab, Quiet
+from vecbench.measure import checks, runner
+from vecbench.measure.harness import Harness, Quiet
 from vecbench.measure.preflight import preflight
 
 
@@ -68,10 +67,10 @@ def test_envpools_humanoids_have_contact_forces_and_the_check_would_notice_if_no
         None,
         BRIEF | {"envs": [env_id, {"id": env_id, "name": "as it comes"}], "backends": "envpool-native", "workers": 1},
     )
-    with Lab(run) as lab:
-        preflight(lab)
+    with Harness(run) as harness:
+        preflight(harness)
         run.facts["as it comes"].matches["envpool"].options.pop("post_constraint")
-        checks.check_all(lab)
+        checks.check_all(harness)
     assert [record.failure and record.failure.status for record in run.records.values()] == [None, "invalid"]
 
 

@@ -7,10 +7,11 @@ import pytest
 import redis
 
 from support import BRIEF, nothing_left
-from vecbench import load, runner
-from vecbench.commands import run as running
+from vecbench import load
+from vecbench.commands.run import pipeline as running
 from vecbench.envs import redis_server
 from vecbench.envs.text_game import CACHE_STEPS, TextGame, valid_action
+from vecbench.measure import runner
 
 
 def text_suite(tmp_path, **flags):

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from support import invoke, made_up_run, nothing_left, one
-from vecbench.explain import words
-from vecbench.explain.figures import comparisons
-from vecbench.measure.trial import recipes
-from vecbench.model.records import Learner, Training
+from vecbench.commands.explain import words
+from vecbench.commands.explain.figures import comparisons
+from vecbench.model.run import Learner, Training
+from vecbench.trial import recipes
 
 MINE = """
 import time

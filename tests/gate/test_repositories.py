@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from support import ROOT, cli, invoke, link_distribution, nothing_left
-from vecbench.gate.checkout import Repository
+from vecbench.commands.gate.checkout import Repository
 from vecbench.stats import sequential
 
 # Sleeping makes the sides differ by the same amount however busy the machine is.

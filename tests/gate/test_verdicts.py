@@ -13,12 +13,14 @@ from hypothesis import strategies as st
 
 from support import ROOT, invoke, made_up_run, trial
 from vecbench import InputError
-from vecbench.gate import output, pairing, unpaired
-from vecbench.gate.judge import judge
-from vecbench.gate.tolerances import Tolerances
-from vecbench.model.records import Failure, Gating, Status, Verdict
-from vecbench.results import store
+from vecbench.commands.compare import unpaired
+from vecbench.commands.gate import pairing
+from vecbench.commands.gate.judge import judge
+from vecbench.model.run import Failure, Gating, Status, Verdict
+from vecbench.plan.tolerances import Tolerances
+from vecbench.report import changes as output
 from vecbench.stats import sequential
+from vecbench.storage import store
 
 BACKENDS = ["gym-sync", "gym-async"]
 

@@ -10,31 +10,31 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import ROOT, made_up_run, noisy_trial
-from vecbench import runner
-from vecbench.commands import run as running
-from vecbench.measure import budgeted, estimates
-from vecbench.measure.lab import Lab
-from vecbench.model.figures import measured
-from vecbench.plan.budget import Budget
-from vecbench.plan.cases import grouped
-from vecbench.results import store
-from vecbench.results.rows import make_rows
+from vecbench.commands.run import pipeline as running
+from vecbench.measure import budgeted, runner
+from vecbench.measure.harness import Harness
+from vecbench.model.grouping import grouped
+from vecbench.model.machine import Budget
+from vecbench.plan import estimates
+from vecbench.stats.figures import measured
 from vecbench.stats.ranking import rank
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
 
 SHAPES = {
     "serial wins": lambda case: 1000 * case.num_envs**0.3 / (1 if case.backend == "dummy" else 5),
     "plateau": lambda case: 500 if case.backend == "dummy" else 950,
     "waits": lambda case: 200 * case.workers,
 }
-TUNING = budgeted.Aim(margin=0.03, speedups=False, stops_early=True)
+TUNING = budgeted.SearchGoal(margin=0.03, speedups=False, stops_early=True)
 
 
-def simulate(run, true_rate, budget_s, seed=0, aim=None, noise=0.05):
+def simulate(run, true_rate, budget_s, seed=0, goal=None, noise=0.05):
     """Returns how long it took. Set-up takes as long as estimated, and the machine's speed drifts by stage."""
     generator, clock = np.random.default_rng(seed), SimpleNamespace(now_s=0.0)
     with patch.object(budgeted, "time", SimpleNamespace(monotonic=lambda: clock.now_s)):
-        budgeted.narrow(Lab(run), budget_s)
-        search, has_launchers = budgeted.Search(run, aim or budgeted.Aim(), budget_s), False
+        budgeted.narrow(Harness(run), budget_s)
+        search, has_launchers = budgeted.Search(run, goal or budgeted.SearchGoal(), budget_s), False
         for phase in (search.survey, search.finals):
             for round_ in phase():
                 clock.now_s += 0 if has_launchers else estimates.launchers_s(run)
@@ -74,7 +74,7 @@ def test_the_pick_is_near_the_best_measured_afresh_and_in_time(shape, budget_s, 
 
 def test_on_a_plateau_the_cheapest_is_picked():
     run = candidates(command="tune")
-    simulate(run, SHAPES["plateau"], 120, aim=TUNING, noise=0.01)
+    simulate(run, SHAPES["plateau"], 120, goal=TUNING, noise=0.01)
     assert ranking(run).pick.case.workers == 2
 
 
@@ -109,7 +109,7 @@ def test_a_slow_env_gets_an_answer_in_time_and_the_budget_for_the_rest(facts):
     run = candidates(command="tune", budget=120)
     run.facts["synthetic"] = replace(run.facts["synthetic"], **facts)
     step_s = max(0.002, run.facts["synthetic"].step_s)
-    assert simulate(run, lambda case: min(case.workers, run.machine.budget.cpus) / step_s, 100, aim=TUNING) < 110
+    assert simulate(run, lambda case: min(case.workers, run.machine.budget.cpus) / step_s, 100, goal=TUNING) < 110
     assert {standing.row.case.backend for standing in ranking(run).standings} == {"dummy", "subproc"}
     reasons = {row.reason for row in make_rows(run)} - {""}
     assert all(f"--budget {run.full_budget_s} " in reason for reason in reasons)

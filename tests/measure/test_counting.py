@@ -6,7 +6,7 @@ import os
 import pytest
 
 from support import measure, odd, one
-from vecbench.results import store
+from vecbench.storage import store
 
 
 def synthetic(name, **kwargs):

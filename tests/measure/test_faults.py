@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from support import BRIEF, cli, measure, nothing_left, odd, one
-from vecbench import InputError, load, runner
-from vecbench.measure import scheduler
-from vecbench.measure.lab import Lab
+from vecbench import InputError, load
+from vecbench.measure import runner, scheduler
+from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
-from vecbench.results import store
+from vecbench.storage import store
 
 BACKENDS = ["dummy", "subproc", "gym-async", "bare"]
 FAULTS = {
@@ -122,9 +122,9 @@ def test_trials_run_in_an_interpreter_that_lacks_this_project(tmp_path):
     for name in ("numpy", "numpy.libs", "gymnasium", "cloudpickle", "farama_notifications", "typing_extensions.py"):
         (site / name).symlink_to(ours / name)
     run = runner.new_run(None, BRIEF | {"envs": "CartPole-v1", "backends": "gym-async", "start_method": "spawn"})
-    with nothing_left(), Lab(run, runtime_of=lambda _: Runtime(str(tmp_path / "other/bin/python"), ())) as lab:
-        preflight(lab)
-        scheduler.run_rounds(lab, scheduler.planned_rounds(run), lambda _: None)
+    with nothing_left(), Harness(run, runtime_of=lambda _: Runtime(str(tmp_path / "other/bin/python"), ())) as harness:
+        preflight(harness)
+        scheduler.run_rounds(harness, scheduler.planned_rounds(run), lambda _: None)
     (record,) = run.records.values()
     assert (record.failure, len(record.trials)) == (None, 1)
 

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from vecbench.measure.hazards import hazards
 from vecbench.measure.machine import describe_machine
-from vecbench.plan.budget import Budget
+from vecbench.measure.machine_warnings import machine_warnings
+from vecbench.model.machine import Budget
 
 
 @pytest.mark.parametrize(
@@ -23,5 +23,5 @@ from vecbench.plan.budget import Budget
 def test_each_hazard_is_named_when_it_applies(tmp_path, changes, other_cpus, environ, expected):
     sound = {"logical_cpus": 4, "usable_cpus": 4, "physical_cores": 4, "inherited_threads": {}, "tracer": None}
     machine = replace(describe_machine(Budget(4, "CPU affinity", 8000, "")), **sound | changes)
-    found = list(hazards(machine, other_cpus, environ, tmp_path))
+    found = list(machine_warnings(machine, other_cpus, environ, tmp_path))
     assert [part in text for part, text in zip(expected, found, strict=True)] == [True] * len(expected)

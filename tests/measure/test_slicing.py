@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import made_up_run
 from vecbackends.system import split_envs
 from vecbench.measure import slicing
-from vecbench.measure.loop import Calls, Tally
-from vecbench.measure.trial.probe import stall_period
+from vecbench.trial.loop import Calls, Tally
+from vecbench.trial.probe import stall_period
 
 
 @given(st.integers(1, 10_000), st.integers(0, 200))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from vecbackends import registry
 from vecbench import InputError
 from vecbench.plan.builtin import SUITES, default_workers
-from vecbench.plan.cases import make_plan
+from vecbench.plan.expansion import make_plan
 from vecbench.plan.sources import assemble
 
 CLEAN = """\

@@ -11,10 +11,10 @@ import pytest
 
 from support import BRIEF_FLAGS, invoke, nothing_left, one
 from vecbench import load
-from vecbench.measure.trial import ptrace
-from vecbench.model.records import Activity
-from vecbench.profiling import flames, pyspy, recorder, stacks
-from vecbench.profiling.activities import Sample
+from vecbench.measure.profiling import flames, pyspy, recorder, stacks
+from vecbench.measure.profiling.activities import Sample
+from vecbench.model.profiles import Activity
+from vecbench.trial import ptrace
 
 SLOW_TO_IMPORT = """
 import time

@@ -8,12 +8,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from support import ROOT, made_up_run
-from vecbench.model.records import NOT_REPEATABLE
+from vecbench.model.run import NOT_REPEATABLE
 from vecbench.report import answer, cost_charts, env_charts, overview
 from vecbench.report.sections import make_sections
 from vecbench.report.style import Output
-from vecbench.results import store
-from vecbench.results.rows import make_rows
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
 
 
 def said(rates, command="run", change=lambda run: None, **settings):

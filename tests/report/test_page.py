@@ -18,7 +18,7 @@ from support import BRIEF_FLAGS, ROOT, invoke, made_up_run
 from vecbackends import registry
 from vecbench import plots
 from vecbench.report.findings import repeating_command
-from vecbench.results import store
+from vecbench.storage import store
 
 NASTY = "</td><script>document.title='run'</script><img src=x onerror=alert(1)>"
 OFFLINE = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"

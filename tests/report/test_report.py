@@ -6,12 +6,13 @@ from xml.etree import ElementTree
 from rich.console import Console
 
 from support import made_up_run
-from vecbench.model.records import Cold, Failure, Status
+from vecbench.model.run import Failure, Status
+from vecbench.model.samples import ColdStart
 from vecbench.report.pages import publish
 from vecbench.report.sections import make_sections
 from vecbench.report.terminal import print_run
-from vecbench.results import store
-from vecbench.results.rows import make_rows
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
 
 COLUMNS = """case_id env env_options backend backend_options num_envs workers start_method policy_ms frame_skip rounds
 status reason warnings steps_per_s steps_per_s_low steps_per_s_high fps reference speedup speedup_low speedup_high
@@ -54,7 +55,7 @@ def test_names_stay_text_and_files_stay_inside(tmp_path):
 def test_the_ceiling_and_start_methods_are_drawn(tmp_path):
     run = made_up_run(lambda _: [100, 110], backends=["subproc", "bare"], start_method=["fork", "spawn"])
     for case in run.plan.cases[:2]:
-        run.record(case).cold = Cold({"construction": 12.3}, 456)
+        run.record(case).cold = ColdStart({"construction": 12.3}, 456)
     folder = published(run, tmp_path)
     for name in ("fps-by-envs", "fps-by-workers", "speedup"):
         assert "ceiling for Python envs" in words_in(folder / f"synthetic-{name}.svg")

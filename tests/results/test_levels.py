@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support import noisy_trial, trial
-from vecbench.model.records import EpisodeEnds, Slices
+from vecbench.model.samples import EpisodeEnds, Slices
 from vecbench.stats import comparison, level
 
 

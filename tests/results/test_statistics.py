@@ -7,8 +7,8 @@ from scipy.stats import ttest_1samp
 from support import made_up_run, trial
 from vecbench.report.answer import answer
 from vecbench.report.sections import make_sections
-from vecbench.results.rows import make_rows
 from vecbench.stats import comparison, intervals
+from vecbench.stats.rows import make_rows
 
 positive = st.lists(st.floats(0.01, 100), min_size=2, max_size=10)
 

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 import vecbench
 from support import ROOT, made_up_run
 from vecbench import InputError
-from vecbench.results import store
-from vecbench.results.folder import RunFolder, require_usable
+from vecbench.measure.run_folder import RunFolder
+from vecbench.storage import store
+from vecbench.storage.folders import require_usable
 
 names = st.text(min_size=1, max_size=20).filter(str.isprintable)
 values = st.recursive(

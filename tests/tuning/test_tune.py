@@ -10,10 +10,11 @@ import pytest
 from support import BRIEF, cli, environment, nothing_left, odd, one
 from vecbackends import registry
 from vecbackends.protocol import Api, Job
-from vecbench import load, runner
+from vecbench import load
 from vecbench.commands.tune.pipeline import plan_search
 from vecbench.commands.tune.snippet import make_snippet
-from vecbench.measure.lab import Lab
+from vecbench.measure import runner
+from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
 
 NEXT_STEP = ("envpool-native", "gym-sync", "gym-async")
@@ -77,11 +78,11 @@ def snippets():
         odd("Masked") | {"actions": "mask:action_mask"},
     ]
     run = runner.new_run(None, BRIEF | {"envs": envs, "backends": "dummy", "workers": 1, "start_method": "fork"})
-    with nothing_left(), Lab(run) as lab:
-        preflight(lab)
+    with nothing_left(), Harness(run) as harness:
+        preflight(harness)
         for case in run.plan.cases:
             run.record(case).resets_next_step = case.backend in NEXT_STEP
-        return {(case.env, case.backend): make_snippet(lab, case, 1234) for case in run.plan.cases}
+        return {(case.env, case.backend): make_snippet(harness, case, 1234) for case in run.plan.cases}
 
 
 def test_every_kind_of_snippet_runs_as_pasted(snippets, tmp_path, monkeypatch, capsys):

@@ -13,11 +13,11 @@ from vecbench.cli import gate_commands, views, why_commands
 from vecbench.cli import options as o
 from vecbench.cli.exits import exits
 from vecbench.cli.progress import Display
-from vecbench.commands import run as running
+from vecbench.commands.run import pipeline as running
 from vecbench.errors import InputError
-from vecbench.measure.lab import Lab
+from vecbench.measure.harness import Harness
 from vecbench.report.terminal import make_console
-from vecbench.results import store
+from vecbench.storage import store
 
 app = typer.Typer(
     help="Find out which vectorized env backend is fastest for your env on your machine.",
@@ -75,8 +75,8 @@ def run(
             planned.invocation = o.invocation(context)
         with Display(make_console(stderr=True)) as progress:
             if dry_run:
-                with Lab(planned, progress) as lab:
-                    running.rehearse(lab)
+                with Harness(planned, progress) as harness:
+                    running.rehearse(harness)
             else:
                 folder = running.measure(planned, folder, progress, started_s)
         raise typer.Exit(views.show_plan(planned) if dry_run or folder is None else views.show_run(folder))
@@ -137,7 +137,7 @@ def verify(
 ) -> None:
     """Check that backends do the same work, on the default suite's envs or on yours."""
     with exits():
-        from vecbench.diagnostics import verify_backends
+        from vecbench.commands.verify import verify_backends
 
         flags = o.settings(context)
         with Display(make_console(stderr=True)) as progress:
@@ -149,7 +149,7 @@ def verify(
 def doctor() -> None:
     """Show the CPU budget, noise and real parallelism, versions, and what would distort a run."""
     with exits():
-        from vecbench.diagnostics import examine
+        from vecbench.commands.doctor import examine
 
         with Display(make_console(stderr=True)) as progress:
             found = examine(progress)

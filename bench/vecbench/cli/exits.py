@@ -6,9 +6,9 @@ from pathlib import Path
 
 import typer
 
-from vecbench import runner
 from vecbench.cli import Exit, views
 from vecbench.errors import InputError
+from vecbench.measure import runner
 from vecbench.report.terminal import make_console
 
 

@@ -9,10 +9,10 @@ import typer
 from vecbench.cli import options as o
 from vecbench.cli.exits import exits
 from vecbench.cli.progress import Display
-from vecbench.gate.exports import Format
-from vecbench.gate.outcome import Outcome
+from vecbench.commands.export import Format
 from vecbench.report.terminal import make_console, print_grid
-from vecbench.results import store
+from vecbench.stats.verdicts import Comparison
+from vecbench.storage import store
 
 commands = typer.Typer()
 
@@ -30,8 +30,8 @@ Strict = Annotated[bool, typer.Option("--strict", help="Exit with 3 if the resul
 AllowMissing = Annotated[bool, typer.Option("--allow-missing", help="Don't fail for a case that only the base has.")]
 
 
-def _print(outcome: Outcome, folder: Path, *, to_job_summary: bool = True) -> int:
-    from vecbench.gate import output
+def _print(outcome: Comparison, folder: Path, *, to_job_summary: bool = True) -> int:
+    from vecbench.report import changes as output
 
     console = make_console()
     console.print(f"\nCompared {outcome.candidate} with {outcome.base}.\n")
@@ -49,10 +49,10 @@ def _print(outcome: Outcome, folder: Path, *, to_job_summary: bool = True) -> in
 
 
 def show_gate(folder: Path, *, to_job_summary: bool = True) -> int:
-    from vecbench.gate import output
-    from vecbench.gate.judge import judge
-    from vecbench.results.rows import make_rows
-    from vecbench.results.summary import write_csv
+    from vecbench.commands.gate.judge import judge
+    from vecbench.report import changes as output
+    from vecbench.stats.rows import make_rows
+    from vecbench.storage.summary import write_csv
 
     run = store.read(folder)
     outcome = judge(run)
@@ -97,14 +97,16 @@ def gate(
     Unless you say otherwise, it measures gym-sync with 8 envs.
     """
     with exits():
-        from vecbench.gate import pipeline
-        from vecbench.gate.sides import Base
+        from vecbench.commands.gate import pipeline
+        from vecbench.commands.gate.sides import Base
 
         ends_s = o.budget_start_s(budget) + budget
-        terms = pipeline.Terms(tolerance or [], budget, ends_s - min(_REPORT_S, budget / 2), allow_missing, strict)
+        options = pipeline.GateOptions(
+            tolerance or [], budget, ends_s - min(_REPORT_S, budget / 2), allow_missing, strict
+        )
         with Display(make_console(stderr=True), ends_s) as progress:
             folder = pipeline.gate(
-                suite, o.settings(context), Base(base, base_python, base_setup), terms, out, progress
+                suite, o.settings(context), Base(base, base_python, base_setup), options, out, progress
             )
         raise typer.Exit(show_gate(folder))
 
@@ -120,8 +122,11 @@ def compare(
 ) -> None:
     """Compare two stored runs. Given more, draw the trend and compare the latest two."""
     with exits():
-        from vecbench.gate import charts, history, output, unpaired
-        from vecbench.gate.tolerances import Tolerances
+        from vecbench.commands.compare import pipeline as history
+        from vecbench.commands.compare import trend as charts
+        from vecbench.commands.compare import unpaired
+        from vecbench.plan.tolerances import Tolerances
+        from vecbench.report import changes as output
 
         stored = history.read_runs(runs)
         outcome = unpaired.compare(
@@ -148,6 +153,6 @@ def export(
 ) -> None:
     """Print a run's steps per second as JSON, for github-action-benchmark or Bencher."""
     with exits():
-        from vecbench.gate import exports
+        from vecbench.commands import export as exports
 
         print(json.dumps(exports.export(store.read(store.folder_of(folder)), kind), indent=2))

@@ -10,7 +10,7 @@ import psutil
 import typer
 
 from vecbench.errors import InputError
-from vecbench.plan import limits
+from vecbench.model import limits
 
 _AXES, _ENV, _MEASURING = "Axes (repeat the flag, or give a comma list)", "For each env given", "Measuring"
 _LONGEST_START_S = 10.0

@@ -12,22 +12,23 @@ from vecbackends import registry
 from vecbench.cli import Exit
 from vecbench.cli.options import ENV_FORMS
 from vecbench.cli.progress import duration
-from vecbench.commands import run as running
-from vecbench.envs.factory import SYNTHETIC
+from vecbench.commands.run import pipeline as running
 from vecbench.envs.families import FAMILIES
-from vecbench.measure import estimates
-from vecbench.model.records import Run, Status
+from vecbench.model.env import SYNTHETIC
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run, Status
+from vecbench.model.text import counted
+from vecbench.plan import estimates
 from vecbench.plan.builtin import SUITES
-from vecbench.plan.cases import counted, grouped
 from vecbench.report import answer, wording
 from vecbench.report.sections import Section, only_backends
 from vecbench.report.terminal import make_console, print_grid, print_run
-from vecbench.results import store
-from vecbench.results.folder import derived_folder
-from vecbench.results.rows import make_rows
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
+from vecbench.storage.folders import derived_folder
 
 if TYPE_CHECKING:
-    from vecbench.diagnostics import Examination
+    from vecbench.commands.doctor import Examination
 
 
 def _exit_code(statuses: Iterable[Status]) -> Exit:
@@ -42,7 +43,7 @@ def _statuses(run: Run) -> list[Status]:
 
 
 def write_summary(folder: Path) -> None:
-    from vecbench.results.summary import write_csv
+    from vecbench.storage.summary import write_csv
 
     run = store.read(folder)
     write_csv(folder, run, make_rows(run))

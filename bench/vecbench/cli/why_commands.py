@@ -9,11 +9,11 @@ from vecbench.cli import Exit, views
 from vecbench.cli import options as o
 from vecbench.cli.exits import exits
 from vecbench.cli.progress import Display
-from vecbench.model.records import Learner
+from vecbench.model.run import Learner
 from vecbench.plan.budget import read_budget
 from vecbench.report import findings
 from vecbench.report.terminal import make_console, print_grid
-from vecbench.results import store
+from vecbench.storage import store
 
 commands = typer.Typer()
 
@@ -35,7 +35,7 @@ def show_profiles(folder: Path) -> Exit:
 
 
 def show_training(folder: Path) -> Exit:
-    from vecbench.explain import output, words
+    from vecbench.commands.explain import output, words
 
     run, console = store.read(folder), make_console()
     assert run.learner is not None
@@ -80,7 +80,7 @@ def profile(
 ) -> None:
     """Record py-spy profiles of the step loop, and say where the caller and the workers spend their time."""
     with exits():
-        from vecbench.profiling import pipeline
+        from vecbench.commands.profile import pipeline
 
         with Display(make_console(stderr=True)) as progress:
             folder = pipeline.profile(suite, o.settings(context), out, progress)
@@ -122,7 +122,7 @@ def explain(
 ) -> None:
     """Train with Stable-Baselines3 on each backend, and say how much a faster one can gain."""
     with exits():
-        from vecbench.explain import pipeline
+        from vecbench.commands.explain import pipeline
 
         learner = Learner(
             algo=algo if ":" in algo else algo.lower(),

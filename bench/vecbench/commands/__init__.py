@@ -1,1 +1,1 @@
-"""The pipelines of the commands that measure within a time budget."""
+"""One command a module or folder. Commands don't import each other."""

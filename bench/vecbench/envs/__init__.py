@@ -1,1 +1,1 @@
-"""Workloads: how to name an env, build it, and choose its actions. Runs inside measured processes."""
+"""How to name an env, build it and choose its actions. This runs inside measured processes."""

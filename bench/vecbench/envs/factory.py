@@ -15,12 +15,11 @@ from gymnasium.envs.registration import EnvSpec
 
 from vecbackends.protocol import UnsupportedError
 from vecbench.envs import imports
-from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.families import FAMILIES, text
 from vecbench.envs.families.family import Env, Family
 from vecbench.errors import InputError, did_you_mean
+from vecbench.model.env import SYNTHETIC, EnvDefinition
 
-SYNTHETIC = "synthetic"
 ALIASES = {SYNTHETIC: "vecbench:SyntheticEnv", text.ALIAS: text.ID}
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from vecbackends.protocol import keywords
 from vecbench.envs import imports
-from vecbench.envs.definition import EnvDefinition
 from vecbench.envs.factory import ALIASES, resolve
 from vecbench.envs.families.family import Family
 from vecbench.envs.redirect import is_installed
+from vecbench.model.env import EnvDefinition
 
 
 def _module_name(source: str) -> str:

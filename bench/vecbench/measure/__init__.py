@@ -1,1 +1,1 @@
-"""Runs cases in fresh processes. loop.py is what is timed; trial/ is the rest of the measured side."""
+"""Starts trials, gives them turns, and records what they measure."""

@@ -11,12 +11,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from vecbench.measure import checks, estimates, slicing
+from vecbench.measure import checks, slicing
 from vecbench.measure.group import Stage
-from vecbench.measure.lab import Lab
+from vecbench.measure.harness import Harness
 from vecbench.measure.scheduler import Round
-from vecbench.model.records import Run, Status
-from vecbench.plan.cases import Case, grouped
+from vecbench.model.cases import Case
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run, Status
+from vecbench.plan import estimates
 from vecbench.stats import selection
 
 CASE_S = 4.0
@@ -37,7 +39,7 @@ TURN_COST = 1.02 + slicing.LEAD_IN_SHARE
 
 
 @dataclass(frozen=True)
-class Aim:
+class SearchGoal:
     margin: float = 0.0
     """A backend's cheapest setting stands for it if it measures within this of its fastest."""
     speedups: bool = True
@@ -102,22 +104,22 @@ def within(run: Run, cases: list[Case], available_s: float) -> list[Case]:
     return ordered[:fitting]
 
 
-def narrow(lab: Lab, available_s: float) -> None:
+def narrow(harness: Harness, available_s: float) -> None:
     """Skip the cases that are too slow to build or to step for the time, and note what budget they would need."""
-    run = lab.run
+    run = harness.run
     unmeasured = [case for case in run.live(run.plan.cases) if not run.record(case).trials]
     kept = {case.case_id for case in within(run, unmeasured, _LEAST_WORK_SHARE * available_s)}
     if left_out := [case for case in unmeasured if case.case_id not in kept]:
         spent_s = max(0.0, (run.plan.budget_s or 0) - available_s)
         run.full_budget_s = math.ceil((spent_s + 1.2 * least_round_s(run, unmeasured) / _LEAST_WORK_SHARE) / 10) * 10
         reason = f"too slow to try in the time. --budget {run.full_budget_s:g} would cover every case."
-        lab.rule_out(left_out, Status.SKIPPED, reason)
+        harness.rule_out(left_out, Status.SKIPPED, reason)
 
 
-def check(lab: Lab, available_s: float) -> None:
+def check(harness: Harness, available_s: float) -> None:
     """Check the backends in processes of their own, if that is affordable. If not, their trials are checked."""
-    if checks.estimate_s(lab.run) <= _CHECKS_SHARE * available_s:
-        checks.check_all(lab)
+    if checks.estimate_s(harness.run) <= _CHECKS_SHARE * available_s:
+        checks.check_all(harness)
 
 
 def round_count(setup_s: float, available_s: float, fewest: int) -> int:
@@ -126,7 +128,7 @@ def round_count(setup_s: float, available_s: float, fewest: int) -> int:
     return max(1, affordable, min(_MOST_ROUNDS, int(_SETUP_SHARE * available_s / setup_s)))
 
 
-class Allowance:
+class TimeAllocator:
     """Shares the time until `ends_s` among planned rounds. It starts from the clock each time that it is asked."""
 
     def __init__(self, run: Run, rounds: list[list[Case]], ends_s: float) -> None:
@@ -149,8 +151,8 @@ class Allowance:
 class Search:
     """The rounds of one budget, which ends at `ends_s` on the monotonic clock. Both phases are read lazily."""
 
-    def __init__(self, run: Run, aim: Aim, ends_s: float) -> None:
-        self._run, self._aim, self._ends_s = run, aim, ends_s
+    def __init__(self, run: Run, goal: SearchGoal, ends_s: float) -> None:
+        self._run, self._goal, self._ends_s = run, goal, ends_s
 
     def _left_s(self) -> float:
         return self._ends_s - time.monotonic()
@@ -164,7 +166,7 @@ class Search:
         return Stage(cases, seconds, screening, min(self._ends_s, time.monotonic() + _OVERRUN * planned_s + 0.5))
 
     def _with_references(self, chosen: list[Case], among: list[Case]) -> list[Case]:
-        references = self._run.references() if self._aim.speedups else {}
+        references = self._run.references() if self._goal.speedups else {}
         wanted = {case.case_id for case in chosen}
         wanted |= {references[case.peers].case_id for case in chosen if case.peers in references}
         return [case for case in self._run.live(among) if case.case_id in wanted]
@@ -177,7 +179,7 @@ class Search:
             if not has_choice(own):
                 found += own
             else:
-                found += chosen or self._with_references(selection.finalists(run, own, self._aim.margin), own)
+                found += chosen or self._with_references(selection.finalists(run, own, self._goal.margin), own)
         return found
 
     def _run_off(self, built: list[Case], total_s: float, survey_seconds: float) -> Iterator[Stage]:
@@ -186,20 +188,20 @@ class Search:
             if sum(_least_turns_s(self._run, case) for case in close) <= 2 * total_s:
                 yield self._stage(close, seconds, screening=True)
 
-    def _survey_stages(self, allowance: Allowance, index: int, is_last: bool, built: list[Case]) -> Iterator[Stage]:
-        seconds = allowance.seconds(index, built)
+    def _survey_stages(self, allocator: TimeAllocator, index: int, is_last: bool, built: list[Case]) -> Iterator[Stage]:
+        seconds = allocator.seconds(index, built)
         yield self._stage(built, seconds * (1 - _RUN_OFF_SHARE) if is_last else seconds, screening=True)
         if is_last:
             yield from self._run_off(built, _RUN_OFF_SHARE * seconds * len(built), seconds)
 
-    def _all_stages(self, allowance: Allowance, built: list[Case]) -> Iterator[Stage]:
+    def _all_stages(self, allocator: TimeAllocator, built: list[Case]) -> Iterator[Stage]:
         """For envs that are too slow to build twice: the finals take place in the survey's processes."""
-        seconds = allowance.seconds(0, built)
+        seconds = allocator.seconds(0, built)
         planned_s = sum(max(seconds * TURN_COST, _least_turns_s(self._run, case)) for case in built)
         ends_s, survey_seconds = time.monotonic() + planned_s, _SURVEY_SHARE * seconds
         yield self._stage(built, (1 - _RUN_OFF_SHARE) * survey_seconds, screening=True)
         yield from self._run_off(built, _RUN_OFF_SHARE * survey_seconds * len(built), survey_seconds)
-        chosen = self._with_references(selection.finalists(self._run, built, self._aim.margin), built)
+        chosen = self._with_references(selection.finalists(self._run, built, self._goal.margin), built)
         least_s, spare_s = [_least_turns_s(self._run, case) for case in chosen], ends_s - time.monotonic()
         if chosen and sum(least_s) <= spare_s:
             yield self._stage(chosen, slicing.share_out(spare_s, least_s) / TURN_COST, screening=False)
@@ -215,19 +217,19 @@ class Search:
         start_s, first = time.monotonic(), self._next_round()
         built_by_s = start_s + 0.8 * available_s
         if least_round_s(run, cases) > _MOST_SETUP_SHARE * available_s:
-            stages = partial(self._all_stages, Allowance(run, [cases], start_s + available_s))
+            stages = partial(self._all_stages, TimeAllocator(run, [cases], start_s + available_s))
             yield Round(first, cases, "Survey and finals", stages, _WARM_UP_S, built_by_s=built_by_s)
             return
         survey_s = _SURVEY_SHARE * available_s
         count = round_count(round_setup_s(run, cases), survey_s / 2, fewest=1)
-        allowance = Allowance(run, [cases] * count, start_s + survey_s)
+        allocator = TimeAllocator(run, [cases] * count, start_s + survey_s)
         for index in range(count):
-            stages = partial(self._survey_stages, allowance, index, index == count - 1)
+            stages = partial(self._survey_stages, allocator, index, index == count - 1)
             label = "Survey" if count == 1 else f"Survey, round {index + 1} of {count}"
             yield Round(first + index, cases, label, stages, _WARM_UP_S, built_by_s=math.inf if index else built_by_s)
 
-    def _final_stages(self, allowance: Allowance, index: int, built: list[Case]) -> Iterable[Stage]:
-        return [self._stage(built, allowance.seconds(index, built), screening=False)]
+    def _final_stages(self, allocator: TimeAllocator, index: int, built: list[Case]) -> Iterable[Stage]:
+        return [self._stage(built, allocator.seconds(index, built), screening=False)]
 
     def finals(self, reserved_s: float = 0) -> Iterator[Round]:
         """`reserved_s` is needed for other work afterwards."""
@@ -238,13 +240,13 @@ class Search:
             return
         least_s = round_setup_s(run, cases, _ROUNDS_PER_LAUNCHER) + sum(_least_turns_s(run, case) for case in cases)
         count = round_count(least_s, self._left_s(), _ENOUGH_FINALS)
-        allowance = Allowance(run, [cases] * count, self._ends_s)
+        allocator = TimeAllocator(run, [cases] * count, self._ends_s)
         for index in range(count):
             live = run.live(cases)
             has_figures = all(run.record(case).trials for case in live)
-            is_settled = self._aim.stops_early and index in _LOOKS and selection.is_settled(run, live)
+            is_settled = self._goal.stops_early and index in _LOOKS and selection.is_settled(run, live)
             if not live or is_settled or (has_figures and least_s > self._left_s()):
                 return
-            stages = partial(self._final_stages, allowance, index)
+            stages = partial(self._final_stages, allocator, index)
             label, keeps = f"Finals, round {index + 1} of {count}", (index + 1) % _ROUNDS_PER_LAUNCHER > 0
             yield Round(first + index, live, label, stages, _WARM_UP_S, keeps_launchers=keeps)

@@ -5,14 +5,16 @@ from typing import Any
 
 from vecbackends import registry
 from vecbackends.protocol import NativeTask
-from vecbench.measure import estimates
 from vecbench.measure.agreement import Trace, shape_difference, step_difference
-from vecbench.measure.lab import Lab
+from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Launchers
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.measure.trial.session import Order
-from vecbench.model.records import NOT_REPEATABLE, Run, Status
-from vecbench.plan.cases import Case, counted, grouped
+from vecbench.model.cases import Case
+from vecbench.model.grouping import grouped
+from vecbench.model.run import NOT_REPEATABLE, Run, Status
+from vecbench.model.text import counted
+from vecbench.plan import estimates
+from vecbench.trial.session import TrialSpec
 
 MOST_ENVS = 5
 _FEWEST_STEPS = 12
@@ -49,25 +51,25 @@ def estimate_s(run: Run) -> float:
     return sum(_estimate_s(run, cases) for cases in _unchecked(run))
 
 
-def check_all(lab: Lab, *, thorough: bool = False) -> None:
+def check_all(harness: Harness, *, thorough: bool = False) -> None:
     """Record each live case's `check`, or rule it out."""
     checker = None
-    for cases in _unchecked(lab.run):
+    for cases in _unchecked(harness.run):
         case = small_case(cases)
         if checker is None or checker.env != case.env:
-            lab.launchers.drop_envs()
-            checker = _Checker(lab, case.env, thorough)
-        lab.progress.begin(f"Checking the backends on {case.env}", _estimate_s(lab.run, cases))
+            harness.launchers.drop_envs()
+            checker = _Checker(harness, case.env, thorough)
+        harness.progress.begin(f"Checking the backends on {case.env}", _estimate_s(harness.run, cases))
         try:
             finding = checker.native(case) if case.native else checker.shared(case)
         except RemoteError as error:
-            lab.fail(cases, error)
+            harness.fail(cases, error)
         except _WrongOutputError as error:
-            lab.rule_out(cases, Status.INVALID, f"its output is wrong: {error}.")
+            harness.rule_out(cases, Status.INVALID, f"its output is wrong: {error}.")
         else:
             for each in cases:
-                lab.run.record(each).check = finding
-    lab.launchers.drop_envs()
+                harness.run.record(each).check = finding
+    harness.launchers.drop_envs()
 
 
 class TrialChecker:
@@ -77,20 +79,20 @@ class TrialChecker:
     do so. Without a plain loop, a difference can't be blamed on either, and so gives a warning.
     """
 
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
         self._first: tuple[Case, Trace] | None = None
 
     def check(self, case: Case, remote: Remote) -> None:
-        lab, run = self._lab, self._lab.run
+        harness, run = self._harness, self._harness.run
         if run.record(case).check is not None or run.record(case).failure or case.ceiling or case.batch_size:
             return
         alike = next(cases for cases in _unchecked(run) if case in cases)
         steps = max(_FEWEST_STEPS_IN_TRIAL, min(_FEWEST_STEPS, int(_IN_TRIAL_S / estimates.call_s(run, case))))
-        patience_s = lab.timeout_s(case) + 3 * steps * estimates.call_s(run, case)
-        found = remote.ask("trace_and_reset", "stepping", patience_s, steps=steps)
+        time_limit_s = harness.timeout_s(case) + 3 * steps * estimates.call_s(run, case)
+        found = remote.ask("trace_and_reset", "stepping", time_limit_s, steps=steps)
         if found["flaw"]:
-            lab.rule_out(alike, Status.INVALID, f"its output is wrong: {found['flaw']}.")
+            harness.rule_out(alike, Status.INVALID, f"its output is wrong: {found['flaw']}.")
             return
         finding, warning = "shapes only: there was no time to compare it with a plain loop", None
         if case.native:
@@ -114,8 +116,8 @@ class TrialChecker:
 
 
 class _Checker:
-    def __init__(self, lab: Lab, env: str, thorough: bool) -> None:
-        self.env, self._lab, self._facts = env, lab, lab.run.facts[env]
+    def __init__(self, harness: Harness, env: str, thorough: bool) -> None:
+        self.env, self._harness, self._facts = env, harness, harness.run.facts[env]
         self._most_steps, self._seconds = (300, 5.0) if thorough else (64, 0.1)
         self._references: dict[int, Trace] = {}
         self._reproducible: dict[int, bool] = {}
@@ -126,26 +128,26 @@ class _Checker:
             steps = min(steps, self._facts.matches[case.native].check_steps)
         return max(_FEWEST_STEPS, steps)
 
-    def _trace(self, case: Case, order: Order, launchers: Launchers | None = None, **arguments: Any) -> Trace:
-        lab, steps = self._lab, self._steps(case)
-        with lab.open(case, order, launchers) as remote:
-            lab.build(case, remote)
+    def _trace(self, case: Case, spec: TrialSpec, launchers: Launchers | None = None, **arguments: Any) -> Trace:
+        harness, steps = self._harness, self._steps(case)
+        with harness.open(case, spec, launchers) as remote:
+            harness.build(case, remote)
             expected_s = steps * case.num_envs * self._facts.step_s
-            found = remote.ask("trace", "stepping", lab.timeout_s(case) + 3 * expected_s, steps=steps, **arguments)
-            lab.close_politely(case, remote)
+            found = remote.ask("trace", "stepping", harness.timeout_s(case) + 3 * expected_s, steps=steps, **arguments)
+            harness.close_envs(case, remote)
         if found["flaw"]:
             raise _WrongOutputError(found["flaw"])
         trace: Trace = found["envs"]
         return trace
 
-    def _plain(self, case: Case, **changes: Any) -> Order:
+    def _plain(self, case: Case, **changes: Any) -> TrialSpec:
         plain: dict[str, Any] = {"workers": 1, "start_method": None, "options": {}, "native": None, "replicated": False}
-        return replace(self._lab.order(case, 0), backend=_PLAIN_LOOP, **plain | changes)
+        return replace(self._harness.trial_spec(case, 0), backend=_PLAIN_LOOP, **plain | changes)
 
     def shared(self, case: Case) -> str:
         """A backend of Python envs must match the plain loop step for step, if the env matches itself."""
-        order = self._lab.order(case, 0)
-        trace = self._trace(case, order)
+        spec = self._harness.trial_spec(case, 0)
+        trace = self._trace(case, spec)
         if case.num_envs not in self._references:
             self._references[case.num_envs] = self._trace(case, self._plain(case))
         reference = self._references[case.num_envs]
@@ -156,7 +158,7 @@ class _Checker:
             raise _WrongOutputError(flaw)
         if not self._is_reproducible(case, reference):
             return NOT_REPEATABLE
-        if step_difference(self._trace(case, order), reference) is None:
+        if step_difference(self._trace(case, spec), reference) is None:
             return "identical to a plain loop in one of two tries: the env may not always repeat itself"
         raise _WrongOutputError(f"unlike a plain loop over the same envs, {difference}")
 
@@ -164,10 +166,10 @@ class _Checker:
         """Each env gets a process of its own, in new interpreters, which shows hidden shared state too."""
 
         def repeats() -> bool:
-            launchers = Launchers(self._lab.tick)
+            launchers = Launchers(self._harness.tick)
             try:
-                order = self._plain(case, workers=case.num_envs, replicated=True)
-                return step_difference(self._trace(case, order, launchers), reference) is None
+                spec = self._plain(case, workers=case.num_envs, replicated=True)
+                return step_difference(self._trace(case, spec, launchers), reference) is None
             finally:
                 launchers.close()
 
@@ -179,7 +181,7 @@ class _Checker:
         """A native env is compared with the Python one for as long as its family says they agree."""
         match = self._facts.matches[case.native or ""]
         task = NativeTask(match.task_id, match.options | match.check_options)
-        trace = self._trace(case, replace(self._lab.order(case, 0), native=task), keys=match.check_keys)
+        trace = self._trace(case, replace(self._harness.trial_spec(case, 0), native=task), keys=match.check_keys)
         if match.difference:
             return f"not comparable: {match.difference}"
         starts = [moments[0]["values"] for moments in trace]

@@ -2,13 +2,14 @@
 
 import time
 
-from vecbench.measure import estimates
 from vecbench.measure.diagnosis import diagnose
-from vecbench.measure.lab import BUILD_PHASES, Lab
+from vecbench.measure.harness import BUILD_PHASES, Harness
 from vecbench.measure.remote import RemoteError
-from vecbench.measure.trial import proctree
-from vecbench.model.records import Cold, Run
-from vecbench.plan.cases import Case
+from vecbench.model.cases import Case
+from vecbench.model.run import Run
+from vecbench.model.samples import ColdStart
+from vecbench.plan import estimates
+from vecbench.trial import proctree
 
 _SETTLING_CALLS = 2
 
@@ -22,30 +23,30 @@ def due(run: Run) -> list[Case]:
     ]
 
 
-def measure(lab: Lab, case: Case) -> None:
+def measure(harness: Harness, case: Case) -> None:
     """One trial in a new interpreter, with no launcher alive to share its pages."""
-    lab.launchers.close()
-    lab.progress.begin(f"Start-up and memory: {case.env}", estimates.setup_s(lab.run, case, warm=False))
-    record, timeout_s = lab.run.record(case), lab.timeout_s(case)
-    order = lab.order(case, lab.run.plan.workloads[case.env].seed, warm=False)
+    harness.launchers.close()
+    harness.progress.begin(f"Start-up and memory: {case.env}", estimates.setup_s(harness.run, case, warm=False))
+    record, timeout_s = harness.run.record(case), harness.timeout_s(case)
+    spec = harness.trial_spec(case, harness.run.plan.workloads[case.env].seed, warm=False)
     try:
         start_s = time.perf_counter()
-        with lab.open(case, order) as remote:
+        with harness.open(case, spec) as remote:
             phases_s = {"interpreter": time.perf_counter() - start_s}
             for command, phase in BUILD_PHASES.items():
-                remote.ask(command, phase, lab.phase_timeout_s(case, command, warm=False))
+                remote.ask(command, phase, harness.phase_timeout_s(case, command, warm=False))
                 phases_s[phase] = remote.took_s
             remote.ask("prepare", "choice of actions", timeout_s)
-            patience_s = timeout_s + _SETTLING_CALLS * case.policy_ms / 1000
-            began_s, ended_s = remote.ask("warm_up", "the first step", patience_s, calls=1)
+            time_limit_s = timeout_s + _SETTLING_CALLS * case.policy_ms / 1000
+            began_s, ended_s = remote.ask("warm_up", "the first step", time_limit_s, calls=1)
             phases_s["first step"] = ended_s - began_s
-            remote.ask("warm_up", "the warm-up steps", patience_s, calls=_SETTLING_CALLS)
+            remote.ask("warm_up", "the warm-up steps", time_limit_s, calls=_SETTLING_CALLS)
             memory_mb = sum(proctree.memory_mb(pid, "Pss") for pid in remote.pids())
-            lab.close_politely(case, remote)
-        record.cold = Cold({phase: round(took_s, 6) for phase, took_s in phases_s.items()}, round(memory_mb, 1))
+            harness.close_envs(case, remote)
+        record.cold = ColdStart({phase: round(took_s, 6) for phase, took_s in phases_s.items()}, round(memory_mb, 1))
     except RemoteError as error:
         if error.kind == "timeout":
             record.warn(f"no start-up time or memory: a cold start stopped {diagnose(error)[1].rstrip('.')}")
         else:
-            lab.fail([case], error)
+            harness.fail([case], error)
     record.cold_tried = True

@@ -4,7 +4,7 @@ import re
 
 from vecbackends.system import describe_exit
 from vecbench.measure.remote import RemoteError
-from vecbench.model.records import Status
+from vecbench.model.run import Status
 
 _MOST_CHARACTERS = 400
 # multiprocessing prints a worker's traceback, whose first unindented line is the error.

@@ -10,16 +10,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from vecbackends.protocol import Workers
-from vecbench.measure import checks, estimates, slicing
+from vecbench.measure import checks, slicing
+from vecbench.measure.harness import BUILD_PHASES, Harness
 from vecbench.measure.interference import Interference
-from vecbench.measure.lab import BUILD_PHASES, Lab
 from vecbench.measure.member import Member
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.slicing import Turn
-from vecbench.measure.trial.session import Order
 from vecbench.measure.yardstick import Yardstick
-from vecbench.model.records import Slices, Status, Trial
-from vecbench.plan.cases import Case
+from vecbench.model.cases import Case
+from vecbench.model.run import Status
+from vecbench.model.samples import Slices, Trial
+from vecbench.plan import estimates
+from vecbench.trial.session import TrialSpec
 
 _SEED_STRIDE = 100_003  # Above the most envs, so that no two rounds share a seed.
 _IDLE_LOOK_S = 0.03
@@ -39,7 +41,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Terms:
+class RoundOptions:
     """How the groups of one round are measured."""
 
     round: int
@@ -56,19 +58,19 @@ Stages = Callable[[list[Case]], Iterable[Stage]]
 
 
 class Group:
-    def __init__(self, lab: Lab, terms: Terms) -> None:
-        self._lab, self._terms = lab, terms
+    def __init__(self, harness: Harness, options: RoundOptions) -> None:
+        self._harness, self._options = harness, options
         self._members: list[Member] = []
 
     def measure(self, cases: list[Case], stages: Stages) -> None:
         """Build each case once, and record a trial of it for each stage that it gets through."""
-        seed = self._lab.run.plan.workloads[cases[0].env].seed
-        generator = random.Random(f"{seed} {self._terms.round} {self._next_number(cases[0].env)}")
+        seed = self._harness.run.plan.workloads[cases[0].env].seed
+        generator = random.Random(f"{seed} {self._options.round} {self._next_number(cases[0].env)}")
         shuffled = generator.sample(cases, len(cases))
-        for batch in [shuffled] if self._terms.interleave else [[case] for case in shuffled]:
+        for batch in [shuffled] if self._options.interleave else [[case] for case in shuffled]:
             try:
-                self._build(batch, seed + _SEED_STRIDE * self._terms.round)
-                self._each(lambda member: member.warm_up(self._terms.warm_up_s))
+                self._build(batch, seed + _SEED_STRIDE * self._options.round)
+                self._each(lambda member: member.warm_up(self._options.warm_up_s))
                 self._find_spinners()
                 for stage in stages([member.case for member in self._members]) if self._members else ():
                     self._run_stage(stage, generator)
@@ -80,16 +82,16 @@ class Group:
                 while self._members:
                     self._members.pop().remote.end()
 
-    def _order(self, case: Case, seed: int) -> Order:
-        return self._lab.order(case, seed)
+    def _spec(self, case: Case, seed: int) -> TrialSpec:
+        return self._harness.trial_spec(case, seed)
 
     def _after_turns(self, generator: random.Random) -> None:
         """For a subclass that has more to measure while the trials are alive."""
 
     def _next_number(self, env: str) -> int:
-        run = self._lab.run
+        run = self._harness.run
         trials = (trial for case in run.plan.cases if case.env == env for trial in run.record(case).trials)
-        return 1 + max((trial.group for trial in trials if trial.round == self._terms.round), default=-1)
+        return 1 + max((trial.group for trial in trials if trial.round == self._options.round), default=-1)
 
     def _drop(self, member: Member) -> None:
         member.remote.end()
@@ -100,47 +102,47 @@ class Group:
         try:
             yield
         except RemoteError as error:
-            self._lab.fail([member.case], error)
+            self._harness.fail([member.case], error)
             self._drop(member)
 
     def _each(self, work: Callable[[Member], object]) -> None:
         for member in list(self._members):
-            self._lab.tick()
+            self._harness.tick()
             with self._contained(member):
                 work(member)
 
     def _build(self, cases: list[Case], seed: int) -> None:
         """None of this is timed for the results, so trials build side by side."""
-        lab, commands = self._lab, [*BUILD_PHASES.items(), ("prepare", "choice of actions")]
-        if self._terms.built_by_s < math.inf:
-            cases = sorted(cases, key=lambda case: estimates.setup_s(lab.run, case, warm=True))
+        harness, commands = self._harness, [*BUILD_PHASES.items(), ("prepare", "choice of actions")]
+        if self._options.built_by_s < math.inf:
+            cases = sorted(cases, key=lambda case: estimates.setup_s(harness.run, case, warm=True))
         waiting, building = deque(cases), deque[tuple[Member, int]]()
-        at_once = estimates.builds_at_once(lab.run, cases[0].env)
+        at_once = estimates.builds_at_once(harness.run, cases[0].env)
 
         def start(member: Member, step: int) -> None:
             command, phase = commands[step]
-            member.remote.send(command, phase, lab.phase_timeout_s(member.case, command))
+            member.remote.send(command, phase, harness.phase_timeout_s(member.case, command))
             building.append((member, step))
 
         while waiting or building:
-            if time.monotonic() > self._terms.built_by_s and len(self._members) > len(building):
+            if time.monotonic() > self._options.built_by_s and len(self._members) > len(building):
                 late = [*waiting, *(member.case for member, _ in building)]
-                lab.rule_out(late, Status.SKIPPED, "it took too long to build for this --budget.")
+                harness.rule_out(late, Status.SKIPPED, "it took too long to build for this --budget.")
                 for member, _ in building:
                     self._drop(member)
                 break
             if waiting and len(building) < at_once:
                 case = waiting.popleft()
                 try:
-                    self._members.append(Member(lab, case, lab.open(case, self._order(case, seed))))
+                    self._members.append(Member(harness, case, harness.open(case, self._spec(case, seed))))
                 except RemoteError as error:
-                    lab.fail([case], error)
+                    harness.fail([case], error)
                 else:
                     start(self._members[-1], 0)
                 continue
             member, step = building[0]
             if not member.remote.ready(0.005 if len(building) > 1 else 0.5):
-                lab.tick()
+                harness.tick()
                 building.rotate(-1)
                 continue
             building.popleft()
@@ -148,17 +150,17 @@ class Group:
                 reply = member.remote.receive()
                 member.phases_s[commands[step][1]] = round(member.remote.took_s, 6)
                 if commands[step][0] == "build":
-                    lab.note_build(member.case, reply)
+                    harness.note_build(member.case, reply)
                 if step + 1 < len(commands):
                     start(member, step + 1)
         self._check_unchecked()
 
     def _check_unchecked(self) -> None:
         """Where a budget left no time to build envs for the check alone, these trials are checked instead."""
-        checker = checks.TrialChecker(self._lab)
+        checker = checks.TrialChecker(self._harness)
         self._members.sort(key=lambda member: member.case.num_envs)
         self._each(lambda member: checker.check(member.case, member.remote))
-        for member in [member for member in self._members if self._lab.run.record(member.case).failure]:
+        for member in [member for member in self._members if self._harness.run.record(member.case).failure]:
             self._drop(member)
 
     def _find_spinners(self) -> None:
@@ -169,17 +171,17 @@ class Group:
 
     def _plan_turns(self, member: Member, seconds: float, generator: random.Random) -> tuple[list[Turn], bool]:
         """Its turns, and whether they cover whole periods of the env's stalls."""
-        if earlier := self._lab.run.record(member.case).trials:
+        if earlier := self._harness.run.record(member.case).trials:
             member.call_s = sum(earlier[-1].slices.elapsed_s) / sum(earlier[-1].slices.calls)
         calls = max(slicing.FEWEST_CALLS, round(seconds / member.call_s))
         whole = slicing.whole_periods(calls, member.stall_period)
-        if not self._terms.interleave:
+        if not self._options.interleave:
             return slicing.plain_turns(whole or calls, 1), whole is not None
         # One length for all: each turn starts slowly, and shorter ones would lose more to that.
-        serial = all(self._lab.backend(other.case).workers is Workers.ONE for other in self._members)
-        slice_s = self._terms.slice_s or (slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S)
+        serial = all(self._harness.backend(other.case).workers is Workers.ONE for other in self._members)
+        slice_s = self._options.slice_s or (slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S)
         count = round(max(seconds, calls * member.call_s) / slice_s)
-        if whole or self._terms.slice_s:
+        if whole or self._options.slice_s:
             return slicing.plain_turns(whole or calls, count), whole is not None
         return slicing.turns_with_lead_ins(calls, count, generator), False
 
@@ -194,7 +196,7 @@ class Group:
         for position, index in enumerate(slicing.turn_order(list(map(len, waiting)), generator)):
             is_late = time.monotonic() > stage.ends_s and taken[index].calls
             if members[index] in self._members and not is_late:
-                self._lab.tick()
+                self._harness.tick()
                 if position % max(4, len(members)) == 0:
                     yardstick.measure()
                 with self._contained(members[index]):
@@ -210,7 +212,7 @@ class Group:
                 latency_bins = self._count(member, slices)
                 met_every_end = in_whole_periods and not left
                 trials[member] = Trial(
-                    round=self._terms.round,
+                    round=self._options.round,
                     group=number,
                     slices=slices,
                     latency_bins=latency_bins,
@@ -223,12 +225,12 @@ class Group:
                     yardstick_s=yardstick.mean_s,
                 )
         for member, trial in trials.items():
-            self._lab.run.record(member.case).trials.append(trial)
+            self._harness.run.record(member.case).trials.append(trial)
 
     def _count(self, member: Member, slices: Slices) -> list[tuple[int, int]]:
         """Fill in the steps and episodes of the slices, and return the histogram of their latencies."""
         with member.awake():
-            counted = member.remote.ask("count", "counting", max(self._lab.timeout_s(member.case), 60))
+            counted = member.remote.ask("count", "counting", max(self._harness.timeout_s(member.case), 60))
         for steps, episodes, episode_steps in counted["slices"]:
             slices.steps.append(steps)
             slices.episodes.append(episodes)
@@ -237,6 +239,6 @@ class Group:
 
     def _close(self, member: Member) -> None:
         member.signal_if_spinning(signal.SIGCONT)
-        self._lab.close_politely(member.case, member.remote)
+        self._harness.close_envs(member.case, member.remote)
         member.phases_s["close"] = round(member.remote.took_s, 6)
         member.remote.end()  # At once, since closing may have left something busy.

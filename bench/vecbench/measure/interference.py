@@ -6,10 +6,6 @@ from pathlib import Path
 
 from vecbackends.system import read_text
 
-DISTURBING_STEAL_SHARE = 0.1
-DISTURBING_OTHER_SHARE = 0.2
-"""Of the CPUs that this process may run on."""
-
 
 def _busy_and_stolen_s() -> tuple[float, float]:
     ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}

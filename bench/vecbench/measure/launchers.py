@@ -9,16 +9,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from vecbackends.system import MPI_PREFIXES, THREAD_VARIABLES
-from vecbench.envs.definition import EnvDefinition
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.measure.trial import ptrace
-from vecbench.model.records import Footprint
+from vecbench.model.env import EnvDefinition
+from vecbench.model.run import Footprint
+from vecbench.trial import ptrace
 
 LIBRARY_TIMEOUT_S = 300.0
 """For our own imports, which a short --timeout meant for the env should not cut off."""
 
-_BOOTSTRAP = Path(__file__).with_name("trial") / "bootstrap.py"
-_OWN_CODE = ("vecbench.measure.trial.replicas", "vecbench.measure.trial.probe")
+_BOOTSTRAP = Path(__file__).parents[1] / "trial" / "bootstrap.py"
+_OWN_CODE = ("vecbench.trial.replicas", "vecbench.trial.probe")
 
 
 @dataclass(frozen=True)

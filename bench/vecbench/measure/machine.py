@@ -12,8 +12,7 @@ from pathlib import Path
 import psutil
 
 from vecbackends.system import THREAD_VARIABLES, read_text
-from vecbench.model.records import Machine
-from vecbench.plan.budget import Budget
+from vecbench.model.machine import Budget, Machine
 
 PACKAGES = (
     "vecenv-bench",

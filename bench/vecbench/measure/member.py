@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from vecbench.measure import affinity
-from vecbench.measure.lab import Lab
+from vecbench.measure.harness import Harness
 from vecbench.measure.remote import Remote
 from vecbench.measure.slicing import Turn
-from vecbench.measure.trial import proctree
-from vecbench.model.records import EpisodeEnds, Slices
-from vecbench.plan.cases import Case
+from vecbench.model.cases import Case
+from vecbench.model.samples import EpisodeEnds, Slices
+from vecbench.trial import proctree
 
 _SPIN_SHARE, _SPIN_CPU_S = 0.05, 0.01
 _LEAST_RESET_SHARE = 0.005
@@ -23,7 +23,7 @@ SLOW_CALL_S = 0.2
 
 @dataclass(eq=False)
 class Member:
-    lab: Lab
+    harness: Harness
     case: Case
     remote: Remote
     phases_s: dict[str, float] = field(default_factory=dict)
@@ -35,24 +35,24 @@ class Member:
     _rested: tuple[float, float] = (0.0, 0.0)
     """The clock and its CPU time when it last stopped working."""
 
-    def _patience_s(self, calls: int) -> float:
-        return self.lab.timeout_s(self.case) + 3 * calls * (self.call_s or self.case.policy_ms / 1000)
+    def _time_limit_s(self, calls: int) -> float:
+        return self.harness.timeout_s(self.case) + 3 * calls * (self.call_s or self.case.policy_ms / 1000)
 
     def _warm_calls(self, phase: str, calls: int) -> float:
-        start_s, end_s = self.remote.ask("warm_up", phase, self._patience_s(calls), calls=calls)
+        start_s, end_s = self.remote.ask("warm_up", phase, self._time_limit_s(calls), calls=calls)
         return float(end_s - start_s)
 
     def _resets_matter(self) -> bool:
-        facts = self.lab.run.facts[self.case.env]
+        facts = self.harness.run.facts[self.case.env]
         if not facts.episode_steps:
             return False
         return facts.reset_s > _LEAST_RESET_SHARE * facts.episode_steps * facts.step_s
 
     def warm_up(self, wanted_s: float) -> None:
         """Time a reset where one is needed, then step until `call_s` is known."""
-        record, facts = self.lab.run.record(self.case), self.lab.run.facts[self.case.env]
+        record, facts = self.harness.run.record(self.case), self.harness.run.facts[self.case.env]
         if record.reset_s is None or self._resets_matter():
-            start_s, end_s = self.remote.ask("time_reset", "reset", self.lab.timeout_s(self.case))
+            start_s, end_s = self.remote.ask("time_reset", "reset", self.harness.timeout_s(self.case))
             self.reset_s = round(end_s - start_s, 9)
             record.reset_s = record.reset_s or self.reset_s
         first_s = self._warm_calls("the first step", 1)
@@ -73,15 +73,15 @@ class Member:
     @property
     def stall_period(self) -> int | None:
         """In calls."""
-        facts = self.lab.run.facts[self.case.env]
-        resets_next_step = self.lab.run.record(self.case).resets_next_step
+        facts = self.harness.run.facts[self.case.env]
+        resets_next_step = self.harness.run.record(self.case).resets_next_step
         if facts.stall_period and resets_next_step and facts.stall_period == facts.episode_steps:
             return facts.stall_period + 1
         return facts.stall_period
 
     def episode_ends(self, calls: int) -> EpisodeEnds | None:
         """What ends of episodes cost, if that matters and `calls` are too few to meet them at their true rate."""
-        facts = self.lab.run.facts[self.case.env]
+        facts = self.harness.run.facts[self.case.env]
         if not (self._resets_matter() and self.reset_s and facts.episode_steps):
             return None
         if calls >= _ENOUGH_EPISODES * facts.episode_steps:
@@ -106,7 +106,7 @@ class Member:
         if not self.spins and idle_cpu_s > max(_SPIN_CPU_S, _SPIN_SHARE * idle_s):
             self.spins = True
             self.signal_if_spinning(signal.SIGSTOP)
-            self.lab.run.record(self.case).warn("it uses CPU while idle, so it was stopped between its turns")
+            self.harness.run.record(self.case).warn("it uses CPU while idle, so it was stopped between its turns")
         return cpu_s
 
     @contextmanager
@@ -122,8 +122,8 @@ class Member:
     def take(self, turn: Turn, taken: Slices) -> float:
         """Take a turn, and add its slices to `taken`. Returns the CPU time of all of it."""
         with self.awake() as before_s:
-            patience_s = self._patience_s(turn.lead_in + sum(turn.slices))
-            spans = self.remote.ask("turn", "stepping", patience_s, lead_in=turn.lead_in, slices=turn.slices)
+            time_limit_s = self._time_limit_s(turn.lead_in + sum(turn.slices))
+            spans = self.remote.ask("turn", "stepping", time_limit_s, lead_in=turn.lead_in, slices=turn.slices)
         cpu_s, turn_s = max(0.0, self._rested[1] - before_s), sum(end_s - start_s for start_s, end_s in spans)
         taken.follows.extend(range(len(taken.calls) + 1, len(taken.calls) + len(turn.slices)))
         taken.calls.extend(turn.slices)

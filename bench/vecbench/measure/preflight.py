@@ -5,48 +5,53 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from vecbench.envs.families.family import Match
 from vecbench.errors import InputError
-from vecbench.measure import estimates
 from vecbench.measure.diagnosis import diagnose
-from vecbench.measure.lab import BUILD_PHASES, Lab
+from vecbench.measure.harness import BUILD_PHASES, Harness
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model.records import Facts, Interface, Run, Status
-from vecbench.plan.cases import Case, grouped
+from vecbench.model.cases import Case
+from vecbench.model.env import EnvFacts, Match
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Interface, Run, Status
+from vecbench.plan import estimates
 
 _SLOW_BUILD_S = 3.0
 """An env that takes longer to build is not built a second time just to weigh it."""
 
 
-def preflight(lab: Lab, on_mistake: Callable[[list[Case], InputError], None] | None = None) -> None:
+def preflight(harness: Harness, on_mistake: Callable[[list[Case], InputError], None] | None = None) -> None:
     """A fault of an env only rules out its own cases. A mistake in the suite raises, or goes to `on_mistake`."""
-    run = lab.run
+    run = harness.run
     for cases in grouped(run.plan.cases, lambda case: case.backend).values():
-        backend = lab.backend(cases[0])
+        backend = harness.backend(cases[0])
         uses_torch = bool({"stable_baselines3", "torch"} & set(backend.imports))
         run.interfaces[cases[0].backend] = Interface(backend.api, backend.sb3_front is not None, uses_torch)
         if missing := backend.missing():
-            lab.rule_out(cases, Status.SKIPPED, missing)
+            harness.rule_out(cases, Status.SKIPPED, missing)
     for name, cases in grouped(run.plan.cases, lambda case: case.env).items():
         if not run.live(cases) and (name in run.facts or any(_has_fault(run, case) for case in cases)):
             continue  # A resumed run has nothing left to do for this env.
-        lab.progress.begin(f"Trying {name}")
+        harness.progress.begin(f"Trying {name}")
         try:
-            _probe(lab, cases)
+            _probe(harness, cases)
         except InputError as mistake:
             if on_mistake is None:
                 raise
             on_mistake(cases, mistake)
         if facts := run.facts.get(name):
             unmatched = [case for case in cases if case.native and case.native not in facts.matches]
-            lab.rule_out(unmatched, Status.SKIPPED, facts.no_match_reason or "it has no env that does this one's work.")
+            harness.rule_out(
+                unmatched, Status.SKIPPED, facts.no_match_reason or "it has no env that does this one's work."
+            )
     for name, cases in grouped(run.live(run.plan.cases), lambda case: case.backend).items():
         try:
-            run.footprints[name] = lab.launchers.footprint(lab.runtime_of(cases[0]), lab.backend(cases[0]).imports)
+            run.footprints[name] = harness.launchers.footprint(
+                harness.runtime_of(cases[0]), harness.backend(cases[0]).imports
+            )
         except RemoteError as error:
-            lab.fail(cases, error)
-    _respect_memory(lab)
+            harness.fail(cases, error)
+    _respect_memory(harness)
 
 
 def _has_fault(run: Run, case: Case) -> bool:
@@ -54,30 +59,30 @@ def _has_fault(run: Run, case: Case) -> bool:
     return failure is not None and failure.status.is_fault
 
 
-def _probe(lab: Lab, cases: list[Case]) -> None:
+def _probe(harness: Harness, cases: list[Case]) -> None:
     name = cases[0].env
     found: dict[str, Any] = {}
     try:
-        with lab.launchers.warm(lab.runtime_of(cases[0])) as remote:
-            _ask_about(lab, cases, remote, found)
+        with harness.launchers.warm(harness.runtime_of(cases[0])) as remote:
+            _ask_about(harness, cases, remote, found)
     except RemoteError as error:
         if error.kind == "input":
             named = repr(name) in error.text
             raise InputError(error.text if named else f"Env {name!r}: {error.text}") from None
-        if name in lab.run.facts:
+        if name in harness.run.facts:
             # Failing its cases would throw away the rounds that a resumed run has.
             raise InputError(f"Can't resume: {name} worked before, but not now: {diagnose(error)[1]}") from None
-        lab.fail(cases, error, found.get("mask_hint"))
+        harness.fail(cases, error, found.get("mask_hint"))
         return
-    before = lab.run.facts[name].own_code if name in lab.run.facts else {}
+    before = harness.run.facts[name].own_code if name in harness.run.facts else {}
     if edited := [module for module, digest in before.items() if found["own_code"].get(module, digest) != digest]:
         raise InputError(f"Can't resume: the module {edited[0]} has changed, so rounds would differ. Start a new run.")
     found["matches"] = {library: Match(**match) for library, match in found["matches"].items()}
-    lab.run.facts[name] = Facts(**found)
+    harness.run.facts[name] = EnvFacts(**found)
 
 
-def _ask_about(lab: Lab, cases: list[Case], remote: Remote, found: dict[str, Any]) -> None:
-    workload = lab.run.plan.workloads[cases[0].env]
+def _ask_about(harness: Harness, cases: list[Case], remote: Remote, found: dict[str, Any]) -> None:
+    workload = harness.run.plan.workloads[cases[0].env]
     timeout_s, seconds = workload.timeout_s, min(max(workload.seconds, 0.05), 0.5)
     remote.ask("become_probe", "start-up", LIBRARY_TIMEOUT_S, env=asdict(workload.env), seed=workload.seed)
     took_s = {}
@@ -93,8 +98,8 @@ def _ask_about(lab: Lab, cases: list[Case], remote: Remote, found: dict[str, Any
         remote.ask("close", "close", brief_s)
 
 
-def _respect_memory(lab: Lab) -> None:
-    run, budget = lab.run, lab.run.machine.budget
+def _respect_memory(harness: Harness) -> None:
+    run, budget = harness.run, harness.run.machine.budget
     for case in run.live(run.plan.cases):
         if (needed_mb := estimates.memory_mb(run, case)) > budget.memory_mb:
             reason = (
@@ -103,4 +108,4 @@ def _respect_memory(lab: Lab) -> None:
             )
             if run.plan.workloads[case.env].sizes_given and run.command == "run":
                 raise InputError(f"{case.env}: {case} {reason}")
-            lab.rule_out([case], Status.SKIPPED, reason)
+            harness.rule_out([case], Status.SKIPPED, reason)

@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any, Self
 
 from vecbackends.system import describe_exit
-from vecbench.measure.trial import channel, proctree
-from vecbench.measure.trial.host import STACK_SIGNAL
+from vecbench.trial import channel, proctree
+from vecbench.trial.host import STACK_SIGNAL
 
 DESCRIPTORS = 3
 """How many a `Remote` keeps open."""
@@ -41,7 +41,7 @@ class Remote:
 
     def __init__(self, start: Callable[[int, int, int], object], on_wait: Callable[[], None]) -> None:
         self._on_wait = on_wait
-        self._keeper: int | None = None
+        self._supervisor: int | None = None
         self._link, far_link = socket.socketpair()
         self._lifeline, far_lifeline = socket.socketpair()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
@@ -80,7 +80,7 @@ class Remote:
     def ready(self, wait_s: float) -> bool:
         """Whether `receive` has an answer or a failure to give."""
         self.trim_log()
-        self._meet_keeper()
+        self._meet_supervisor()
         return bool(self._poller().poll(wait_s * 1000)) or time.monotonic() > self._deadline
 
     def receive(self) -> Any:
@@ -94,7 +94,7 @@ class Remote:
                 except (EOFError, OSError):
                     poller.unregister(self._link)
             elif ready:
-                self._hear_keeper()
+                self._hear_supervisor()
             elif left_s <= 0:
                 self._dump_stacks()
                 raise self._error("timeout", f"no answer within {round(self._timeout_s, 1):g} s")
@@ -108,14 +108,14 @@ class Remote:
         self.took_s = reply["took_s"]
         return reply["value"]
 
-    def _hear_keeper(self) -> None:
+    def _hear_supervisor(self) -> None:
         try:
             news = channel.receive(self._lifeline)[0]
         except (EOFError, OSError):
-            raise self._error("exit", "the process ended, and so did its keeper") from None
+            raise self._error("exit", "the process ended, and so did its supervisor") from None
         if "exit_code" in news:
             raise self._error("exit", f"the process {describe_exit(news['exit_code'])}")
-        self._keeper = news["keeper"]
+        self._supervisor = news["supervisor"]
 
     def _error(self, kind: str, text: str, worker_codes: Sequence[int] = (), lacking: str | None = None) -> RemoteError:
         size = os.fstat(self._log.fileno()).st_size
@@ -133,18 +133,18 @@ class Remote:
         if os.fstat(self._log.fileno()).st_size > _MOST_LOG_BYTES:
             self._log.truncate(0)
 
-    def _meet_keeper(self) -> None:
-        if self._keeper is None:
+    def _meet_supervisor(self) -> None:
+        if self._supervisor is None:
             with suppress(RemoteError):
-                self._hear_keeper()
+                self._hear_supervisor()
 
     def pids(self) -> list[int]:
         """The host and everything below it."""
-        self._meet_keeper()
-        return proctree.descendants(self._keeper) if self._keeper else []
+        self._meet_supervisor()
+        return proctree.descendants(self._supervisor) if self._supervisor else []
 
     def release(self) -> None:
-        """Have the keeper start killing."""
+        """Have the supervisor start killing."""
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 

@@ -8,11 +8,13 @@ from functools import partial
 
 import psutil
 
-from vecbench.measure import estimates, remote, slicing
-from vecbench.measure.group import Group, Stage, Stages, Terms
-from vecbench.measure.lab import Lab
-from vecbench.model.records import Run
-from vecbench.plan.cases import Case, grouped
+from vecbench.measure import remote, slicing
+from vecbench.measure.group import Group, RoundOptions, Stage, Stages
+from vecbench.measure.harness import Harness
+from vecbench.model.cases import Case
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run
+from vecbench.plan import estimates
 
 _MOST_IN_GROUP = 64
 _MEMORY_SHARE = 0.4  # The estimates are rough, and the launchers need room too.
@@ -58,12 +60,14 @@ def planned_rounds(run: Run) -> Iterator[Round]:
             yield Round(number, due, f"Round {number + 1} of {total}")
 
 
-def run_rounds(lab: Lab, rule: Iterable[Round], checkpoint: Callable[[bool], None], kind: type[Group] = Group) -> None:
+def run_rounds(
+    harness: Harness, rule: Iterable[Round], checkpoint: Callable[[bool], None], kind: type[Group] = Group
+) -> None:
     """`rule` is read lazily, so it may look at the run so far to choose the next round or to stop.
 
     `checkpoint` is called after each group, with True at the end of a round.
     """
-    run = lab.run
+    run = harness.run
     for round_ in rule:
         for env, cases in grouped(round_.cases, lambda case: case.env).items():
             seconds = run.plan.workloads[env].seconds
@@ -75,21 +79,21 @@ def run_rounds(lab: Lab, rule: Iterable[Round], checkpoint: Callable[[bool], Non
                 groups = [group for group in round_.groups if group[0].env == env]
             for group in groups:
                 if live := run.live(group):
-                    lab.progress.begin(f"{round_.label}: {env}", round_.estimate_s(run, live))
-                    terms = Terms(
+                    harness.progress.begin(f"{round_.label}: {env}", round_.estimate_s(run, live))
+                    options = RoundOptions(
                         round=round_.number,
                         warm_up_s=round_.warm_up_s or min(max(0.1 * seconds, 0.02), 0.5),
                         interleave=run.plan.interleave and _fits(run, live),
                         slice_s=round_.slice_s,
                         built_by_s=round_.built_by_s,
                     )
-                    lab.launchers.prepare(map(lab.runtime_of, live), lab.backend(live[0]).imports)
-                    kind(lab, terms).measure(live, round_.stages or partial(one_stage, seconds))
+                    harness.launchers.prepare(map(harness.runtime_of, live), harness.backend(live[0]).imports)
+                    kind(harness, options).measure(live, round_.stages or partial(one_stage, seconds))
                     checkpoint(False)
-            lab.launchers.drop_envs()
+            harness.launchers.drop_envs()
         # Forks share their launcher's memory layout and hash seed, so rounds get new ones where they can afford it.
         if not round_.keeps_launchers:
-            lab.launchers.close()
+            harness.launchers.close()
         checkpoint(True)
 
 

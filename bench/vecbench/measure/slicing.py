@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from vecbench.plan.cases import Case
+from vecbench.model.cases import Case
 
 SERIAL_SLICE_S = 0.02
 PARALLEL_SLICE_S = 0.08

@@ -1,1 +1,1 @@
-"""What a run stores, and the figures that derive from it. Data only."""
+"""Settings, cases, samples and the stored run. It holds data only."""

@@ -1,7 +1,7 @@
 """Fills in what runs of earlier formats lack. Every other field that they lack has a default that means the same."""
 
 from vecbackends.protocol import Api
-from vecbench.model.records import Interface, Run
+from vecbench.model.run import Interface, Run
 
 _INTERFACES_OF_FORMAT_1 = {
     **dict.fromkeys(("dummy", "subproc", "envpool", "sharded-sb3"), Interface(Api.SB3, imports_torch=True)),

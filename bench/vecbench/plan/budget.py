@@ -1,26 +1,13 @@
 """How much CPU and memory this process may really use."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from vecbackends.system import cgroup_folders, cpu_budget, parse_limit, read_text
-
-
-@dataclass(frozen=True)
-class Budget:
-    cpus: float
-    cpus_source: str
-    memory_mb: float
-    memory_source: str
-
-    @property
-    def whole_cpus(self) -> int:
-        return math.ceil(self.cpus)
+from vecbench.model.machine import Budget
 
 
 def _memory_limits_mb(root: Path, environ: Mapping[str, str]) -> Iterator[tuple[float, str]]:

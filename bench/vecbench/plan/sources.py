@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from vecbench.errors import InputError, did_you_mean
-from vecbench.plan import limits
+from vecbench.model import limits
+from vecbench.model.settings import Suite, parse
 from vecbench.plan.builtin import SUITES
-from vecbench.plan.suite import Suite, parse
 
 _FOR_NAMED_ENVS = {"kwargs": "--env-kwargs", "wrappers": "--wrapper", "actions": "--actions"}
 

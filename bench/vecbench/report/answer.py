@@ -3,13 +3,13 @@
 import math
 
 from vecbackends.protocol import Api
-from vecbench.measure.hazards import is_busy
-from vecbench.model.figures import Measured
-from vecbench.model.records import NOT_REPEATABLE, Run
-from vecbench.plan.cases import Case
+from vecbench.model.cases import Case
+from vecbench.model.machine import is_busy
+from vecbench.model.run import NOT_REPEATABLE, Run
 from vecbench.report.sections import Section
 from vecbench.report.wording import listed, number, setting, times
 from vecbench.stats import intervals, selection
+from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import Ranking, Standing
 
 _TRAINERS = {Api.SB3: "Stable-Baselines3", Api.GYMNASIUM: "Gymnasium"}

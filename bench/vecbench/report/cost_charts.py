@@ -5,14 +5,14 @@ from collections import Counter
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from vecbench.model.figures import Measured
-from vecbench.model.records import Run
-from vecbench.plan.cases import counted
+from vecbench.model.run import Run
+from vecbench.model.text import counted
 from vecbench.report import style
 from vecbench.report.env_charts import series
 from vecbench.report.sections import Section
 from vecbench.report.style import Chart, Margins, Output
 from vecbench.report.wording import number
+from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import best_setting
 
 _UNITS = {"setup_s": "start to first step (s)", "memory_mb": "all processes' memory (MB)"}

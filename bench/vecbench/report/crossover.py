@@ -3,8 +3,8 @@
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
-from vecbench.envs.factory import SYNTHETIC
-from vecbench.model.records import Run
+from vecbench.model.env import SYNTHETIC
+from vecbench.model.run import Run
 from vecbench.report import style
 from vecbench.report.sections import Section
 from vecbench.report.style import Chart, Output

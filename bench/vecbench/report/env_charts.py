@@ -6,12 +6,13 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from vecbench.model.figures import Measured
-from vecbench.model.records import Run
-from vecbench.plan.cases import counted, grouped
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run
+from vecbench.model.text import counted
 from vecbench.report import style
 from vecbench.report.sections import Section
 from vecbench.report.style import Chart, Margins, Output
+from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import best_setting
 
 _MOST_PANELS, _MOST_LINES, _LEGEND_COLUMNS = 9, 60, 3

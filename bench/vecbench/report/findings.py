@@ -3,11 +3,12 @@
 import statistics
 from collections.abc import Iterable
 
-from vecbench.model.figures import Measured, Row
-from vecbench.model.records import Run
-from vecbench.plan.cases import counted, grouped
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run
+from vecbench.model.text import counted
 from vecbench.report.sections import Section
 from vecbench.report.wording import number
+from vecbench.stats.figures import Measured, Row
 
 
 def cost(run: Run, section: Section) -> str:

@@ -4,13 +4,13 @@ from textwrap import shorten
 
 from matplotlib.axes import Axes
 
-from vecbench.model.figures import Measured
-from vecbench.model.records import Run
+from vecbench.model.run import Run
 from vecbench.report import findings, style
 from vecbench.report.env_charts import series
 from vecbench.report.sections import Section
 from vecbench.report.style import Chart, Margins, Output
 from vecbench.report.wording import number, setting
+from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import best_setting
 
 _MOST_PANELS = 18

@@ -12,14 +12,14 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from vecbackends.system import cpu_budget
-from vecbench.model.records import Run
+from vecbench.model.run import Run
 from vecbench.report import answer, cost_charts, crossover, env_charts, findings, overview, profiles, table
 from vecbench.report.sections import Section, make_sections, only_backends
 from vecbench.report.style import Chart, Output
 from vecbench.report.text import markdown_table, markdown_text
-from vecbench.results import store
-from vecbench.results.rows import make_rows
-from vecbench.results.summary import write_csv
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
+from vecbench.storage.summary import write_csv
 
 _MOST_FLAME_GRAPHS = 12
 _SECTIONS_PER_PROCESS, _MOST_PROCESSES = 4, 8

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from vecbench.model.records import Activity, Breakdown, Run
-from vecbench.plan.cases import Case, counted, grouped
+from vecbench.model.cases import Case
+from vecbench.model.grouping import grouped
+from vecbench.model.profiles import COLOURS, Activity, Breakdown
+from vecbench.model.run import Run
+from vecbench.model.text import counted
 from vecbench.report import style
-from vecbench.report.palette import COLOURS
 from vecbench.report.style import Chart
-from vecbench.results.summary import write_table
+from vecbench.storage.summary import write_table
 
 _MOST_BARS, _LEAST_LABELLED, _FEW_SAMPLES = 60, 0.06, 100
 _AXES = ("case_id", "env", "backend", "num_envs", "workers")

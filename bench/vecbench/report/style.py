@@ -14,9 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from vecbench.plan.cases import Case, digest
-from vecbench.results import store
+from vecbench.model.cases import Case
+from vecbench.model.text import digest
 from vecbench.stats.intervals import Estimate
+from vecbench.storage import store
 
 CEILING: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1.2}
 CEILING_LABEL = "ceiling for Python envs (native ones can pass it)"

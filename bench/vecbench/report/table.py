@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from vecbench.model.figures import Measured
-from vecbench.model.records import Run
-from vecbench.plan.cases import grouped
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run
 from vecbench.report.sections import Section
 from vecbench.report.wording import number, with_interval
+from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import best_setting
 
 _MEANINGS = {

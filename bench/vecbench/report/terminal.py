@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from vecbench.model.records import Run
+from vecbench.model.run import Run
 from vecbench.report import findings
 from vecbench.report.answer import answer
 from vecbench.report.sections import Section

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from vecbench.plan.cases import Case, counted
+from vecbench.model.cases import Case
+from vecbench.model.text import counted
 from vecbench.stats.intervals import Estimate
 
 

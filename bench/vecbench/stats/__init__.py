@@ -1,1 +1,1 @@
-"""Intervals, ranking and stopping rules. Pure functions, with no I/O."""
+"""Figures, intervals, rankings and stopping rules. Its functions are pure."""

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import geometric_mean
 
-from vecbench.model.records import Trial
-from vecbench.plan.cases import grouped
+from vecbench.model.grouping import grouped
+from vecbench.model.samples import Trial
 from vecbench.stats import intervals
 from vecbench.stats.intervals import Error, Estimate, Sample
 

@@ -4,8 +4,8 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from vecbench.model.records import Trial
-from vecbench.plan.cases import grouped
+from vecbench.model.grouping import grouped
+from vecbench.model.samples import Trial
 from vecbench.stats.comparison import Level
 
 _FEWEST_LONG_TURNS = 8

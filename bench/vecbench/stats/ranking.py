@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from vecbench.model.figures import Measured
-from vecbench.model.records import Run
-from vecbench.plan.cases import grouped
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run
 from vecbench.stats import intervals, selection
+from vecbench.stats.figures import Measured
 from vecbench.stats.intervals import Estimate
 
 

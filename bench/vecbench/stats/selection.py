@@ -1,7 +1,8 @@
 """Which cases deserve more time, judged by the trials so far."""
 
-from vecbench.model.records import Run
-from vecbench.plan.cases import Case, grouped
+from vecbench.model.cases import Case
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run
 from vecbench.stats import comparison, intervals
 from vecbench.stats.intervals import Estimate
 

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
-from vecbench.model.records import FORMAT, Verdict
+from vecbench.model.run import FORMAT, Verdict
 from vecbench.stats.intervals import Estimate
 
 LOOKS = {10: 1, 14: 8, 20: 29, 28: 76, 40: 193}

@@ -12,27 +12,28 @@ from typing import Any
 
 from vecbackends import registry
 from vecbackends.protocol import Api, Backend
-from vecbench import runner
 from vecbench.commands.tune.snippet import make_snippet
 from vecbench.errors import InputError
-from vecbench.measure import budgeted, cold, estimates, scheduler
-from vecbench.measure.lab import Lab, OutOfTimeError, Progress
+from vecbench.measure import budgeted, cold, runner, scheduler
+from vecbench.measure.harness import Harness, OutOfTimeError, Progress
 from vecbench.measure.preflight import preflight
-from vecbench.model.figures import measured
-from vecbench.model.records import Failure, Run, Status
+from vecbench.model.cases import Case
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Failure, Run, Status
+from vecbench.model.settings import parse
+from vecbench.plan import estimates
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import default_sizes, doublings
-from vecbench.plan.cases import Case, grouped
-from vecbench.plan.suite import parse
-from vecbench.results import store
-from vecbench.results.folder import require_usable
-from vecbench.results.rows import columns, make_rows
 from vecbench.stats import intervals
+from vecbench.stats.figures import measured
 from vecbench.stats.ranking import rank
+from vecbench.stats.rows import columns, make_rows
+from vecbench.storage import store
+from vecbench.storage.folders import require_usable
 
 _REPORT_S = 6.0
 _ESTIMATE_SLACK = 1.1
-_AIM = budgeted.Aim(margin=intervals.TIE_MARGIN, speedups=False, stops_early=True)
+_SEARCH_GOAL = budgeted.SearchGoal(margin=intervals.TIE_MARGIN, speedups=False, stops_early=True)
 
 
 @dataclass(frozen=True)
@@ -96,17 +97,17 @@ def plan_search(env: str, flags: Mapping[str, Any], trainer: Api | None) -> Run:
     return run
 
 
-def _over_limit(lab: Lab, case: Case, goal: Goal, memory_mb: float, how: str) -> None:
+def _over_limit(harness: Harness, case: Case, goal: Goal, memory_mb: float, how: str) -> None:
     reason = f"{how} {memory_mb:,.0f} MB, over --max-memory-mb {goal.max_memory_mb:g}."
-    lab.rule_out([case], Status.SKIPPED, reason)
+    harness.rule_out([case], Status.SKIPPED, reason)
 
 
-def _respect_memory(lab: Lab, goal: Goal) -> None:
+def _respect_memory(harness: Harness, goal: Goal) -> None:
     """Rule out what can't fit in --max-memory-mb."""
-    run = lab.run
+    run = harness.run
     for case in run.live(run.plan.cases):
         if goal.max_memory_mb and (needed := estimates.memory_mb(run, case)) > _ESTIMATE_SLACK * goal.max_memory_mb:
-            _over_limit(lab, case, goal, needed, "would need about")
+            _over_limit(harness, case, goal, needed, "would need about")
 
 
 def _cold_reserve_s(run: Run, goal: Goal, cases: list[Case]) -> float:
@@ -120,20 +121,20 @@ def _pick(run: Run) -> Case | None:
     return ranking.pick.case if ranking else None
 
 
-def _settle(lab: Lab, goal: Goal) -> Case | None:
+def _settle(harness: Harness, goal: Goal) -> Case | None:
     """The case to recommend, started cold if time allows, and within the memory limit."""
-    run = lab.run
+    run = harness.run
     while (case := _pick(run)) and not run.record(case).cold_tried:
         record = run.record(case)
         if estimates.setup_s(run, case, warm=False) < goal.left_s():
-            lab.deadline = goal.deadline_s
+            harness.deadline = goal.deadline_s
             with suppress(OutOfTimeError):
-                cold.measure(lab, case)
-            lab.deadline = math.inf
+                cold.measure(harness, case)
+            harness.deadline = math.inf
         record.cold_tried = True
         memory_mb = record.cold.memory_mb if record.cold else estimates.memory_mb(run, case)
         if goal.max_memory_mb and memory_mb > goal.max_memory_mb:
-            _over_limit(lab, case, goal, memory_mb, "needs" if record.cold else "would need about")
+            _over_limit(harness, case, goal, memory_mb, "needs" if record.cold else "would need about")
         elif record.cold is None:
             record.warn(f"no time was left for a cold start; its memory is estimated at {memory_mb:,.0f} MB")
     return case
@@ -145,25 +146,25 @@ def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> tuple[Pa
     It goes over the budget only where that is too short to measure two cases.
     """
     require_usable(out, resume=False)
-    runner.note_hazards(run)
-    with Lab(run, progress) as lab:
-        lab.api = goal.trainer
-        preflight(lab)
-        with runner.recording(lab, out, goal.started_s) as folder:
-            _respect_memory(lab, goal)
-            budgeted.narrow(lab, goal.left_s())
-            budgeted.check(lab, goal.left_s())
-            search = budgeted.Search(run, _AIM, goal.deadline_s)
-            scheduler.run_rounds(lab, search.survey(), folder.checkpoint)
+    runner.note_machine_warnings(run)
+    with Harness(run, progress) as harness:
+        harness.api = goal.trainer
+        preflight(harness)
+        with runner.recording(harness, out, goal.started_s) as folder:
+            _respect_memory(harness, goal)
+            budgeted.narrow(harness, goal.left_s())
+            budgeted.check(harness, goal.left_s())
+            search = budgeted.Search(run, _SEARCH_GOAL, goal.deadline_s)
+            scheduler.run_rounds(harness, search.survey(), folder.checkpoint)
             reserved_s = _cold_reserve_s(run, goal, search.finalists(run.plan.cases))
-            scheduler.run_rounds(lab, search.finals(reserved_s), folder.checkpoint)
-            case = _settle(lab, goal)
+            scheduler.run_rounds(harness, search.finals(reserved_s), folder.checkpoint)
+            case = _settle(harness, goal)
         if case is None:
             return folder.path, None
     stored = store.read(folder.path)
     row = next(row for row in make_rows(stored) if row.case.case_id == case.case_id)
     assert row.figures is not None
-    snippet = make_snippet(lab, case, row.figures.rate.value)
+    snippet = make_snippet(harness, case, row.figures.rate.value)
     store.write_text(folder.path / "recommendation.json", json.dumps(columns(stored, row), indent=2) + "\n")
     store.write_text(folder.path / "snippet.py", snippet)
     return folder.path, snippet

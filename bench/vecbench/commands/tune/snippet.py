@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from vecbackends.protocol import Api
-from vecbench.measure.lab import Lab
-from vecbench.plan.cases import Case
+from vecbench.measure.harness import Harness
+from vecbench.model.cases import Case
 from vecbench.report.wording import number
 
 _SB3_TRAINING = """\
@@ -65,9 +65,9 @@ def _rate_function(case: Case, api: Api | None, resets_next_step: bool, steps_pe
     return _RATE.format(actions=actions, seed=_seed_argument(case, api), count=count, measured=measured)
 
 
-def _training(lab: Lab, case: Case, api: Api | None) -> str:
+def _training(harness: Harness, case: Case, api: Api | None) -> str:
     """The part of the main block that users replace."""
-    actions, policy = lab.run.plan.workloads[case.env].env.actions, lab.run.facts[case.env].sb3_policy
+    actions, policy = harness.run.plan.workloads[case.env].env.actions, harness.run.facts[case.env].sb3_policy
     reset = f"env.reset({_seed_argument(case, api)})\n"
     if actions != "random":
         trainer = "sb3-contrib's MaskablePPO" if api is Api.SB3 and actions.startswith("mask") else "your trainer"
@@ -79,13 +79,13 @@ def _training(lab: Lab, case: Case, api: Api | None) -> str:
     return f"{reset}# Stable-Baselines3's policies don't take this env's spaces as they are. Wrap it, and train here.\n"
 
 
-def make_snippet(lab: Lab, case: Case, steps_per_s: float) -> str:
+def make_snippet(harness: Harness, case: Case, steps_per_s: float) -> str:
     """`steps_per_s` is what was measured, which the script prints beside its own rate."""
-    backend, facts = lab.backend(case), lab.run.facts[case.env]
-    workload = lab.run.plan.workloads[case.env]
+    backend, facts = harness.backend(case), harness.run.facts[case.env]
+    workload = harness.run.plan.workloads[case.env]
     assert backend.code is not None
-    code = backend.code(replace(lab.order(case, workload.seed), warm=False).job())
-    imports, resets_next_step = [code.import_line], lab.run.record(case).resets_next_step
+    code = backend.code(replace(harness.trial_spec(case, workload.seed), warm=False).job())
+    imports, resets_next_step = [code.import_line], harness.run.record(case).resets_next_step
     build = [f"env = {code.expression}"]
     build += ["env.seed(SEED)"] if backend.api is Api.SB3 else []
     if facts.records_episodes:
@@ -102,7 +102,7 @@ def make_snippet(lab: Lab, case: Case, steps_per_s: float) -> str:
         blocks.append(_function("make_env", [*facts.source, "return env"]))
         build.insert(0, f"env_fns = [make_env] * {case.num_envs}")
     blocks.append(_function("make_vec_env", build))
-    main = _training(lab, case, backend.api)
+    main = _training(harness, case, backend.api)
     if workload.env.actions == "random":
         blocks.append(_rate_function(case, backend.api, resets_next_step, steps_per_s))
         main = f"print_rate(env)\n{main}"

@@ -7,8 +7,9 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from vecbackends.protocol import UnsupportedError
-from vecbench.envs.families.family import Env, Family, Match, entry_module, native_options
+from vecbench.envs.families.family import Env, Family, entry_module, native_options
 from vecbench.errors import InputError
+from vecbench.model.env import Match
 
 _FIXED = {"frameskip": 1, "obs_type": "grayscale"}
 _NOT_STICKY: dict[str, Any] = {"repeat_action_probability": 0.0}

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import Env, Family, Match, entry_module, native_options
+from vecbench.envs.families.family import Env, Family, entry_module, native_options
+from vecbench.model.env import Match
 
 # How many (cosine, sine) pairs an observation starts with. The rest of it is the state as it is.
 _ANGLES = {"PendulumEnv": 1, "AcrobotEnv": 2}

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -10,26 +9,10 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from vecbackends.protocol import UnsupportedError, keywords, missing_modules
+from vecbench.model.env import Match
 
 Env = gym.Env[Any, Any]
 NO_COMMON_START = "the two envs draw other random numbers, so nothing shows that they do the same work"
-
-
-@dataclass(frozen=True)
-class Match:
-    """How a native library does an env's work, and how far the two can be compared."""
-
-    task_id: str
-    options: dict[str, Any]
-    check_options: dict[str, Any] = field(default_factory=dict)
-    """Further options that give both sides the same start, for the check only."""
-    check_steps: int = 0
-    """For how many steps they agree; 0 only together with a `difference`."""
-    tolerance: float = 0.0
-    check_keys: list[str] | None = None
-    """The parts of a Dict observation that both sides have."""
-    difference: str | None = None
-    """How the native env's work differs, if it does. It is then measured but not compared."""
 
 
 class Family(ABC):

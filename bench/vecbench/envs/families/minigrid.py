@@ -7,7 +7,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import NO_COMMON_START, Env, Family, Match, entry_module, native_options
+from vecbench.envs.families.family import NO_COMMON_START, Env, Family, entry_module, native_options
+from vecbench.model.env import Match
 
 _KEYS = ["direction", "image"]
 

@@ -8,7 +8,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from vecbackends.protocol import UnsupportedError
 from vecbench.envs import redis_server
-from vecbench.envs.families.family import Family, Match
+from vecbench.envs.families.family import Family
+from vecbench.model.env import Match
 
 ID = "vecbench/TextGame-v0"
 ALIAS = "text"

@@ -5,7 +5,8 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import NO_COMMON_START, Family, Match, entry_module, native_options
+from vecbench.envs.families.family import NO_COMMON_START, Family, entry_module, native_options
+from vecbench.model.env import Match
 
 _DIFFERENT = {
     "Taxi": ("Taxi-v3", "EnvPool has an older Taxi, which makes no action mask"),

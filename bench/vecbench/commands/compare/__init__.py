@@ -1,0 +1,1 @@
+"""`vecbench compare`: how two stored runs differ, and the trend over many."""

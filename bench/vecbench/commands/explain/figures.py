@@ -1,0 +1,66 @@
+"""What the trainings of a run show. No I/O."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from vecbench.model.cases import Case
+from vecbench.model.grouping import grouped
+from vecbench.model.run import Run, Training
+from vecbench.stats import comparison, intervals
+from vecbench.stats.intervals import Estimate
+
+PHASES = ("env", "inference", "update", "other")
+
+
+@dataclass(frozen=True)
+class Trained:
+    case: Case
+    trainings: list[Training]
+    stepping_rate: float
+    """Steps per second with random actions and no learner."""
+
+    @property
+    def rate(self) -> Estimate:
+        return intervals.rate([each.steps for each in self.trainings], [each.wall_s for each in self.trainings])
+
+    def step_s(self, *phases: str) -> float:
+        """What these phases cost for each step."""
+        spent_s = sum(each.phases_s[phase] for each in self.trainings for phase in phases)
+        return spent_s / sum(each.steps for each in self.trainings)
+
+    def share(self, phase: str) -> float:
+        return self.step_s(phase) * self.rate.value
+
+    @property
+    def learner_s(self) -> float:
+        return self.step_s(*PHASES[1:])
+
+    @property
+    def policy_ms(self) -> float:
+        """All that the learner does between two calls, with updates spread evenly."""
+        return 1000 * self.learner_s * self.case.num_envs
+
+    @property
+    def most_gain(self) -> float:
+        """If stepping took no time at all."""
+        return 1 / (1 - self.share("env"))
+
+    def gain(self, reference: "Trained") -> Estimate | None:
+        theirs = {each.round: each.steps / each.wall_s for each in reference.trainings}
+        ratios = [each.steps / each.wall_s / theirs[each.round] for each in self.trainings if each.round in theirs]
+        return intervals.ratio(ratios) if ratios else None
+
+    def predicted_rate(self, reference: "Trained") -> float:
+        """From the reference's learner and this backend's stepping rate."""
+        return 1 / (reference.learner_s + 1 / self.stepping_rate)
+
+
+def comparisons(run: Run) -> Iterator[list[Trained]]:
+    """The cases of each env and size, the reference first."""
+    done = [case for case in run.live(run.plan.cases) if run.record(case).trainings and run.record(case).trials]
+    for cases in grouped(done, lambda case: case.peers).values():
+        records = map(run.record, cases)
+        yield [
+            Trained(case, record.trainings, comparison.rate(record.trials).value)
+            for case, record in zip(cases, records, strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""`vecbench gate`: measure the working tree beside a base, and fail if it is slower."""

@@ -1,0 +1,1 @@
+"""`vecbench profile`: where the step loop spends its time."""

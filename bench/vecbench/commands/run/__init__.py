@@ -1,0 +1,1 @@
+"""`vecbench run`: measure the cases of a suite, and say which backend is fastest."""

@@ -1,1 +1,0 @@
-"""`vecbench gate`, `compare` and `export`: did a change cost throughput?"""

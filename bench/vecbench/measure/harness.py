@@ -1,0 +1,178 @@
+"""What every stage of measuring shares: the run, its launchers, and how to open a trial or fail a case."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, Self
+
+from vecbackends import registry
+from vecbackends.protocol import Api, Backend, NativeTask
+from vecbench.measure.diagnosis import diagnose
+from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers, Runtime
+from vecbench.measure.remote import Remote, RemoteError
+from vecbench.model.cases import Case
+from vecbench.model.run import Failure, Run, Status
+from vecbench.plan import estimates
+from vecbench.trial.session import TrialSpec
+
+BUILD_PHASES = {"load": "import", "build": "construction", "reset": "reset"}
+"""The commands that every trial starts with, and the names of their phases."""
+_MOST_CLOSE_S = 10.0
+
+
+class OutOfTimeError(Exception):
+    """The deadline of the whole job has passed."""
+
+
+class Progress(Protocol):
+    def expect(self, total_s: float) -> None:
+        """The work from now on is estimated at this many seconds."""
+
+    def end_at(self, ends_s: float) -> None:
+        """The work will end then, on the monotonic clock."""
+
+    def begin(self, label: str, estimate_s: float = 0) -> None:
+        """The previous piece of work is done, and this one starts."""
+
+    def tick(self) -> None:
+        """Now is a good moment to redraw."""
+
+
+class Quiet:
+    def expect(self, total_s: float) -> None: ...
+
+    def end_at(self, ends_s: float) -> None: ...
+
+    def begin(self, label: str, estimate_s: float = 0) -> None: ...
+
+    def tick(self) -> None: ...
+
+
+class Harness:
+    """`runtime_of` gives each case its interpreter and import path; the default is the runner's own."""
+
+    def __init__(
+        self, run: Run, progress: Progress | None = None, runtime_of: Callable[[Case], Runtime] | None = None
+    ) -> None:
+        self.run = run
+        self.progress = progress or Quiet()
+        self.runtime_of = runtime_of or self._own_runtime
+        self.launchers = Launchers(self.tick)
+        self.api: Api | None = None
+        """The trainer's interface, for backends that have several."""
+        self.deadline = math.inf
+        """On the monotonic clock."""
+        self._close_problems: dict[tuple[str, str], str] = {}
+        self.logs: dict[str, str] = {}
+        """Logs of failed cases that are not on disk yet, by their path in the run's folder."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.launchers.close()
+
+    def _own_runtime(self, case: Case) -> Runtime:
+        return Runtime.here(self.run.suite_folder, self.run.plan.workloads[case.env].threads)
+
+    def tick(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTimeError
+        self.progress.tick()
+
+    def backend(self, case: Case) -> Backend:
+        return registry.get(case.backend, self.api)
+
+    def timeout_s(self, case: Case) -> float:
+        return self.run.plan.workloads[case.env].timeout_s
+
+    def trial_spec(self, case: Case, seed: int, *, warm: bool = True) -> TrialSpec:
+        facts = self.run.facts[case.env]
+        match = facts.matches.get(case.native or "")
+        return TrialSpec(
+            env=self.run.plan.workloads[case.env].env,
+            backend=registry.location(case.backend, self.api),
+            num_envs=case.num_envs,
+            workers=case.workers,
+            seed=seed,
+            start_method=case.start_method,
+            options=case.backend_options,
+            policy_ms=case.policy_ms,
+            native=NativeTask(match.task_id, match.options) if match else None,
+            fixed_shape=facts.fixed_shape,
+            nested=facts.nested,
+            replicated=case.ceiling,
+            warm=warm,
+        )
+
+    def open(self, case: Case, spec: TrialSpec, launchers: Launchers | None = None) -> Remote:
+        """A fresh process that has been given `spec`, and has built nothing yet."""
+        self.tick()
+        launchers, runtime = launchers or self.launchers, self.runtime_of(case)
+        if spec.warm:
+            backend = registry.load(spec.backend)
+            shares_env = backend.native is None and self.run.facts[case.env].forkable
+            remote = launchers.warm(runtime, backend.imports, spec.env if shares_env else None, self.timeout_s(case))
+        else:
+            remote = launchers.cold(runtime)
+        try:
+            remote.ask("become_trial", "start-up", LIBRARY_TIMEOUT_S, spec=spec.to_json())
+        except BaseException:
+            remote.end()
+            raise
+        return remote
+
+    def build(self, case: Case, remote: Remote) -> None:
+        """Take an opened trial up to its first reset."""
+        for command, phase in BUILD_PHASES.items():
+            remote.ask(command, phase, self.phase_timeout_s(case, command))
+
+    def phase_timeout_s(self, case: Case, command: str, *, warm: bool = True) -> float:
+        """--timeout, plus the time that new interpreters need for the backend's own libraries."""
+        importers = int(command == "load" and not warm)
+        if command == "build" and estimates.imports_in_workers(case, warm):
+            importers = math.ceil(case.workers / self.run.machine.budget.cpus)
+        footprint = self.run.footprints.get(case.backend)
+        return self.timeout_s(case) + (3 * importers * footprint.import_s if footprint else 0)
+
+    def note_build(self, case: Case, built: dict[str, Any]) -> None:
+        record = self.run.record(case)
+        record.measured_class, record.resets_next_step = built["measured_class"], built["resets_next_step"]
+        for note in built["notes"]:
+            record.warn(note)
+        if built["traced"]:
+            record.warn("a tracer was active inside the trial, which slows Python code")
+
+    def close_envs(self, case: Case, remote: Remote) -> None:
+        """Let the env release what it holds. Its measurements stand whatever happens now."""
+        key = (case.env, case.backend)
+        if key not in self._close_problems:  # Waiting once is enough.
+            time_limit_s = _MOST_CLOSE_S + case.num_envs * self.run.facts[case.env].build_s
+            try:
+                remote.ask("close", "close", min(self.timeout_s(case), time_limit_s))
+            except RemoteError as error:
+                self._close_problems[key] = "hung" if error.kind == "timeout" else f"failed ({error.text[:200]})"
+        if key in self._close_problems:
+            self.run.record(case).warn(f"close() {self._close_problems[key]}, so its processes were killed")
+
+    def rule_out(
+        self, cases: Iterable[Case], status: Status, reason: str, log: str = "", lacking: str | None = None
+    ) -> None:
+        for case in self.run.live(list(cases)):
+            path = f"logs/{case.case_id}.log" if status.is_fault else None
+            if path:
+                self.logs[path] = f"{case.env}, {case}\n{status}: {reason}\n\n{log}"
+            self.run.record(case).failure = Failure(status, reason, path, lacking)
+
+    def fail(self, cases: list[Case], error: RemoteError, mask_hint: str | None = None) -> None:
+        """Rule out cases of one env and start method because of what happened to a trial."""
+        env, facts = self.run.plan.workloads[cases[0].env].env, self.run.facts.get(cases[0].env)
+        status, reason = diagnose(
+            error,
+            start_method=cases[0].start_method if facts else None,
+            actions=env.actions,
+            mask_hint=facts.mask_hint if facts else mask_hint,
+        )
+        if facts and facts.odd_reward and status is Status.FAILED and "step" in error.phase:
+            reason = f"the reward of {env.name} is {facts.odd_reward}, and this backend needs one number."
+        self.rule_out(cases, status, reason, error.log, error.lacking)

@@ -1,0 +1,1 @@
+"""Records where the step loop spends its time, with py-spy."""

@@ -1,0 +1,132 @@
+"""Runs py-spy."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from vecbackends.system import describe_exit, read_text
+from vecbench.measure.profiling import stacks
+from vecbench.measure.profiling.stacks import Stack
+from vecbench.trial import supervisor
+
+_MISSING = "py-spy is not installed. Run: pip install py-spy"
+_ATTACH_S, _WRITE_S = 15.0, 5.0
+_RUNNING_S, _HELD_S = (0.004, 0.012), 0.0012
+"""A trial's turn, of random length so as not to lock onto its steps, and py-spy's for each process."""
+
+
+class ProfilerError(Exception):
+    """The message has the remedy."""
+
+
+def program() -> str | None:
+    return shutil.which("py-spy") or shutil.which("py-spy", path=Path(sys.executable).parent)
+
+
+def _yama_refusal() -> str | None:
+    scope = read_text(Path("/proc/sys/kernel/yama/ptrace_scope"))
+    if scope == "3" or (scope == "2" and os.geteuid() != 0):
+        return f"kernel.yama.ptrace_scope is {scope}, and profiling needs 0 or 1"
+    return None
+
+
+def state() -> str:
+    if program() is None:
+        return _MISSING
+    refusal = _yama_refusal()
+    return f"installed, but {refusal}" if refusal else "installed, and may attach; a container may need SYS_PTRACE"
+
+
+def _failure(code: int, log: str) -> ProfilerError:
+    if any(sign in log.lower() for sign in ("permission denied", "not permitted", "elevated permissions")):
+        remedy = _yama_refusal() or "in Docker add --cap-add SYS_PTRACE, and elsewhere try sudo"
+        return ProfilerError(f"py-spy was denied permission to attach: {remedy}.")
+    said = " ".join(log.split())[-200:]
+    return ProfilerError(
+        f"py-spy {describe_exit(code)} and recorded nothing ({said or 'it gave no reason'}). "
+        "If it doesn't know this Python, run: pip install --upgrade py-spy"
+    )
+
+
+def _signal_group(leader: int, number: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(leader, number)
+
+
+def _take_turns(spy: int, pids: Sequence[int], generator: random.Random) -> None:
+    """Let the trial run alone for a moment, then hold all of it still while py-spy looks."""
+    _signal_group(spy, signal.SIGSTOP)
+    _signal_group(pids[0], signal.SIGCONT)
+    time.sleep(generator.uniform(*_RUNNING_S))
+    _signal_group(pids[0], signal.SIGSTOP)
+    _signal_group(spy, signal.SIGCONT)
+    time.sleep(_HELD_S * (1 + len(pids)))
+
+
+def record(
+    pids: Sequence[int], seconds: int, rate: int, mode: str, on_wait: Callable[[], None], *, in_turns: bool = False
+) -> list[Stack]:
+    """Sample a trial, whose first process leads its group. `mode` is --native or --nonblocking.
+
+    Where py-spy has no CPU of its own, it stalls one process just when it looks, and finds the others waiting
+    for that one. `in_turns` avoids that. What it wrote decides whether it worked, since its exit status is
+    unreliable both ways.
+    """
+    if (found := program()) is None:
+        raise ProfilerError(_MISSING)
+    with tempfile.TemporaryDirectory(prefix="vecbench-") as scratch:
+        raw, log = Path(scratch, "raw"), Path(scratch, "log")
+        command = [found, "record", "--pid", str(pids[0]), "--duration", str(seconds), "--rate", str(rate), mode]
+        command += [
+            "--idle",
+            "--threads",
+            "--subprocesses",
+            "--full-filenames",
+            "--format",
+            "raw",
+            "--output",
+            str(raw),
+        ]
+        try:
+            with log.open("wb") as file:
+                process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=file,
+                    stderr=file,
+                    start_new_session=True,
+                    preexec_fn=supervisor.die_with_parent,
+                )
+        except OSError as error:
+            raise ProfilerError(f"py-spy can't be run ({error.strerror}). Reinstall it.") from None
+        try:
+            # When it falls behind it runs on. SIGINT makes it write what it has; SIGTERM would lose that.
+            generator = random.Random(0)
+            deadline_s = time.monotonic() + seconds + min(_ATTACH_S, 1 + seconds / 2)
+            while process.poll() is None and time.monotonic() < deadline_s:
+                on_wait()
+                if in_turns:
+                    _take_turns(process.pid, pids, generator)
+                else:
+                    time.sleep(0.05)
+            if process.poll() is None:
+                _signal_group(process.pid, signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_WRITE_S)
+        finally:
+            if process.poll() is None:
+                _signal_group(process.pid, signal.SIGKILL)
+            process.wait()
+            _signal_group(pids[0], signal.SIGCONT)  # Also if py-spy crashed while it had a process paused.
+        recorded = stacks.parse(raw.read_text(errors="replace")) if raw.exists() else []
+        if not recorded:
+            raise _failure(process.returncode, log.read_text(errors="replace"))
+        return recorded

@@ -1,0 +1,78 @@
+"""What the commands that measure share: starting a run, and keeping its folder up to date."""
+
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from vecbench.errors import InputError
+from vecbench.measure import machine_warnings
+from vecbench.measure.harness import Harness
+from vecbench.measure.machine import describe_machine
+from vecbench.measure.run_folder import RunFolder
+from vecbench.model.run import FORMAT, CaseRecord, Run
+from vecbench.plan import sources
+from vecbench.plan.budget import read_budget
+from vecbench.plan.expansion import make_plan
+
+Source = str | Path | None
+
+
+class StoppedError(KeyboardInterrupt):
+    """An interruption after which the run so far is in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"The results so far are in {folder}.")
+        self.folder = folder
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise InputError("Measuring needs Linux, or WSL on Windows. Stored runs can be read anywhere.")
+
+
+def new_run(source: Source, flags: Mapping[str, Any], command: str = "run", defaults: Mapping[str, Any] = {}) -> Run:
+    """`defaults` are the command's own, for settings that neither the suite nor the flags give."""
+    require_linux()
+    budget = read_budget()
+    suite = sources.assemble(source, flags, budget.whole_cpus)
+    plan = make_plan(suite, budget.whole_cpus, defaults)
+    return Run(
+        format=FORMAT,
+        command=command,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        suite=suite.given(),
+        suite_folder=sources.suite_folder(source),
+        machine=describe_machine(budget),
+        plan=plan,
+        records={case.case_id: CaseRecord() for case in plan.cases},
+    )
+
+
+def note_machine_warnings(run: Run) -> None:
+    """Of the machine as it is now, which for a resumed run is not the stored one."""
+    for text in machine_warnings.machine_warnings(describe_machine(read_budget()), machine_warnings.busy_cpus(0.2)):
+        run.warn(text)
+
+
+@contextmanager
+def recording(harness: Harness, out: Path | None, started_s: float | None = None) -> Iterator[RunFolder]:
+    """The run's folder, which is brought up to date however the block ends.
+
+    `started_s` is when the command began, on the monotonic clock.
+    """
+    started_s = started_s or time.monotonic()
+    with RunFolder(out, harness.run, harness.logs) as folder:
+        try:
+            folder.checkpoint()
+            yield folder
+            harness.run.finished = True
+        except KeyboardInterrupt:
+            raise StoppedError(folder.path) from None
+        finally:
+            harness.launchers.close()
+            harness.run.elapsed_s = round(harness.run.elapsed_s + time.monotonic() - started_s, 3)
+            folder.checkpoint()

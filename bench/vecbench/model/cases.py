@@ -1,0 +1,81 @@
+"""What is to be measured."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from vecbench.model.env import EnvDefinition
+from vecbench.model.text import counted
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An env, with how its cases are measured."""
+
+    env: EnvDefinition
+    seconds: float
+    rounds: int
+    timeout_s: float
+    seed: int
+    threads: int
+    cold_num_envs: list[int]
+    sizes_given: bool
+    """The suite chose `num_envs`, rather than leaving it to the machine."""
+    profiled_num_envs: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Case:
+    case_id: str
+    env: str
+    backend: str
+    copy: int
+    """1, or higher where the backend was named again."""
+    backend_options: dict[str, Any]
+    num_envs: int
+    workers: int
+    start_method: str | None
+    policy_ms: float
+    ceiling: bool
+    native: str | None
+
+    @property
+    def entry(self) -> str:
+        """The backend as it was asked for, told apart from a repeat of it and from its other batch sizes."""
+        name = self.backend if self.copy == 1 else f"{self.backend} #{self.copy}"
+        return name if self.batch_size is None else f"{name}/{self.batch_size}"
+
+    @property
+    def batch_size(self) -> int | None:
+        """How many envs a call returns, where the backend is not in lockstep."""
+        return self.backend_options.get("batch_size")
+
+    @property
+    def peers(self) -> tuple[str, int, float]:
+        """Cases that share this are compared with one reference."""
+        return self.env, self.num_envs, self.policy_ms
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        """What tells it from the other cases of a suite. Unlike `case_id`, it leaves out kwargs and options."""
+        return self.env, self.entry, self.num_envs, self.workers, self.start_method, self.policy_ms
+
+    @property
+    def title(self) -> str:
+        return f"{self.env}: {self}" + (f", {self.policy_ms:g} ms policy" if self.policy_ms else "")
+
+    def __str__(self) -> str:
+        parts = [counted(self.num_envs, "env"), counted(self.workers, "worker")]
+        parts += [self.start_method] if self.start_method else []
+        return f"{self.entry} ({', '.join(parts)})"
+
+
+@dataclass(frozen=True)
+class Plan:
+    workloads: dict[str, Workload]
+    cases: list[Case]
+    """Within an env, in the order of the backends asked for, then of size and workers."""
+    interleave: bool
+    budget_s: float | None = None
+    """For the whole command."""
+    adapts: bool = False
+    """Neither `rounds` nor `seconds` was set, so time goes to the cases whose answer is open."""

@@ -1,0 +1,205 @@
+"""Everything that a run observes. These classes are the schema of run.json: see docs/results.md."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from vecbackends.protocol import Api
+from vecbench.model.cases import Case, Plan
+from vecbench.model.env import EnvFacts
+from vecbench.model.machine import Machine
+from vecbench.model.profiles import Profile
+from vecbench.model.samples import ColdStart, Trial
+
+FORMAT = 2
+NOT_REPEATABLE = "shapes only: the env does not repeat itself from a seed"
+"""A case's `check`, where its steps could not be compared with a plain loop's."""
+
+
+class Status(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    INVALID = "invalid"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+
+    @property
+    def is_fault(self) -> bool:
+        return self not in (Status.OK, Status.SKIPPED)
+
+
+@dataclass(frozen=True)
+class Interface:
+    """Which trainers can use a backend."""
+
+    api: Api | None
+    """That of the class which was measured."""
+    has_sb3_front: bool = False
+    """It has another class for Stable-Baselines3."""
+    imports_torch: bool = False
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What importing a backend's libraries costs a process."""
+
+    import_s: float
+    total_mb: float
+    private_mb: float
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: Status
+    reason: str
+    log: str | None = None
+    """The log's path inside the run's folder."""
+    lacking: str | None = None
+    """The file that the gate's base has no version of, if that was the cause."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """Whole iterations of an algorithm, after one or more untimed ones."""
+
+    round: int
+    steps: int
+    calls: int
+    wall_s: float
+    phases_s: dict[str, float]
+    """env, inference, update and other."""
+
+
+@dataclass(frozen=True)
+class Learner:
+    """How `explain` trains."""
+
+    algo: str
+    kwargs: dict[str, Any]
+    policy: str | None
+    normalize: bool | None
+    torch_threads: int
+    device: str
+
+
+@dataclass
+class CaseRecord:
+    failure: Failure | None = None
+    check: str | None = None
+    """What the check before timing found, once it has passed."""
+    measured_class: str | None = None
+    resets_next_step: bool = False
+    """The call after an episode's end resets that env instead of stepping it."""
+    warnings: list[str] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
+    reset_s: float | None = None
+    cold: ColdStart | None = None
+    cold_tried: bool = False
+    profile: Profile | None = None
+    profile_error: str | None = None
+    trainings: list[Training] = field(default_factory=list)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+
+class Verdict(StrEnum):
+    """What a comparison says of a case. Only the first three come from comparing it."""
+
+    PASS = "pass"
+    REGRESSION = "regression"
+    INCONCLUSIVE = "inconclusive"
+    NEW = "new"
+    LOST = "lost"
+    BROKEN = "broken"
+    NO_BASELINE = "no-baseline"
+    SKIPPED = "skipped"
+
+
+@dataclass
+class Pairing:
+    """A case of the candidate, and its twin in the base."""
+
+    base_id: str
+    tolerance: float
+    settled: Verdict | None = None
+    """Where the two sides can't be compared, for `reason`."""
+    reason: str = ""
+
+
+@dataclass
+class Gating:
+    """What a run of the gate holds besides its trials."""
+
+    base: str
+    base_commit: str | None
+    base_versions: dict[str, str]
+    allow_missing: bool
+    strict: bool
+    pairings: dict[str, Pairing]
+    """By the candidate's `case_id`."""
+    dropped: list[Case]
+    """Cases that only the base's version of the suite file has."""
+
+
+@dataclass
+class Run:
+    format: int
+    command: str
+    started: str
+    suite: dict[str, Any]
+    suite_folder: str | None
+    machine: Machine
+    plan: Plan
+    records: dict[str, CaseRecord]
+    facts: dict[str, EnvFacts] = field(default_factory=dict)
+    footprints: dict[str, Footprint] = field(default_factory=dict)
+    """By backend."""
+    warnings: list[str] = field(default_factory=list)
+    finished: bool = False
+    gating: Gating | None = None
+    learner: Learner | None = None
+    invocation: str | None = None
+    """The command line that repeats it, where that needs no suite file."""
+    interfaces: dict[str, Interface] = field(default_factory=dict)
+    """By backend."""
+    elapsed_s: float = 0.0
+    """How long it has been measuring, over all its resumptions."""
+    full_budget_s: float | None = None
+    """The budget that every case would need, if some were too slow for the one given."""
+
+    def record(self, case: Case) -> CaseRecord:
+        return self.records[case.case_id]
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    @property
+    def own_cases(self) -> list[Case]:
+        """Without those of a gate's base."""
+        return [case for case in self.plan.cases if self.gating is None or case.case_id in self.gating.pairings]
+
+    def difference(self, case: Case) -> str | None:
+        """How the case's env does other work than the Python env, if it does."""
+        match = self.facts[case.env].matches.get(case.native or "") if case.env in self.facts else None
+        return match.difference if match else None
+
+    def is_ranked(self, case: Case) -> bool:
+        """Whether a learner that steps all its envs together could use it for this env."""
+        return not (case.ceiling or case.batch_size or self.difference(case))
+
+    def imports_torch(self, case: Case) -> bool:
+        """Whether its start-up time and memory include importing torch."""
+        return case.backend in self.interfaces and self.interfaces[case.backend].imports_torch
+
+    def references(self) -> dict[tuple[str, int, float], Case]:
+        """By `Case.peers`, the case that speed-ups are against: the first that does the env's work in lockstep."""
+        alike = [case for case in self.live(self.plan.cases) if not self.difference(case)]
+        alike.sort(key=lambda case: bool(case.batch_size))
+        return {case.peers: case for case in reversed(alike)}
+
+    def live(self, cases: list[Case]) -> list[Case]:
+        """Those that nothing has ruled out so far."""
+        return [case for case in cases if self.record(case).failure is None]

@@ -1,1 +1,0 @@
-"""`vecbench profile`: where the step loop spends its time, from py-spy."""

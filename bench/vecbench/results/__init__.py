@@ -1,1 +1,0 @@
-"""Stored runs, and the figures that derive from them."""

@@ -1,0 +1,118 @@
+"""Reads and writes run.json."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from vecbench.errors import InputError
+from vecbench.model import migrations
+from vecbench.model.run import FORMAT, Run
+
+RUN_FILE = "run.json"
+_HOME = "<home>"
+
+
+@cache
+def _adapter() -> TypeAdapter[Run]:
+    return TypeAdapter(Run)
+
+
+def _home_in_json() -> str:
+    return json.dumps(str(Path.home()).rstrip("/"))[1:-1]
+
+
+def hide_home(text: str) -> str:
+    """Runs get shared, so no file of one holds the user's home path."""
+    spellings = {str(Path.home()).rstrip("/"), _home_in_json()} - {""}
+    if not spellings:
+        return text
+    return re.sub(rf"(?<![\w./-])({'|'.join(map(re.escape, spellings))})(?![\w-]|\.\w)", _HOME, text)
+
+
+def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
+    """Have `write` fill a file beside `path`, which then takes its place. A failure leaves the old one."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        write(draft)
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror or error}. Earlier files are intact.") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_atomically(path, lambda draft: draft.write_text(text, encoding="utf-8", errors="backslashreplace"))
+
+
+def to_text(run: Run) -> str:
+    return hide_home(json.dumps(_adapter().dump_python(run), separators=(",", ":"))) + "\n"
+
+
+def from_text(text: str, origin: Path) -> Run:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid JSON: {error}.") from None
+    version = data.get("format") if isinstance(data, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f"{origin} is not a vecbench run.")
+    if version > FORMAT:
+        raise InputError(f"{origin} has format {version}, and this vecbench reads up to {FORMAT}. Upgrade it.")
+    try:
+        run = _adapter().validate_python(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{origin} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+    if version == 1:
+        migrations.from_format_1(run)
+    if flaw := _inconsistency(run):
+        raise InputError(f"{origin} is damaged: {flaw}.")
+    return run
+
+
+def _inconsistency(run: Run) -> str | None:
+    for case in run.plan.cases:
+        if case.case_id not in run.records or case.env not in run.plan.workloads:
+            return f"case {case.case_id} has no record or no env"
+        for trial in run.record(case).trials:
+            sane = sum(trial.slices.steps) > 0 and 0 < sum(trial.slices.elapsed_s) < float("inf")
+            sane = sane and 1 <= trial.blocks <= len(trial.slices.steps) == len(trial.slices.elapsed_s)
+            if not (sane and trial.latency_bins and case.env in run.facts):
+                return f"case {case.case_id} has a trial without steps, time or facts, or with one that is not a number"
+    planned = {case.case_id for case in run.plan.cases}
+    for case_id, pairing in run.gating.pairings.items() if run.gating else ():
+        if not {case_id, pairing.base_id} <= planned:
+            return f"case {case_id} is paired with none"
+    return None
+
+
+def folder_of(path: Path) -> Path:
+    """A run's folder, given that or its run.json."""
+    path = path.expanduser()
+    return path.parent if path.name == RUN_FILE and path.is_file() else path
+
+
+def save(run: Run, folder: Path) -> None:
+    write_text(folder / RUN_FILE, to_text(run))
+
+
+def read(folder: Path, *, restore_home: bool = False) -> Run:
+    """`restore_home` gives the paths back, for measuring more."""
+    path = folder / RUN_FILE
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{folder} holds no {RUN_FILE}. Give a run's folder, such as results/latest.") from None
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from None
+    return from_text(text.replace(_HOME, _home_in_json()) if restore_home else text, path)

@@ -1,0 +1,158 @@
+"""A process that does what the runner asks. It is a launcher until it is told to become a trial."""
+
+import faulthandler
+import gc
+import importlib
+import multiprocessing.util
+import os
+import signal
+import socket
+import sys
+import tempfile
+import time
+import traceback
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from vecbench.envs import redirect
+from vecbench.errors import InputError
+from vecbench.model.env import EnvDefinition
+from vecbench.trial import channel, proctree, supervisor, workers
+
+STACK_SIGNAL = signal.SIGUSR1
+"""Makes a host, and the workers forked from it, write their stacks to the log."""
+
+
+def main(link_fd: int, lifeline_fd: int, import_path: list[str]) -> None:
+    sys.path[:0] = [folder for folder in import_path if folder not in sys.path]
+    del sys.argv[1:]  # Some envs parse the command line when they are imported.
+    link, lifeline = _adopt(link_fd), _adopt(lifeline_fd)
+    with tempfile.TemporaryDirectory(prefix="vecbench-") as scratch:
+        # Killed processes can't remove the forkserver's sockets, so those go where the supervisor will.
+        usual, tempfile.tempdir = tempfile.tempdir, scratch
+        multiprocessing.util.get_temp_dir()
+        tempfile.tempdir = usual
+        supervisor.keep(Host(link).serve, link, lifeline)
+    os._exit(0)
+
+
+def _adopt(descriptor: int) -> socket.socket:
+    os.set_inheritable(descriptor, False)
+    return socket.socket(fileno=descriptor)
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """An error as the runner needs it."""
+    from vecbackends.protocol import UnsupportedError
+
+    if isinstance(error, InputError | UnsupportedError):
+        return {"kind": "input" if isinstance(error, InputError) else "unsupported", "text": str(error)}
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, SystemExit):
+        text = f"the env called exit({error.code!r})"
+    lost_worker = isinstance(error, EOFError | ConnectionError | workers.WorkerEndedError)
+    codes = workers.exit_codes() if lost_worker else []
+    return {"kind": "crash", "text": text, "worker_codes": codes, "lacking": redirect.lacking_file(error)}
+
+
+class Host:
+    def __init__(self, link: socket.socket) -> None:
+        self._link = link
+        self._trial: Any = None
+
+    def serve(self) -> None:
+        faulthandler.enable()
+        faulthandler.register(STACK_SIGNAL)
+        os.environ["PYTHONFAULTHANDLER"] = "1"
+        while True:
+            try:
+                (command, arguments), descriptors = channel.receive(self._link)
+            except (EOFError, ConnectionError):
+                return
+            start_s = time.perf_counter()
+            try:
+                value = getattr(self._trial or self, command)(*descriptors, **arguments)
+            except BaseException as error:
+                self.fail(error)
+                # Stay, for the supervisor to end: leaving would make the workers log errors of their own.
+                signal.pause()
+            else:
+                channel.send(self._link, {"value": value, "took_s": time.perf_counter() - start_s})
+
+    def fail(self, error: BaseException) -> None:
+        description = describe(error)
+        with suppress(Exception):
+            sys.stdout.flush()
+        with suppress(Exception):
+            # Marked, so that the runner can tell it from the traceback of a worker.
+            text = "".join(traceback.format_exception(error)).replace("Traceback (", "Trial's traceback (")
+            os.write(2, text.encode(errors="replace"))
+        channel.send(self._link, {"error": description})
+
+    def fork(self, link_fd: int, lifeline_fd: int, log_fd: int) -> None:
+        """Start another host that shares everything this one has imported."""
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        sys.stdout.flush()
+        if os.fork() == 0:
+            self._link.close()
+            os.dup2(log_fd, 1)
+            os.dup2(log_fd, 2)
+            os.close(log_fd)
+            link = _adopt(link_fd)
+            supervisor.run_and_exit(partial(supervisor.keep, Host(link).serve, link, _adopt(lifeline_fd)))
+        for descriptor in (link_fd, lifeline_fd, log_fd):
+            os.close(descriptor)
+
+    def preload(self, module: str) -> dict[str, float]:
+        """Import a library, and say how large that leaves this process."""
+        importlib.import_module(module)
+        gc.freeze()  # Collections in the forks would otherwise copy every page that holds an object.
+        pid = os.getpid()
+        return {
+            "total_mb": proctree.memory_mb(pid, "Rss"),
+            "private_mb": proctree.memory_mb(pid, "Anonymous"),
+        }
+
+    def preload_env(self, env: dict[str, Any]) -> None:
+        from vecbench.envs.factory import EnvFactory
+
+        EnvFactory(EnvDefinition(**env)).load()
+        gc.freeze()
+
+    def become_probe(self, env: dict[str, Any], seed: int) -> None:
+        from vecbench.trial.probe import Probe
+
+        self._start_services(EnvDefinition(**env))
+        self._trial = Probe(EnvDefinition(**env), seed)
+
+    def _start_services(self, env: EnvDefinition) -> None:
+        from vecbench.envs.families import FAMILIES
+
+        scratch = multiprocessing.util.get_temp_dir()
+        self._services = [family.start_services(env.id, env.kwargs, scratch) for family in FAMILIES]
+
+    def become_trial(self, spec: dict[str, Any]) -> None:
+        from vecbackends.system import reseed_libraries
+        from vecbench.trial.replicas import Replicas
+        from vecbench.trial.session import Session, TrialSpec
+
+        wanted = TrialSpec.from_json(spec)
+        self._start_services(wanted.env)
+        # New interpreters would each seed their libraries' generators. Forks that kept the launcher's would
+        # draw the same step costs, and no worker would ever wait for another.
+        reseed_libraries()
+        if wanted.start_method != "fork":
+            os.register_at_fork(after_in_child=reseed_libraries)
+        if wanted.start_method == "forkserver" and wanted.warm:
+            workers.start_forked_forkserver(self._link)
+        if wanted.start_method or wanted.replicated:
+            workers.watch(self.fail)
+        if wanted.learner:
+            from vecbench.trial.training import TrainingSession
+
+            self._trial = TrainingSession(wanted)
+        else:
+            self._trial = Replicas(wanted) if wanted.replicated else Session(wanted)

@@ -1,0 +1,208 @@
+"""Gets to know an env, alone, before any backend runs it. Each public method is a phase."""
+
+import os
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from vecbackends.adapters.bare import BareVector
+from vecbackends.protocol import Job, UnsupportedError
+from vecbench.envs import imports, inspection
+from vecbench.envs.actions import make_chooser
+from vecbench.envs.factory import ALIASES, EnvFactory, resolve
+from vecbench.envs.source import local_folders, own_code, source_lines
+from vecbench.errors import InputError
+from vecbench.model.env import EnvDefinition, Match
+from vecbench.trial import proctree
+from vecbench.trial.loop import StepLoop
+
+_MATTERS = 0.02  # Stalls under this share of the time don't lengthen a trial.
+_LONGEST_LOOK_S = 3.0
+_WAITING_CPU_SHARE = 0.2  # Low, since on a busy machine even an env that computes gets only part of a CPU.
+_OLD_API = (
+    "it has the old Gym API ({}). Gymnasium's reset(seed, options) returns (observation, info), and its step "
+    "returns five values. Update the env, or wrap it in shimmy's GymV21CompatibilityV0."
+)
+_OLD_API_SIGNS = {
+    r"expected 5, got 4": "step returns four values",
+    r"reset\(\) got an unexpected keyword argument '(seed|options)'": "reset takes no seed and options",
+    r"returned by `env.reset\(\)` was not a tuple": "reset returns no info",
+    r"Gym is incompatible with Gymnasium": "it is a gym.Env",
+}
+
+
+@contextmanager
+def _old_api_named() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, AssertionError) as error:
+        for pattern, sign in _OLD_API_SIGNS.items():
+            if re.search(pattern, str(error)):
+                raise InputError(_OLD_API.format(sign)) from error
+        raise
+
+
+def stall_period(latencies_s: np.ndarray, ends: np.ndarray, reset_s: float) -> int | None:
+    """After how many steps the env's slow moments repeat, if they do and they matter."""
+    typical_s = float(np.median(latencies_s))
+    lengths = set(np.diff(ends, prepend=-1).tolist())
+    if len(ends) > 1 and len(lengths) == 1 and reset_s > _MATTERS * typical_s * (length := int(lengths.pop())):
+        return length
+    if len(latencies_s) < 8:
+        return None
+    # The third slowest sets the bar, since the host itself causes the odd stall.
+    stalls = np.flatnonzero(latencies_s > max(4 * typical_s, np.sort(latencies_s)[-3] / 2))
+    if len(stalls) < 3 or latencies_s[stalls].sum() < _MATTERS * latencies_s.sum():
+        return None
+    gap, count = Counter(np.diff(stalls).tolist()).most_common(1)[0]
+    return int(gap) if count >= max(2, 0.5 * (len(stalls) - 1)) else None
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self._start_s, self._start_cpu_s = time.perf_counter(), time.process_time()
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.perf_counter() - self._start_s
+
+    @property
+    def mostly_waited(self) -> bool:
+        return time.process_time() - self._start_cpu_s < _WAITING_CPU_SHARE * self.elapsed_s
+
+
+class Probe:
+    def __init__(self, env: EnvDefinition, seed: int) -> None:
+        self._definition, self._factory, self._seed = env, EnvFactory(env), seed
+        self._preloaded = set(sys.modules)
+
+    def load(self) -> dict[str, Any]:
+        before, before_mb = proctree.open_things(), _resident_mb()
+        self._factory.load()
+        if self._definition.actions.partition(":")[0] not in ("random", "mask", "mask-method"):
+            imports.load_callable(self._definition.actions)
+        # Any other module may have made a random generator or opened a file, which its forks would all share.
+        env = self._definition
+        is_known = env.id in ALIASES or (not imports.split(env.id)[0] and resolve(env.id).family is not None)
+        is_known = is_known and all(wrapper.startswith("gymnasium.") for wrapper in env.wrappers)
+        return {"forkable": is_known and proctree.open_things() == before, "import_mb": _resident_mb() - before_mb}
+
+    def _make(self) -> Any:
+        try:
+            with _old_api_named():
+                env: Any = self._factory()
+        except TypeError as error:
+            if re.search(r"unexpected keyword argument|missing \d+ required|must inherit from", str(error)):
+                raise InputError(f"it can't be made with these kwargs and wrappers: {error}") from error
+            raise
+        except gym.error.DependencyNotInstalled as error:
+            raise UnsupportedError(str(error)) from error
+        if not isinstance(env, gym.Env):
+            if hasattr(env, "step") and not hasattr(env, "num_envs"):
+                raise InputError(_OLD_API.format("it is not a gymnasium.Env"))
+            remedy = " Name a function that calls it and returns the env." if callable(env) else ""
+            raise InputError(f"the callable must return one gymnasium.Env, not {type(env).__name__}.{remedy}")
+        return env
+
+    def build(self) -> dict[str, Any]:
+        before_mb, self._building = _resident_mb(), _Stopwatch()
+        self._env = self._make()
+        self._vector = BareVector(Job(lambda: self._env, 1, seed=self._seed))
+        target, kwargs = resolve(self._definition.id), self._definition.kwargs
+        matches, why_not = {}, None
+        try:
+            if target.spec is None or not (target.family or target.spec.vector_entry_point):
+                raise UnsupportedError(
+                    "it has only its own envs, which stand in for some of Gymnasium's, given by id. "
+                    "This one is written in Python: use another backend."
+                )
+            if self._definition.wrappers:
+                raise UnsupportedError("a native env can't run Gymnasium wrappers. Drop them to compare.")
+            if self._definition.actions != "random":
+                raise UnsupportedError("a native env gives other infos and has no methods. Use random actions.")
+            if target.family:
+                matches = target.family.matches(target.spec, kwargs)
+            else:
+                unknown = "nothing shows that its vector entry point does the same work"
+                matches = {"gymnasium": Match(target.spec.id, kwargs, difference=unknown)}
+        except UnsupportedError as error:
+            why_not = str(error)
+        return {
+            "family": target.family.name if target.family else None,
+            "matches": {library: asdict(match) for library, match in matches.items()},
+            "no_match_reason": why_not,
+            "source": source_lines(self._definition),
+            "source_folders": local_folders(self._definition),
+            "env_mb": _resident_mb() - before_mb,
+            **inspection.describe(self._env),
+        }
+
+    def reset(self) -> dict[str, Any]:
+        with _old_api_named():
+            start: Any = self._env.reset(seed=self._seed)
+        if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
+            raise InputError(_OLD_API.format("reset returns no info"))
+        self._first = ([start[0]], [0], [0], [start[1]])
+        kind, _, name = self._definition.actions.partition(":")
+        if kind == "mask-method" and not self._env.has_wrapper_attr(name):
+            raise InputError(f"it has no method {name!r} for --actions {self._definition.actions}.")
+        return {
+            "build_waits": self._building.mostly_waited,
+            "mask_hint": inspection.mask_hint(self._env, start[1]),
+            "own_code": own_code(self._preloaded),
+        }
+
+    def step(self, seconds: float) -> dict[str, Any]:
+        """Step for a while: for longer if that may show an episode's end after which a costly reset comes."""
+        chooser = make_chooser(self._definition.actions, self._vector, self._seed)
+        loop = StepLoop(self._vector, chooser.for_timing(), self._first, 0)
+        with _old_api_named():
+            loop.run(1)
+        reward = loop.result[1][0]
+        start_s = time.perf_counter()
+        loop.result = ([(again := self._env.reset())[0]], [0], [0], [again[1]])
+        reset_s = time.perf_counter() - start_s
+        latencies_s, flags, stepping = list[float](), bytearray(), _Stopwatch()
+        while stepping.elapsed_s < seconds or (
+            flags.count(1) < 2 and stepping.elapsed_s < min(400 * reset_s, _LONGEST_LOOK_S) / (1 + flags.count(1))
+        ):
+            turn = loop.run(1 + len(latencies_s) // 16)
+            latencies_s += turn.latencies_s
+            flags += turn.end_flags
+        ends = np.flatnonzero(flags)
+        lengths, limit = np.diff(ends, prepend=-1).tolist(), getattr(self._env.spec, "max_episode_steps", None)
+        return {
+            "odd_reward": f"an array of shape {np.shape(reward)}" if np.ndim(reward) else None,
+            "reset_s": reset_s,
+            "step_waits": stepping.mostly_waited,
+            "episodes_end_together": len(set(lengths)) == 1 and (len(lengths) > 1 or lengths[0] == limit),
+            "step_s": float(np.mean(latencies_s)),
+            "episode_steps": float((ends[-1] + 1) / len(ends)) if len(ends) else None,
+            "stall_period": stall_period(np.array(latencies_s), ends, reset_s),
+        }
+
+    def weigh(self) -> dict[str, Any]:
+        """What one more env costs. The first one also paid for whatever it imported or cached."""
+        before_mb = _resident_mb()
+        with suppress(Exception):  # An env that can't exist twice fails in the cases that need it to.
+            second = self._make()
+            second.reset(seed=self._seed + 1)
+            grown_mb = _resident_mb() - before_mb
+            second.close()
+            return {"env_mb": grown_mb}
+        return {}
+
+    def close(self) -> None:
+        self._env.close()
+
+
+def _resident_mb() -> float:
+    return proctree.memory_mb(os.getpid(), "Anonymous")

@@ -1,0 +1,100 @@
+"""The ceiling's trial: independent sessions, one a process, that meet only when a slice starts and ends."""
+
+import multiprocessing
+from collections import Counter
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from time import perf_counter
+from typing import Any
+
+from vecbackends.system import split_envs
+from vecbench.envs.burn import burn
+from vecbench.errors import InputError
+from vecbench.trial import workers
+from vecbench.trial.session import Session, TrialSpec
+
+
+def _serve(pipe: Connection, spec: TrialSpec) -> None:
+    session = Session(spec)
+    while True:
+        command, arguments = pipe.recv()
+        try:
+            pipe.send(getattr(session, command)(*arguments))
+        except InputError as error:
+            pipe.send(error)
+
+
+class Replicas:
+    """Has the phases of a `Session`."""
+
+    def __init__(self, spec: TrialSpec) -> None:
+        self._policy_s = spec.policy_ms / 1000
+        self._pipes: list[Connection] = []
+        context = multiprocessing.get_context("fork")  # Safe: each fork imports the env for itself.
+        for shard in split_envs(spec.num_envs, spec.workers):
+            ours, theirs = context.Pipe()
+            part = replace(spec, num_envs=len(shard), workers=1, seed=spec.seed + shard.start, policy_ms=0)
+            context.Process(target=_serve, args=(theirs, part)).start()
+            theirs.close()
+            self._pipes.append(ours)
+
+    def _all(self, command: str, *arguments: Any) -> list[Any]:
+        for pipe in self._pipes:
+            pipe.send((command, arguments))
+        replies = [pipe.recv() for pipe in self._pipes]
+        for reply in replies:
+            if isinstance(reply, InputError):
+                raise reply
+        return replies
+
+    def _span(self, command: str, *arguments: Any) -> tuple[float, float]:
+        """From the first start to the last end. The clock is the same in every process."""
+        starts, ends = zip(*self._all(command, *arguments), strict=True)
+        return min(starts), max(ends)
+
+    def _with_policy(self, span: tuple[float, float], calls: int) -> tuple[float, float]:
+        # No synchronous backend can overlap the caller's policy with its steps, so the ceiling doesn't.
+        before_s = perf_counter()
+        burn(self._policy_s * calls)
+        return span[0], span[1] + perf_counter() - before_s
+
+    def load(self) -> None:
+        self._all("load")
+
+    def build(self) -> Any:
+        return self._all("build")[0]
+
+    def reset(self) -> None:
+        self._all("reset")
+
+    def prepare(self) -> None:
+        self._all("prepare")
+
+    def warm_up(self, calls: int) -> tuple[float, float]:
+        return self._with_policy(self._span("warm_up", calls), calls)
+
+    def turn(self, lead_in: int, slices: list[int]) -> list[tuple[float, float]]:
+        spans = [self._span("warm_up", lead_in)] if lead_in else []
+        for calls in slices:
+            starts, ends = zip(*(own[0] for own in self._all("turn", 0, [calls])), strict=True)
+            spans.append(self._with_policy((min(starts), max(ends)), calls))
+        return spans
+
+    def time_reset(self) -> tuple[float, float]:
+        return self._span("time_reset")
+
+    def count(self) -> dict[str, Any]:
+        parts = self._all("count")
+        bins = sum((Counter(dict(part["latency_bins"])) for part in parts), Counter[int]())
+        same_slices = zip(*(part["slices"] for part in parts), strict=True)
+        totals = [[sum(column) for column in zip(*rows, strict=True)] for rows in same_slices]
+        return {"slices": totals, "latency_bins": sorted(bins.items())}
+
+    def trace(self, steps: int) -> dict[str, Any]:
+        parts = self._all("trace", steps)
+        flaws = [part["flaw"] for part in parts if part["flaw"]]
+        return {"envs": [env for part in parts for env in part["envs"]], "flaw": flaws[0] if flaws else None}
+
+    def close(self) -> None:
+        workers.stop_watching()
+        self._all("close")

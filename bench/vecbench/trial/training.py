@@ -1,0 +1,138 @@
+"""A trial that also trains with Stable-Baselines3, in turns, and times each phase."""
+
+import copy
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import torch
+from greenlet import getcurrent, greenlet
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from vecbench.envs import imports
+from vecbench.errors import InputError
+from vecbench.trial import recipes
+from vecbench.trial.session import Session
+
+_FOR_EVER = 10**15
+_PHASES = ("env", "inference", "update", "other")
+
+
+class PhaseClock:
+    """Charges time to the phase that was entered first: inference inside an update belongs to the update."""
+
+    def __init__(self, settle: Callable[[], None]) -> None:
+        self.phase, self._settle = "other", settle
+        self.clear()
+
+    def clear(self) -> None:
+        self.spent_s, self.since_s = dict.fromkeys(_PHASES, 0.0), perf_counter()
+
+    def switch(self, phase: str) -> None:
+        self._settle()
+        now_s = perf_counter()
+        self.spent_s[self.phase] += now_s - self.since_s
+        self.phase, self.since_s = phase, now_s
+
+    def time(self, owner: Any, method: str, phase: str, then: Callable[[], None] = lambda: None) -> None:
+        real = getattr(owner, method)
+
+        def timed(*arguments: Any, **keywords: Any) -> Any:
+            if self.phase != "other":
+                return real(*arguments, **keywords)
+            self.switch(phase)
+            try:
+                result = real(*arguments, **keywords)
+            finally:
+                self.switch("other")
+            then()
+            return result
+
+        setattr(owner, method, timed)
+
+
+class TrainingSession(Session):
+    """`learn` is called once and runs as a coroutine, so that a turn can end in the middle of an iteration.
+
+    It can end at any tick: a step of the envs or of an optimizer. An iteration ends when `train` returns.
+    """
+
+    def _build_model(self, learner: dict[str, Any]) -> BaseAlgorithm:
+        algorithm: Any = recipes.ALGORITHMS.get(learner["algo"]) or imports.load_callable(learner["algo"])
+        if not (isinstance(algorithm, type) and issubclass(algorithm, BaseAlgorithm) and hasattr(algorithm, "train")):
+            raise InputError(f"{learner['algo']} is not a Stable-Baselines3 algorithm class with a train method.")
+        env = self._vector.raw if learner["records_episodes"] else VecMonitor(self._vector.raw)
+        normalize = learner["normalize"]
+        if learner["family"] in recipes.NORMALIZED_FAMILIES if normalize is None else normalize:
+            env = VecNormalize(env)
+        settings = {"seed": self._spec.seed, "device": learner["device"]}
+        settings |= copy.deepcopy(recipes.settings(algorithm, learner["family"])) | learner["kwargs"]
+        try:
+            model: BaseAlgorithm = algorithm(learner["policy"], env, **settings)
+        except (TypeError, ValueError, AssertionError, RuntimeError) as error:
+            raise InputError(f"{learner['algo']} can't be built with these settings: {error}") from error
+        return model
+
+    def start_training(self) -> dict[str, Any]:
+        """Build the model, and train for one iteration that doesn't count."""
+        learner = self._spec.learner
+        assert learner is not None
+        torch.set_num_threads(learner["torch_threads"])
+        self._model = model = self._build_model(learner)
+        on_gpu = model.device.type == "cuda"
+        self._clock = clock = PhaseClock(torch.cuda.synchronize if on_gpu else lambda: None)
+        for method in ("step_async", "env_method", "get_attr"):
+            clock.time(self._vector.raw, method, "env")
+        clock.time(self._vector.raw, "step_wait", "env", self._tick)
+        for method in ("forward", "predict", "predict_values"):
+            if hasattr(model.policy, method):
+                clock.time(model.policy, method, "inference")
+        clock.time(model, "train", "update", self._end_iteration)
+        register_optimizer_step_post_hook(lambda *_: self._tick())
+        self._iterations = self._ticks = self._ticks_before = 0
+        self._period, self._goal = 0, (1, 0)
+        self._host, self._learning = getcurrent(), greenlet(lambda: model.learn(_FOR_EVER))
+        start_s = perf_counter()
+        self._resume()
+        self._period, self._done = self._ticks_before, 0
+        self.forget_training()
+        return {"ticks": self._period, "iteration_s": perf_counter() - start_s}
+
+    def forget_training(self) -> None:
+        """What came before was warm-up."""
+        self._steps_before = self._model.num_timesteps
+        self._clock.clear()
+
+    def _resume(self) -> None:
+        self._learning.switch()
+        if self._learning.dead:
+            raise RuntimeError("learn() returned before its time.")
+
+    def _pause_if_due(self) -> None:
+        if (self._iterations, self._ticks) >= self._goal:
+            self._clock.switch(self._clock.phase)
+            self._host.switch()
+            self._clock.since_s = perf_counter()
+
+    def _tick(self) -> None:
+        self._ticks += 1
+        self._pause_if_due()
+
+    def _end_iteration(self) -> None:
+        self._iterations, self._ticks, self._ticks_before = self._iterations + 1, 0, self._ticks
+        self._pause_if_due()
+
+    def train(self, calls: int) -> tuple[float, float]:
+        """Go on for that many ticks. A multiple of an iteration's ticks always ends with an iteration."""
+        self._done += calls
+        self._goal = (1 + self._done // self._period, self._done % self._period)
+        start_s = perf_counter()
+        if (self._iterations, self._ticks) < self._goal:
+            self._resume()
+        return start_s, perf_counter()
+
+    def count_training(self) -> dict[str, Any]:
+        steps = self._model.num_timesteps - self._steps_before
+        return {"steps": steps, "calls": steps // self._spec.num_envs, "phases_s": self._clock.spent_s}
