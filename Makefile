@@ -31,11 +31,14 @@ gate: $(SOME)
 tools: install
 	sh tests/set_up_tools.sh
 
+# Many tests wait on processes that sleep, so three run at a time.
+# Each trial is a new interpreter, which would compile the sources again where Python may not cache them.
 test: tools
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow' $(ARGS)
+	$(BIN)/python -m compileall -q backends bench tests/fixtures
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not slow' $(ARGS)
 
 test-slow: tools
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 # The main job with the lowest version that pyproject.toml admits of each dependency.
 LOWEST := .venv/lowest
@@ -52,6 +55,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 format: install
 	$(BIN)/ruff check --fix-only .

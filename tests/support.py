@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -17,12 +17,14 @@ from typer.testing import CliRunner
 
 import vecbench
 from vecbackends import registry
-from vecbench.cli.app import app
+from vecbackends.protocol import Job
+from vecbench.cli.app import make_app
 from vecbench.commands.run import pipeline as running
+from vecbench.envs.actions import make_chooser
+from vecbench.envs.factory import EnvFactory
 from vecbench.measure import runner
-from vecbench.model.env import EnvFacts
-from vecbench.model.run import Footprint, Interface
-from vecbench.model.samples import Slices, Trial
+from vecbench.model import EnvDefinition, EnvFacts, Footprint, Interface, Slices, Trial
+from vecbench.trial.loop import StepLoop, Tally
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -91,6 +93,19 @@ def measure(folder, **settings):
         return vecbench.load(running.measure(runner.new_run(None, BRIEF | settings), Path(folder) / "run"))
 
 
+def count_steps(vector, turns):
+    """Steps, episodes and their lengths, over turns of that many calls after a reset."""
+    loop = StepLoop(vector, make_chooser("random", vector, 0).for_timing(), vector.reset(), 0)
+    tally = Tally(vector)
+    return [sum(column) for column in zip(*(tally.add(loop.run(calls)) for calls in turns), strict=True)]
+
+
+def in_process(backend, env, num_envs=2):
+    """A backend's vector over one of odd_envs.py's envs, without the harness."""
+    job = Job(EnvFactory(EnvDefinition(**env)), num_envs, num_envs, start_method="fork")
+    return closing(registry.get(backend).build(job))
+
+
 def one(summary, **values):
     rows = summary
     for column, value in values.items():
@@ -123,7 +138,7 @@ def cli(*arguments, cwd, prefix=(), **more_environment):
 
 def invoke(*arguments):
     """A command in this process, which spares its imports."""
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(make_app(words := list(map(str, arguments))), words, catch_exceptions=False)
 
 
 def doc_blocks(page, language):
@@ -158,10 +173,10 @@ def noisy_trial(generator, steps_per_s, seconds, noise, num_envs=1):
 def made_up_run(rates=None, command="run", **settings):
     """A run that nothing measured. `rates(case)` gives a case's steps per second in each round."""
     run = runner.new_run(None, {"envs": "synthetic", "num_envs": 8, **settings}, command)
-    for name, workload in run.plan.workloads.items():
+    for name in run.plan.workloads:
         run.facts[name] = EnvFacts(
             family=None, matches={}, no_match_reason=None, frame_skip=4, fixed_shape=True, nested=False,
-            obs_bytes=workload.env.kwargs.get("obs_bytes", 16), sb3_policy="MlpPolicy", mask_hint=None, forkable=True,
+            obs_bytes=16, sb3_policy="MlpPolicy", mask_hint=None, forkable=True,
             import_s=0, import_mb=0, build_s=0, env_mb=1, step_s=1e-4, episode_steps=100, stall_period=None,
             source=[], source_folders=[], own_code={}, records_episodes=False,
         )  # fmt: skip

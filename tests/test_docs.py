@@ -35,6 +35,7 @@ def test_the_guide_from_top_to_bottom(tmp_path):
     assert (tmp_path / "results/latest/report.html").exists()
 
 
+@pytest.mark.slow
 def test_the_examples(tmp_path):
     (tmp_path / "suite.toml").write_text(doc_blocks("suites.md", "toml")[0])
     assert list(make_plan(read_file(tmp_path / "suite.toml"), 2).workloads) == ["ALE/Pong-v5", "warehouse-large"]
@@ -60,6 +61,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_the_notebooks_are_stored_with_their_charts_and_still_draw_them(path):
     for notebook in (nbformat.read(path, 4), nbclient.execute(nbformat.read(path, 4), cwd=path.parent)):
         assert any("image/png" in out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", []))

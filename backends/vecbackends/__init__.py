@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vecbackends.envpool_vec_env import EnvPoolVecEnv
+    from vecbackends.envpool.vec_env import EnvPoolVecEnv
     from vecbackends.sharded.errors import WorkerError
     from vecbackends.sharded.vec_env import ShardedVecEnv
     from vecbackends.sharded.vector_env import ShardedVectorEnv
@@ -13,7 +13,7 @@ __all__ = ["EnvPoolVecEnv", "ShardedVecEnv", "ShardedVectorEnv", "WorkerError"]
 
 # Each name's module, and what to install for it.
 _HOMES = {
-    "EnvPoolVecEnv": ("envpool_vec_env", "envpool stable-baselines3"),
+    "EnvPoolVecEnv": ("envpool.vec_env", "envpool stable-baselines3"),
     "ShardedVecEnv": ("sharded.vec_env", "stable-baselines3"),
     "ShardedVectorEnv": ("sharded.vector_env", "gymnasium"),
     "WorkerError": ("sharded.errors", "cloudpickle"),

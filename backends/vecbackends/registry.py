@@ -8,6 +8,8 @@ from vecbackends.protocol import Api, Backend
 
 ENTRY_POINT_GROUP = "vecbench.backends"
 
+PLAIN_LOOP = "vecbackends.adapters.bare:BACKEND"
+"""The backend that the output of all others is checked against."""
 _BUILT_IN = {
     "dummy": "vecbackends.adapters.dummy:BACKEND",
     "subproc": "vecbackends.adapters.subproc:BACKEND",
@@ -23,7 +25,7 @@ _BUILT_IN = {
     "sharded-sb3": "vecbackends.adapters.sharded:SB3_BACKEND",
     "torchrl": "vecbackends.adapters.torchrl_parallel:BACKEND",
     "ray": "vecbackends.adapters.ray_actors:BACKEND",
-    "bare": "vecbackends.adapters.bare:BACKEND",
+    "bare": PLAIN_LOOP,
 }
 
 

@@ -26,17 +26,16 @@ import vecbench
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask
 from vecbench.commands.run import pipeline as running
+from vecbench.commands.run.findings import publish
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.factory import EnvFactory
 from vecbench.measure import checks, runner
-from vecbench.measure.group import Group, RoundOptions, Stage
+from vecbench.measure.group import Group, Round, Stage
 from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
-from vecbench.model.cases import Case
-from vecbench.model.env import EnvDefinition
+from vecbench.model import Case, EnvDefinition
 from vecbench.plan.builtin import TRAINING_BACKENDS
-from vecbench.report.pages import publish
 from vecbench.report.wording import with_interval
 from vecbench.stats import comparison, intervals
 from vecbench.stats.rows import levels
@@ -112,7 +111,7 @@ def _beside_a_script(harness: Harness, env: str, number: int) -> list[dict[str, 
                     script_rates.append((repeat, case, run.record(case).trials[-1], steps / elapsed_s))
 
         checks.check_all(harness)
-        Group(harness, RoundOptions(number, warm_up_s=0.04)).measure(cases, stages)
+        Group(harness, Round(number, cases, "", stages, warm_up_s=0.04)).measure(cases)
     common = levels(run)[env]
     return [
         {

@@ -21,9 +21,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import parts
-from vecbench.commands.gate import judge, pairing
-from vecbench.model.run import Verdict
+from vecbench.commands.gate.records import GateRun
 from vecbench.stats import sequential
+from vecbench.stats.sequential import Verdict
 from vecbench.storage import store
 
 ROOT = Path(__file__).parents[2]
@@ -80,10 +80,10 @@ def _gate(folder: Path, flags: list[str]) -> Result:
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         sys.exit(done.stdout + done.stderr)
-    took_s, run = time.monotonic() - start_s, store.read(out)
-    ((case, twin, _),) = pairing.pairs(run)
+    took_s, run = time.monotonic() - start_s, store.read_as(GateRun, out)
+    ((case, twin, _),) = run.pairs()
     verdict = json.loads((out / "gate.json").read_text())["verdict"]
-    return Result(verdict, took_s, judge.ratios(run, case, twin))
+    return Result(verdict, took_s, run.ratios(case, twin))
 
 
 def gates(label: str, count: int, flags: list[str], loss: float = 0) -> list[Result]:

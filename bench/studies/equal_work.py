@@ -14,8 +14,8 @@ import gymnasium as gym
 from vecbackends.protocol import UnsupportedError
 from vecbench.commands.verify import verify_backends
 from vecbench.envs.families import FAMILIES
-from vecbench.measure.harness import Quiet
-from vecbench.model.grouping import grouped
+from vecbench.measure.harness import Progress
+from vecbench.model import grouped
 
 _IDS_PER_JOB, _MOST_NAMED = 12, 12
 
@@ -38,7 +38,7 @@ def shared_ids() -> dict[str, str]:
 
 def findings(ids: list[str]) -> dict[str, str]:
     """What `vecbench verify` says of each."""
-    run, found = verify_backends({"envs": ids, "backends": "envpool-native"}, Quiet()), {}
+    run, found = verify_backends({"envs": ids, "backends": "envpool-native"}, Progress()), {}
     for case in run.plan.cases:
         record = run.record(case)
         found[case.env] = f"{record.failure.status}: {record.failure.reason}" if record.failure else record.check or ""

@@ -12,7 +12,7 @@ from pathlib import Path
 from ray.cluster_utils import Cluster
 
 import vecbench
-from vecbackends.ray_session import staying_local
+from vecbackends.ray.session import staying_local
 
 ENV = "from vecbench import SyntheticEnv\n\ndef make():\n    return SyntheticEnv(step_ms=2)\n"
 

@@ -10,7 +10,7 @@ from itertools import combinations
 from pathlib import Path
 
 from vecbench.commands.compare import unpaired
-from vecbench.model.run import Run
+from vecbench.model import Run
 from vecbench.plan.tolerances import Tolerances
 from vecbench.report.sections import Section, make_sections
 from vecbench.stats.intervals import Estimate

@@ -22,8 +22,7 @@ import parts
 from vecbackends import ShardedVectorEnv
 from vecbench.commands.run import pipeline as running
 from vecbench.measure import runner
-from vecbench.model.grouping import grouped
-from vecbench.model.run import CaseRecord
+from vecbench.model import CaseRecord, grouped
 from vecbench.plan.builtin import MAIN_ENVS
 from vecbench.report.wording import with_interval
 from vecbench.stats import comparison

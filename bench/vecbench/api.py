@@ -42,11 +42,12 @@ def run(
 
     Raises `InputError` for bad input. A case that fails doesn't raise: see the `status` column.
     """
-    from vecbench.commands.run import pipeline as command
-    from vecbench.report.pages import publish
+    from vecbench.commands.run import pipeline
+    from vecbench.commands.run.findings import publish
+    from vecbench.commands.run.resuming import open_run
 
     given = {key: value for key, value in settings.items() if value is not None}
     folder = None if out is None else Path(out).expanduser()
-    folder = command.measure(*command.open_run(None if suite is None else fspath(suite), given, folder, resume))
+    folder = pipeline.measure(*open_run(None if suite is None else fspath(suite), given, folder, resume))
     publish(folder)
     return load(folder)

@@ -12,7 +12,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from vecbench.api import Results
 from vecbench.errors import InputError, unknown
-from vecbench.model.run import Run
+from vecbench.model import Run
 from vecbench.report import cost_charts, env_charts, overview, style
 from vecbench.report.sections import Section, make_sections, only_backends
 from vecbench.stats.rows import make_rows

@@ -10,17 +10,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vecbench
-from support import BRIEF_FLAGS, ROOT, invoke
+from support import BRIEF_FLAGS, ROOT, count_steps, invoke
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask, Workers
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.factory import EnvFactory
 from vecbench.measure.agreement import step_difference
-from vecbench.model.env import EnvDefinition
-from vecbench.testing.contract import build_small, count_steps
+from vecbench.model import EnvDefinition
+from vecbench.testing.contract import build_small
 from vecbench.trial import trace
 
 ALL = list(registry.locations())
+SLOW_TO_START = dict.fromkeys(["ray", "torchrl"], pytest.mark.slow)
 # Ray takes seconds to start, so `verify` compares it once instead.
 OF_PYTHON_ENVS = [name for name in ALL if registry.get(name).native is None and name != "ray"]
 
@@ -31,7 +32,7 @@ def build(name, num_envs, seed, env):
     return closing(backend.build(Job(EnvFactory(env), num_envs, workers, seed, "fork")))
 
 
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=SLOW_TO_START.get(name, ())) for name in ALL])
 def test_contract(name):
     vecbench.check_backend(name)
 
@@ -42,6 +43,7 @@ def test_the_contract_names_the_rule_that_is_broken(plugins, name, rule):
         vecbench.check_backend(name)
 
 
+@pytest.mark.slow
 def test_the_example_plug_in_installs_and_appears_everywhere(tmp_path, monkeypatch, request):
     source = ROOT / "examples" / "thread-backend"
     assert sum(len(path.read_text().splitlines()) for path in source.glob("*.*")) < 60
@@ -83,8 +85,8 @@ def test_asynchronous_envs_are_counted_by_their_own_steps_and_rest_between_slice
         ("gym-async", {}, 200),
         ("envpool-native", {}, 200),
         ("gym-native", {}, 200),
-        ("ale", {}, 200),
-        ("torchrl", {}, 300),
+        pytest.param("ale", {}, 200, marks=pytest.mark.slow),
+        pytest.param("torchrl", {}, 300, marks=pytest.mark.slow),
     ],
 )
 def test_a_slot_spent_on_a_reset_is_not_a_step(name, options, steps):
@@ -92,6 +94,7 @@ def test_a_slot_spent_on_a_reset_is_not_a_step(name, options, steps):
         assert count_steps(vector, [1, 1, 98, 200]) == [5 * steps, 5 * steps // 2, 5 * steps]
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(num_envs=st.integers(1, 3), seed=st.integers(0, 10**6), length=st.integers(1, 9))
 def test_backends_of_python_envs_agree_step_for_step(num_envs, seed, length):

@@ -12,7 +12,8 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor, VecNormalize
 
-from vecbackends import EnvPoolVecEnv, envpool_checks
+from vecbackends import EnvPoolVecEnv
+from vecbackends.envpool import checks
 
 
 def make(task="CartPole-v1", num_envs=3, **options):
@@ -174,13 +175,12 @@ def test_the_pool_works_between_step_async_and_step_wait():
 
     with make("HalfCheetah-v5", 8, frame_skip=500, num_threads=1) as env:
         env.reset()
-        start_s = others_cpu_s()
+        start_s, deadline_s = others_cpu_s(), time.monotonic() + 60
         env.step_async(np.zeros((8, 6)))
-        sent_s = others_cpu_s()
-        time.sleep(1)
-        waited_s = others_cpu_s()
+        while others_cpu_s() - start_s < 0.01:
+            assert time.monotonic() < deadline_s, "the pool's thread did no work"
+            time.sleep(0.01)
         env.step_wait()
-        assert waited_s - sent_s > 0.5 * (others_cpu_s() - start_s)
 
 
 def test_close_and_reseeding_free_the_threads():
@@ -203,7 +203,7 @@ def test_close_and_reseeding_free_the_threads():
 
 def test_the_default_thread_count_follows_affinity(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
-    assert [envpool_checks.checked_options("CartPole-v1", n, {})["num_threads"] for n in (2, 8)] == [2, 3]
+    assert [checks.checked_options("CartPole-v1", n, {})["num_threads"] for n in (2, 8)] == [2, 3]
 
 
 def test_use_after_a_fork_raises_instead_of_hanging():

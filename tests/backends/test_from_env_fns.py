@@ -27,6 +27,7 @@ def play(env, steps):
         return first, [env.step(generator.integers(env.action_space.n, size=env.num_envs)) for _ in range(steps)]
 
 
+@pytest.mark.slow
 def test_breakout_plays_move_for_move_as_under_the_wrappers(tmp_path):
     def breakout(backend, folder):
         options = {"monitor_dir": tmp_path / folder, "wrapper_kwargs": {"noop_max": 1}, "vec_env_cls": backend}
@@ -46,7 +47,7 @@ def test_breakout_plays_move_for_move_as_under_the_wrappers(tmp_path):
 
 
 def test_a_game_whose_screen_envpool_crops_gives_a_warning():
-    with pytest.warns(UserWarning, match="top 210 of the 250 rows"):
+    with pytest.warns(UserWarning, match="top 210 rows"):
         make_atari_env("AirRaidNoFrameskip-v4", 1, vec_env_cls=POOL).close()
 
 
@@ -123,6 +124,7 @@ for backend in (["envpool", "num_threads:2"], ["sharded", '{"workers": 2}', "sta
 """
 
 
+@pytest.mark.slow
 def test_the_zoo_trains_logs_and_loads(tmp_path):
     done = subprocess.run([sys.executable, "-c", ZOO], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

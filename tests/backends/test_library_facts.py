@@ -2,17 +2,19 @@
 
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import envpool
 import gymnasium as gym
 import numpy as np
 import pytest
 
-from vecbackends.envpool_link import DirectLink, PublicLink, connect
+from vecbackends.envpool.link import DirectLink, PublicLink, connect
+from vecbackends.protocol import UnsupportedError
 from vecbench.envs.factory import EnvFactory
 from vecbench.envs.inspection import frame_skip
 from vecbench.measure.machine import versions
-from vecbench.model.env import EnvDefinition
+from vecbench.model import EnvDefinition
 
 
 def test_envpool_returns_a_partial_step_in_the_order_of_the_ids():
@@ -67,3 +69,18 @@ def test_the_direct_link_gives_what_envpools_public_methods_give(task):
         np.testing.assert_equal(tuple(direct), tuple(public))
         ends += direct.dones.sum()
     assert ends
+
+
+def test_a_pool_without_the_private_methods_gets_the_public_link():
+    pool = envpool.make_gymnasium("CartPole-v1", num_envs=2)
+    assert type(connect(SimpleNamespace(all_env_ids=pool.all_env_ids))) is PublicLink
+
+
+def test_a_ray_that_cannot_be_kept_local_is_never_started(monkeypatch):
+    from ray._private import node
+
+    from vecbackends.ray.session import staying_local
+
+    monkeypatch.delattr(node.Node, "start_api_server")
+    with pytest.raises(UnsupportedError, match="Start Ray yourself"), staying_local():
+        pass

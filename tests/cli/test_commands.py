@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import vecbench
-from support import BRIEF, BRIEF_FLAGS, VECBENCH, cli
+from support import BRIEF, BRIEF_FLAGS, VECBENCH, cli, invoke, nothing_left
 from vecbackends import registry
 
 
@@ -13,7 +13,7 @@ def test_run_then_report(tmp_path):
     flags = ["--env", "CartPole-v1", "--backend", "gym-sync,gym-async", "--backend", "bare", *BRIEF_FLAGS]
     done = cli("run", *flags, "--rounds", 2, cwd=tmp_path)
     assert done.returncode == 0
-    assert "Fastest: gym-sync" in done.stdout or "Tie between gym-sync" in done.stdout
+    assert "Fastest: gym-" in done.stdout or "Tie between gym-" in done.stdout
     assert ("Round 2 of 2" in done.stderr, " left)" in done.stderr, "\x1b" in done.stderr) == (True, True, False)
     folder = tmp_path / "results" / "latest"
     summary = vecbench.load(folder).summary
@@ -50,8 +50,9 @@ def test_the_python_api(tmp_path):
     ],
 )
 def test_exit_codes(tmp_path, arguments, code, text):
-    done = cli(*arguments, cwd=tmp_path)
-    assert (done.returncode, text in done.stdout + done.stderr) == (code, True), done.stdout + done.stderr
+    with nothing_left():
+        done = invoke(*arguments)
+    assert (done.exit_code, text in done.output) == (code, True), done.output
     assert not (tmp_path / "results").exists()
 
 

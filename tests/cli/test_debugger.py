@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from support import BRIEF_FLAGS, environment, nothing_left
 from vecbench import load
 
@@ -24,6 +26,7 @@ def connect(port):
     raise AssertionError("debugpy never listened")
 
 
+@pytest.mark.slow
 def test_a_run_under_debugpy_ends_and_is_marked(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

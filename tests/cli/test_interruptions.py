@@ -11,6 +11,7 @@ import pytest
 from support import VECBENCH, cli, environment, measure, nothing_left
 from vecbench import InputError, load
 from vecbench.commands.run import pipeline as running
+from vecbench.commands.run.resuming import open_run
 from vecbench.measure import runner
 from vecbench.storage import store
 
@@ -46,7 +47,7 @@ def assert_completed(folder, before):
         assert after[: len(before.get(case_id, []))] == before.get(case_id, [])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_a_signal_gives_one_message_and_a_run_to_resume(tmp_path, number):
     with nothing_left(), start("run") as process:
         next(line for line in process.stderr if line.startswith("Round 2"))
@@ -58,7 +59,7 @@ def test_a_signal_gives_one_message_and_a_run_to_resume(tmp_path, number):
     assert (tmp_path / "run" / "summary.csv").exists()
     before = trials(tmp_path / "run")
     with pytest.raises(InputError, match="another suite or other flags"):
-        running.open_run("suite.toml", {"num_envs": 3}, tmp_path / "run", resume=True)
+        open_run("suite.toml", {"num_envs": 3}, tmp_path / "run", resume=True)
     (tmp_path / "suite.toml").unlink()
     assert cli("run", "--resume", "--out", "run", cwd=tmp_path).returncode == 0
     assert_completed(tmp_path / "run", before)
@@ -75,7 +76,7 @@ def test_killing_the_runner_at_twenty_moments(tmp_path):
 
     def resume(folder):
         before = trials(folder) if (folder / "run.json").exists() else {}
-        running.measure(*running.open_run("suite.toml", {}, folder, resume=True))
+        running.measure(*open_run("suite.toml", {}, folder, resume=True))
         assert_completed(folder, before)
         return max(map(len, before.values()), default=None)
 
@@ -94,7 +95,7 @@ def test_a_run_from_another_setup_is_not_resumed(tmp_path):
     run.machine.versions["numpy"] = "1.0"
     store.save(run, tmp_path)
     with pytest.raises(InputError, match=r"numpy 1\.0 is now"):
-        running.open_run(None, {}, tmp_path, resume=True)
+        open_run(None, {}, tmp_path, resume=True)
 
 
 def test_an_env_that_has_changed_since_leaves_the_run_as_it_was(tmp_path):
@@ -109,5 +110,5 @@ def test_an_env_that_has_changed_since_leaves_the_run_as_it_was(tmp_path):
     for source, message in edits.items():
         (tmp_path / "mine.py").write_text(source)
         with pytest.raises(InputError, match=message):
-            running.measure(*running.open_run(None, {}, folder, resume=True))
+            running.measure(*open_run(None, {}, folder, resume=True))
         assert store.read(folder) == run

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import measure, odd, one
+from support import count_steps, in_process, measure, odd, one
 from vecbench.storage import store
 
 DRAWS = """
@@ -22,11 +22,11 @@ def make():
 """
 
 
-def test_each_call_gets_unaltered_actions(tmp_path):
-    envs = [odd("ScalesItsAction"), odd("ScalesItsAction", "nested", nested=True)]
-    summary = measure(tmp_path, envs=envs, backends=["gym-sync", "bare"], num_envs=1, seconds=0.5).summary
-    assert summary.status.tolist() == ["ok"] * 4, summary.reason.tolist()
-    assert (summary.calls > 1024).all()  # The prepared actions came round again.
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("backend", ["gym-sync", "bare"])
+def test_each_call_gets_unaltered_actions(backend, nested):
+    with in_process(backend, odd("ScalesItsAction", nested=nested), num_envs=1) as vector:
+        assert count_steps(vector, [2100])[0] > 1024  # The prepared actions came round again.
 
 
 def test_an_array_as_the_reward_is_named_and_none_is_measured(tmp_path):
@@ -37,11 +37,10 @@ def test_an_array_as_the_reward_is_named_and_none_is_measured(tmp_path):
         assert one(summary, env="none", backend=backend).status == "ok"
 
 
-def test_ends_given_as_ints_are_counted_as_bools_are(tmp_path):
-    backends = ["dummy", "subproc", "gym-sync", "gym-async", "sharded", "bare"]
-    summary = measure(tmp_path, envs=[odd("EndsWithAnInt")], backends=backends, workers=2, seconds=0.2).summary
-    assert summary.episode_steps.tolist() == [20] * 6, summary.reason.tolist()
-    assert (summary.steps / summary.episodes).tolist() == pytest.approx([20] * 6, rel=0.25)
+@pytest.mark.parametrize("backend", ["dummy", "subproc", "gym-sync", "gym-async", "sharded", "bare"])
+def test_ends_given_as_ints_are_counted_as_bools_are(backend):
+    with in_process(backend, odd("EndsWithAnInt")) as vector:
+        assert count_steps(vector, [5 * (20 + vector.resets_next_step)]) == [200, 10, 200]
 
 
 def test_an_env_that_pins_its_workers_to_one_cpu_gets_a_warning(tmp_path):

@@ -14,7 +14,7 @@ from vecbackends.protocol import UnsupportedError
 from vecbench.commands.verify import verify_backends
 from vecbench.envs.families import FAMILIES, atari, classic, mujoco
 from vecbench.measure import checks, runner
-from vecbench.measure.harness import Harness, Quiet
+from vecbench.measure.harness import Harness, Progress
 from vecbench.measure.preflight import preflight
 
 
@@ -25,7 +25,7 @@ def test_envpool_agrees_with_every_classic_and_mujoco_env_and_with_atari_games()
     ids.remove("Pusher-v4")  # Gymnasium can't build it with MuJoCo 3.
     ids += ["ALE/Breakout-v5", "ALE/TicTacToe3D-v5"]
     with nothing_left():
-        run = verify_backends({"envs": ids, "backends": "envpool-native"}, Quiet())
+        run = verify_backends({"envs": ids, "backends": "envpool-native"}, Progress())
     assert len(run.plan.cases) > 19
     for case in run.plan.cases:
         record = run.record(case)
@@ -91,6 +91,7 @@ def summary(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("env", "frame_skip"), [("ALE/Pong-v5", 4), ("limit", 1), ("skip", 2)])
+@pytest.mark.slow
 def test_matched_envs_are_measured_on_both_sides(summary, env, frame_skip):
     for backend in ("gym-sync", "envpool-native"):
         row = one(summary, env=env, backend=backend)
@@ -109,6 +110,7 @@ def test_matched_envs_are_measured_on_both_sides(summary, env, frame_skip):
         ("wrapped", "wrappers"),
     ],
 )
+@pytest.mark.slow
 def test_unequal_work_is_skipped_without_a_number(summary, env, reason):
     row = one(summary, env=env, backend="envpool-native")
     assert row.status == "skipped"
@@ -117,6 +119,7 @@ def test_unequal_work_is_skipped_without_a_number(summary, env, reason):
     assert one(summary, env=env, backend="gym-sync").status == "ok"
 
 
+@pytest.mark.slow
 def test_other_families_are_compared_only_where_the_work_is_equal(tmp_path):
     envs = ["LunarLander-v3", "CliffWalking-v1", "MiniGrid-Empty-8x8-v0", "Blackjack-v1"]
     results = measure(tmp_path, envs=envs, backends=["gym-sync", "envpool-native", "envpool-async"], workers=1)

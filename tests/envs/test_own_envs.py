@@ -27,6 +27,7 @@ def tiny(tmp_path):
     (tmp_path / "my envs" / "other-one.py").write_text(TINY.replace("Tiny-v0", "Other-v0"))
 
 
+@pytest.mark.slow
 def test_every_form_of_env_works_under_every_start_method(tiny, tmp_path):
     envs = ["tiny:Tiny-v0", "tiny:make", "tiny.py:make", "my envs/other-one.py:Other-v0"]
     summary = measure(tmp_path, envs=envs, backends="gym-async", start_method="fork,forkserver,spawn").summary
@@ -58,6 +59,7 @@ def test_a_mistake_is_refused_before_anything_is_written(tiny, tmp_path, env, me
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_spaces_are_measured_where_supported_and_skipped_elsewhere(tmp_path):
     kinds = ["dict", "tuple", "multidiscrete", "nested", "text", "sequence"]
     envs = [odd("Spaced", kind, kind=kind) for kind in kinds]
@@ -70,6 +72,7 @@ def test_spaces_are_measured_where_supported_and_skipped_elsewhere(tmp_path):
     assert "shared_memory=False" in one(summary, env="text", backend="gym-async").warnings
 
 
+@pytest.mark.slow
 def test_legal_actions(tmp_path):
     ways = ["mask:action_mask", "mask-method:action_masks", "odd_envs:legal_action", "random"]
     envs = [odd("Masked", way) | {"actions": way} for way in ways] + [odd("Plain", length=2)]

@@ -19,6 +19,7 @@ def text_suite(tmp_path, **flags):
         return load(running.measure(runner.new_run("text", BRIEF | flags), tmp_path / "run")).summary
 
 
+@pytest.mark.slow
 def test_the_suite_runs_on_every_backend_that_takes_text(tmp_path):
     assert shutil.which("redis-server"), "The tests need redis-server: see the README."
     summary = text_suite(tmp_path, workers=2, start_method="fork")

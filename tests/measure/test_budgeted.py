@@ -10,11 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import ROOT, made_up_run, noisy_trial
-from vecbench.commands.run import pipeline as running
+from vecbench.commands.run.dry_run import peak_memory_mb
 from vecbench.measure import budgeted, runner
 from vecbench.measure.harness import Harness
-from vecbench.model.grouping import grouped
-from vecbench.model.machine import Budget
+from vecbench.model import Budget, grouped
 from vecbench.plan import estimates
 from vecbench.stats.figures import measured
 from vecbench.stats.ranking import rank
@@ -121,7 +120,7 @@ def test_the_default_plan_fits_ten_minutes_and_half_the_memory_of_a_large_machin
     monkeypatch.setattr(runner, "read_budget", lambda: Budget(cpus, "test", memory_mb, "test"))
     run, reference = runner.new_run("default", {}), store.read(ROOT / "results/reference")
     run.facts, run.footprints = reference.facts, reference.footprints
-    assert running.peak_memory_mb(run) <= memory_mb / 2
+    assert peak_memory_mb(run) <= memory_mb / 2
     took_s = simulate(run, lambda case: min(case.workers, cpus) / run.facts[case.env].step_s, 280)
     assert took_s < 300 < run.plan.budget_s < 600
     assert len({(row.case.env, row.case.backend) for row in measured(make_rows(run)) if not row.case.ceiling}) == 12

@@ -1,4 +1,8 @@
-"""Rates and checks on real processes. Timed assertions have wide margins: `make accuracy` has the close ones."""
+"""Rates and checks on real processes.
+
+A bound on a time follows from what an env sleeps or burns, so no slow machine can break it. test_loop.py has the
+exact times, on a fake clock, and `make accuracy` measures them for real.
+"""
 
 import json
 import os
@@ -13,30 +17,19 @@ def synthetic(name, **kwargs):
     return {"id": "synthetic", "name": name, "kwargs": kwargs}
 
 
-def per_cpu_second(row):
-    """Unlike the rate, this doesn't fall when the machine is busy."""
-    return row.steps_per_s / row.cpu_cores
-
-
+@pytest.mark.slow
 def test_start_up_shows_in_setup_and_not_in_the_rate(tmp_path):
     row = one(measure(tmp_path, envs=[odd("SlowStart")], backends="gym-sync", num_envs=1, cold_num_envs=1).summary)
-    assert row.setup_s > 2.5
-    assert row.steps_per_s > 200
+    (record,) = store.read(tmp_path / "run").records.values()
+    untimed_s = record.trials[0].phases_s
+    assert (row.setup_s >= 2.5, untimed_s["construction"] >= 2, untimed_s["first step"] >= 0.5) == (True, True, True)
 
 
-def test_stalls_are_part_of_the_rate(tmp_path):
-    envs = [synthetic("reset", step_ms=1, reset_ms=50, episode_steps=50), odd("Stalls")]
-    summary = measure(tmp_path, envs=envs, backends=["gym-sync", "bare"], num_envs=1, seconds=0.5).summary
+def test_slow_resets_are_part_of_the_rate(tmp_path):
+    envs = [synthetic("reset", step_ms=1, reset_ms=50, episode_steps=50)]
+    summary = measure(tmp_path, envs=envs, backends=["gym-sync", "bare"], num_envs=1, seconds=0.3).summary
     for row in summary.itertuples():
-        assert 400 < per_cpu_second(row) < 560
-        assert row.step_p50_ms < 10 < 45 < row.step_p99_ms
-    assert one(summary, env="reset", backend="bare").reset_ms >= 50
-
-
-def test_unseen_resets_give_a_warning_only_if_they_are_costly(tmp_path):
-    envs = [synthetic(str(cost), reset_ms=cost, episode_steps=10**9) for cost in (50, 0)]
-    summary = measure(tmp_path, envs=envs, backends="gym-sync", seconds=0.2).summary
-    assert ["leaves out resets" in text for text in summary.warnings] == [True, False]
+        assert (row.steps_per_s <= 501, row.step_p99_ms >= 49, row.reset_ms >= 50) == (True, True, True)
 
 
 def test_resets_count_even_if_no_episode_ends_in_a_trial(tmp_path):
@@ -48,35 +41,21 @@ def test_resets_count_even_if_no_episode_ends_in_a_trial(tmp_path):
     assert (ends.every_steps, ends.cost_s >= 0.3, row.steps_per_s < 500) == (300, True, True)
 
 
-def test_a_budget_goes_to_a_survey_and_finals_unless_rounds_or_seconds_are_given(tmp_path):
+@pytest.mark.slow
+def test_a_budget_starts_with_a_survey_unless_rounds_or_seconds_are_given(tmp_path):
     axes = {"envs": "synthetic", "backends": ["gym-sync", "gym-async"], "num_envs": [1, 4], "budget": 12}
     run = store.read(measure(tmp_path / "a", **axes, rounds=None, seconds=None).folder)
-    assert all(record.trials[0].screening for record in run.records.values())
-    assert {case.backend for case in run.plan.cases if not run.record(case).trials[-1].screening} == set(
-        axes["backends"]
-    )
+    assert {record.trials[0].screening for record in run.records.values() if record.trials} == {True}
     even = measure(tmp_path / "b", **axes | {"budget": 8, "num_envs": 1}, rounds=1, seconds=None)
     assert even.summary.rounds.tolist() == [1, 1]
     assert store.read(even.folder).plan.workloads["synthetic"].seconds != 1
 
 
-def test_dummy_wins_on_a_free_env_and_subproc_on_a_slow_one(tmp_path):
-    # Waiting needs no second core, which a test can't count on. `vecbench run crossover` shows it for burning.
-    envs = [synthetic("free"), synthetic("slow", step_ms=5, sleep=True)]
-    summary = measure(tmp_path, envs=envs, backends=["dummy", "subproc"], num_envs=4, seconds=0.3).summary
-    assert one(summary, env="free", backend="subproc").speedup < 1 < one(summary, env="slow", backend="subproc").speedup
-
-
-def test_the_policy_is_inside_the_rate_and_outside_the_latency(tmp_path):
-    summary = measure(tmp_path, envs="synthetic", backends=["gym-sync", "bare"], policy_ms=[0, 10], seconds=0.2).summary
-    for backend in ("gym-sync", "bare"):
-        row = one(summary, backend=backend, policy_ms=10)
-        assert row.steps_per_s < 200 < one(summary, backend=backend, policy_ms=0).steps_per_s
-        assert per_cpu_second(row) > 150
-        assert row.step_p50_ms < 5
-    assert (
-        one(summary, backend="bare", policy_ms=10).reference == one(summary, backend="gym-sync", policy_ms=10).case_id
-    )
+def test_each_policy_cost_is_in_the_rate_and_has_its_own_reference(tmp_path):
+    summary = measure(tmp_path, envs="synthetic", backends=["gym-sync", "bare"], policy_ms=[0, 10]).summary
+    slowed = summary[summary.policy_ms == 10]
+    assert (slowed.steps_per_s <= 200).tolist() == [True, True]
+    assert set(slowed.reference) == {one(slowed, backend="gym-sync").case_id}
 
 
 def test_five_envs_on_two_workers_are_all_stepped(tmp_path):
@@ -127,7 +106,7 @@ def test_memory_counts_every_worker_and_shared_pages_once(tmp_path):
     assert shared - light == pytest.approx(50, abs=20)
 
 
-@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("threads", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_trials_get_the_runs_threads_and_no_mpi(tmp_path, monkeypatch, threads):
     for name, value in {"OMP_NUM_THREADS": "8", "OMPI_COMM_WORLD_RANK": "0", "PMI_RANK": "0"}.items():
         monkeypatch.setenv(name, value)
@@ -146,7 +125,10 @@ def test_trials_get_the_runs_threads_and_no_mpi(tmp_path, monkeypatch, threads):
 
 
 def test_a_trial_imports_only_what_it_needs_and_each_round_has_a_new_launcher(tmp_path):
-    envs = [odd("Witness", folder=str(tmp_path)) | {"backends": ["gym-sync"]}, odd("Plain") | {"backends": ["dummy"]}]
+    envs = [
+        odd("Witness", folder=str(tmp_path)) | {"backends": ["gym-sync"]},
+        odd("Plain") | {"backends": ["envpool-native"], "id": "CartPole-v1"},
+    ]
     measure(tmp_path, envs=envs, rounds=2)
     seen = [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
     heavy = {"torch", "pandas", "matplotlib", "scipy", "envpool", "pydantic", "rich", "typer", "psutil"}

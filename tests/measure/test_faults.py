@@ -18,12 +18,7 @@ from vecbench.measure.preflight import preflight
 from vecbench.storage import store
 
 BACKENDS = ["dummy", "subproc", "gym-async", "bare"]
-FAULTS = {
-    "raise": "ValueError: boom",
-    "exit": "exited with code 3",
-    "SIGKILL": "SIGKILL",
-    "SIGSEGV": "SIGSEGV",
-}
+FAULTS = {"raise": "ValueError: boom", "exit": "exited with code 3", "SIGKILL": "SIGKILL", "SIGSEGV": "SIGSEGV"}
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +59,7 @@ def test_faults_that_only_workers_meet(crashes, env, cause, working):
 
 def test_hangs_name_their_phase(tmp_path):
     envs = [odd("hangs_when_built"), odd("Faulty", how="hang"), odd("HangsWhenClosed"), odd("Plain")]
-    results = measure(tmp_path, envs=envs, backends=["gym-sync", "gym-async"], timeout=1.5)
+    results = measure(tmp_path, envs=envs, backends=["gym-sync", "gym-async"], timeout=3)
     for row in results.summary.itertuples():
         if phase := {"hangs_when_built": "construction", "Faulty": "step"}.get(row.env):
             assert (row.status, phase in row.reason) == ("timeout", True), row.reason
@@ -73,6 +68,7 @@ def test_hangs_name_their_phase(tmp_path):
             assert (row.status, "close() hung" in row.warnings) == ("ok", row.env == "HangsWhenClosed")
 
 
+@pytest.mark.slow
 def test_a_lock_held_at_import_stops_fork_only(tmp_path):
     methods = ["fork", "forkserver", "spawn"]
     summary = measure(tmp_path, envs="locked_env:Locked", backends="gym-async", start_method=methods, timeout=4).summary

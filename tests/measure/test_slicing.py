@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import made_up_run
-from vecbackends.system import split_envs
+from vecbackends.process.limits import split_envs
 from vecbench.measure import slicing
 from vecbench.trial.loop import Calls, Tally
 from vecbench.trial.probe import stall_period

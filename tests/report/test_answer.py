@@ -1,6 +1,7 @@
 """The sentences that open a report, and the layout of its charts."""
 
 from dataclasses import replace
+from importlib import import_module
 from itertools import combinations
 
 import pytest
@@ -8,8 +9,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from support import ROOT, made_up_run
-from vecbench.model.run import NOT_REPEATABLE
-from vecbench.report import answer, cost_charts, env_charts, overview
+from vecbench.model import NOT_REPEATABLE
+from vecbench.report import cost_charts, env_charts, overview
 from vecbench.report.sections import make_sections
 from vecbench.report.style import Output
 from vecbench.stats.rows import make_rows
@@ -20,8 +21,7 @@ def said(rates, command="run", change=lambda run: None, **settings):
     run = made_up_run(lambda case: rates[case.backend](case), command, backends=list(rates), **settings)
     change(run)
     (section,) = make_sections(run, make_rows(run))
-    advice = answer.recommendation(run, section, section.ranking) if command == "tune" else []
-    return " ".join([*advice, *answer.answer(run, section)])
+    return " ".join(import_module(f"vecbench.commands.{command}.findings").conclusion(run, section))
 
 
 def steady(rate):

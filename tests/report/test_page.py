@@ -17,7 +17,7 @@ import vecbench
 from support import BRIEF_FLAGS, ROOT, invoke, made_up_run
 from vecbackends import registry
 from vecbench import plots
-from vecbench.report.findings import repeating_command
+from vecbench.report.notes import repeating_command
 from vecbench.storage import store
 
 NASTY = "</td><script>document.title='run'</script><img src=x onerror=alert(1)>"
@@ -59,9 +59,9 @@ def browser():
 def test_the_page_works_alone_and_offline(folder, browser, tmp_path):
     page = Path(shutil.copy(folder / "report.html", tmp_path)).as_uri()
     browser.get(page)
-    assert "Fastest: " in browser.find_element(By.CLASS_NAME, "answer").text
+    assert "Fastest: " in browser.find_element(By.CLASS_NAME, "lead").text
     assert not browser.find_element(By.ID, "cases").is_displayed()
-    browser.find_element(By.CSS_SELECTOR, "#all summary").click()
+    browser.find_element(By.XPATH, "//summary[starts-with(., 'The table of all')]").click()
 
     def column(heading):
         place = [th.text for th in browser.find_elements(By.CSS_SELECTOR, "#cases th")].index(heading)
@@ -110,6 +110,7 @@ def test_each_plot_draws_on_the_axes_that_it_is_given(name):
         getattr(plots, name)(results)
 
 
+@pytest.mark.slow
 def test_the_command_on_the_page_repeats_the_run(tmp_path):
     flags = ["--env", "synthetic", "--env-kwargs", '{"obs_bytes": 3}', "--backend", "gym-sync", "--no-interleave"]
     invoke("run", *flags, *BRIEF_FLAGS, "--out", "first")

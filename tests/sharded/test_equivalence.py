@@ -77,6 +77,7 @@ def sb3_history(env, steps, dtype=None):
 
 @pytest.mark.parametrize("in_series", [3, 4, 6])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.slow
 def test_twelve_envs_in_series(dtype, in_series):
     space = spaces.Box(0, 255, (3, 8), dtype)
     env_fns, options = (
@@ -197,6 +198,7 @@ def test_the_rest_of_the_vector_env_interface():
 
 
 @pytest.mark.parametrize(("algorithm", "env"), [(PPO, "Pendulum-v1"), (MaskablePPO, Masked)])
+@pytest.mark.slow
 def test_training_gives_the_same_weights(algorithm, env):
     def weights(**backend):
         with closing(make_vec_env(env, 4, seed=1, **backend)) as vec_env:

@@ -1,5 +1,6 @@
 from typing import Any
 
+from vecbackends.envpool import equal_work
 from vecbackends.protocol import Api, Backend, Code, Job, UnsupportedError, Vector, Workers, keywords
 from vecbackends.vectors import GymnasiumVector
 
@@ -19,12 +20,9 @@ def checked_arguments(job: Job) -> tuple[str, dict[str, Any]]:
     """`pool_arguments`, once the installed EnvPool is known to have that task and those options."""
     import envpool
 
-    task_id, options = pool_arguments(job)
-    # Gymnasium's TicTacToe3D is EnvPool's TicTacToe3d.
-    known = {name.lower(): name for name in envpool.list_all_envs()}
-    if task_id.lower() not in known:
-        raise UnsupportedError(f"this EnvPool has no task {task_id}. Use another backend.")
-    task_id = known[task_id.lower()]
+    wanted, options = pool_arguments(job)
+    if (task_id := equal_work.installed_task(wanted)) is None:
+        raise UnsupportedError(f"this EnvPool has no task {wanted}. Use another backend.")
     if unknown := sorted(set(options) - set(envpool.make_spec(task_id).config._fields)):
         raise UnsupportedError(
             f"EnvPool's {task_id} has no option {', '.join(unknown)}. Drop it, or use another backend."

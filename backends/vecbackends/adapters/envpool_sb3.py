@@ -4,7 +4,7 @@ from vecbackends.vectors import SB3Vector
 
 
 def build(job: Job) -> Vector:
-    from vecbackends.envpool_vec_env import EnvPoolVecEnv
+    from vecbackends.envpool.vec_env import EnvPoolVecEnv
 
     task_id, options = checked_arguments(job)
     return SB3Vector(EnvPoolVecEnv(task_id, seed=job.seed, **options), job, seeded=True)

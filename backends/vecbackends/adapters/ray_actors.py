@@ -3,7 +3,7 @@ from vecbackends.vectors import GymnasiumVector
 
 
 def build(job: Job) -> Vector:
-    from vecbackends.ray_vector_env import RayVectorEnv
+    from vecbackends.ray.vector_env import RayVectorEnv
 
     raw = RayVectorEnv(job.env_fns, workers=job.workers, address=job.options.get("address"))
     vector = GymnasiumVector(raw, job, resets_next_step=False)

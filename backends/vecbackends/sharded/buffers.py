@@ -46,7 +46,7 @@ class Layout:
         self.has_actions = isinstance(action_space, _FIXED)
         rows: list[tuple[Any, Any]] = [((), np.float64), ((), np.bool_), ((), np.bool_)]
         rows += [(space.shape, space.dtype) for _, space in leaves if isinstance(space, _FIXED)]
-        rows += [(action_space.shape, action_space.dtype)] * self.has_actions
+        rows += [(action_space.shape, action_space.dtype)] if self.has_actions else []
         self.arrays, self.size = [], 0
         for shape, dtype in rows:
             self.arrays.append(((num_envs, *shape), dtype, self.size))

@@ -15,7 +15,7 @@ class WorkerTimeoutError(WorkerError, TimeoutError):
     pass
 
 
-def blame(error: BaseException, index: int) -> None:
+def note_env_index(error: BaseException, index: int) -> None:
     error.add_note(f"Raised by env {index}.")
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, TypedDict
 
+from vecbackends.process.limits import split_envs
 from vecbackends.sharded.processes import START_METHODS
-from vecbackends.system import split_envs
 
 Transport = Literal["shared", "pipe"]
 

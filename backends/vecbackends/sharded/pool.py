@@ -1,8 +1,6 @@
 """The engine behind both fronts: shards of envs, one of them in the caller and the others in workers."""
 
 import math
-import mmap
-import os
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -17,16 +15,17 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode
 
-from vecbackends.sharded import ends, processes
+from vecbackends.process import pipes, system
+from vecbackends.process.limits import cpu_budget
+from vecbackends.process.timeouts import finishes_within
+from vecbackends.sharded import processes
 from vecbackends.sharded.buffers import Buffers, Layout
-from vecbackends.sharded.crew import Crew, LocalCrew
 from vecbackends.sharded.errors import WorkerError
 from vecbackends.sharded.options import Options
-from vecbackends.sharded.patience import finishes_within
 from vecbackends.sharded.pickling import dump_factories, dumps, main_classes, ship
-from vecbackends.sharded.shard import EnvFn, Outcome, Shard, copy_info, own_copy
-from vecbackends.sharded.worker import Assignment
-from vecbackends.system import cpu_budget
+from vecbackends.sharded.shard import EnvFn, Shard, ShardResult, copy_info, own_copy
+from vecbackends.sharded.worker import WorkerConfig
+from vecbackends.sharded.workers import LocalWorkers, Workers
 
 
 class _State(Enum):
@@ -42,17 +41,8 @@ class _State(Enum):
 _NEEDS_RESET, _READY, _STEPPING, _BROKEN, _CLOSED = _State  # Quicker to look up than members.
 
 
-def _reserve(memory: Connection, size: int) -> mmap.mmap | None:
-    """Pages are claimed now, since a lack of them later would end the process with SIGBUS."""
-    try:
-        os.posix_fallocate(memory.fileno(), 0, size)
-        return mmap.mmap(memory.fileno(), size)
-    except (AttributeError, OSError):
-        return None
-
-
-def _abandon(crew: Crew, limit_s: float) -> None:
-    crew.close(time.monotonic() + limit_s)
+def _abandon(workers: Workers, limit_s: float) -> None:
+    workers.close(time.monotonic() + limit_s)
 
 
 class Pool:
@@ -64,36 +54,36 @@ class Pool:
         mode: AutoresetMode,
         options: Options,
         check: Callable[[list[Space[Any]], list[Space[Any]]], Space[Any]],
-        crew: Crew | None = None,
+        workers: Workers | None = None,
     ) -> None:
         env_fns, cpus = list(env_fns), cpu_budget()[0]
         if not env_fns or not all(map(callable, env_fns)):
             raise ValueError("env_fns must be a list of one or more functions that each make an env.")
         self.num_envs, self.shards = len(env_fns), options.shards(len(env_fns), cpus)
-        self._options, self._forks, self._state, self._deadline_s = options, ends.forks, _BROKEN, math.inf
+        self._options, self._forks, self._state, self._deadline_s = options, pipes.forks, _BROKEN, math.inf
         self._own: Shard | None = None
-        self._crew = crew or LocalCrew()
+        self._workers = workers or LocalWorkers()
         # At exit this runs before multiprocessing ends the workers, so their envs get closed.
-        self._finalizer = Finalize(self, _abandon, (self._crew, options.close_timeout), exitpriority=10)
+        self._finalizer = Finalize(self, _abandon, (self._workers, options.close_timeout), exitpriority=10)
         method, remote = options.start_method or "forkserver", self.shards[options.caller_steps :]
         self._numbers, spins = range(len(remote)), len(remote) + 1 <= cpus
         pack: Any = list if method == "fork" else dump_factories
         self._inherited = main_classes() if method == "fork" else {}
         try:
-            with processes.anonymous_file() as memory:
-                assignments = [
-                    Assignment(envs, pack(env_fns[envs.start : envs.stop]), mode, spins, options.threads)
+            with system.anonymous_file() as memory:
+                configs = [
+                    WorkerConfig(envs, pack(env_fns[envs.start : envs.stop]), mode, spins, options.threads)
                     for envs in remote
                 ]
-                self._crew.start(method, assignments, memory)
+                self._workers.start(method, configs, memory)
                 if options.caller_steps:  # Only now, so that no fork holds a copy of these envs.
                     self._own = Shard(env_fns[: self.shards[0].stop], 0, mode)
-                self._meet(memory, check, method)
+                self._handshake(memory, check, method)
         except BaseException:
-            self.close(hurry=True)
+            self.close(quickly=True)
             raise
 
-    def _meet(self, memory: Connection, check: Callable[..., Space[Any]], method: str) -> None:
+    def _handshake(self, memory: Connection, check: Callable[..., Space[Any]], method: str) -> None:
         try:
             described = self._gather(self._own.describe if self._own else None, self._numbers, _BROKEN)
         except WorkerError as error:
@@ -106,11 +96,13 @@ class Pool:
         self.observation_space = check(list(observation_spaces), list(action_spaces))
         self.action_space, self.metadata = action_spaces[0], dict(metadata[0])
         layout = Layout(self.observation_space, self.action_space, self.num_envs)
-        block = _reserve(memory, layout.size) if self._options.transport == "shared" and self._numbers else None
+        block = (
+            system.map_shared(memory, layout.size) if self._options.transport == "shared" and self._numbers else None
+        )
         self.shared = block is not None
         whole = block if self.shared else bytearray(layout.size)
         self.buffers = Buffers(layout, range(self.num_envs), whole)
-        self._rows = [Buffers(layout, envs, whole) for envs in self._crew.envs]
+        self._rows = [Buffers(layout, envs, whole) for envs in self._workers.envs]
         self._shared_actions = self.buffers.actions if self.shared else None
         if self._own:
             self._own.attach(Buffers(layout, self.shards[0], whole))
@@ -120,7 +112,7 @@ class Pool:
     def _require(self, *states: _State) -> None:
         if self._state not in states:
             raise RuntimeError(self._state.value)
-        if ends.forks != self._forks:
+        if pipes.forks != self._forks:
             raise RuntimeError("A sharded vector env can't be used in a fork of the process that built it.")
 
     def _request(self, name: str, *arguments: Any) -> bytes:
@@ -130,7 +122,7 @@ class Pool:
     def _send(self, requests: Sequence[bytes], numbers: Sequence[int] | None = None) -> None:
         self._state = _BROKEN  # Until every reply is in.
         for number, request in zip(self._numbers if numbers is None else numbers, requests, strict=True):
-            self._crew.send(number, request)
+            self._workers.send(number, request)
 
     def _gather(
         self,
@@ -148,7 +140,7 @@ class Pool:
             except Exception as error:
                 first_error = error
         for number in numbers:
-            succeeded, result = self._crew.receive(number, deadline_s)
+            succeeded, result = self._workers.receive(number, deadline_s)
             if succeeded:
                 results.append(result)
             elif first_error is None:
@@ -161,26 +153,27 @@ class Pool:
                 del first_error  # Or it and this frame would keep each other, and the shared block, alive.
         return results
 
-    def _outcomes(self, own_work: Callable[[], Outcome] | None, deadline_s: float) -> list[Outcome]:
-        outcomes = self._gather(own_work, self._numbers, _READY, _NEEDS_RESET, deadline_s)
+    def _shard_results(self, own_work: Callable[[], ShardResult] | None, deadline_s: float) -> list[ShardResult]:
+        results = self._gather(own_work, self._numbers, _READY, _NEEDS_RESET, deadline_s)
         if not self.shared:
             for place, rows in enumerate(self._rows, own_work is not None):
-                outcomes[place], dumped = outcomes[place]
+                results[place], dumped = results[place]
                 rows.load(dumped)
-        return outcomes
+        return results
 
-    def reset(self, requests: list[dict[str, Any] | None]) -> list[Outcome]:
-        """See `Shard.reset`. There is one outcome a shard, and the rest is in `buffers`."""
+    def reset(self, requests: list[dict[str, Any] | None]) -> list[ShardResult]:
+        """See `Shard.reset`. There is one result a shard, and the rest is in `buffers`."""
         if self._state is _STEPPING:
             self.finish_step()
-        self._require(_READY, *[_NEEDS_RESET] * (None not in requests))
-        self._send([self._request("reset", requests[envs.start : envs.stop]) for envs in self._crew.envs])
+        allowed = (_READY,) if None in requests else (_READY, _NEEDS_RESET)  # Only a full reset can be the first.
+        self._require(*allowed)
+        self._send([self._request("reset", requests[envs.start : envs.stop]) for envs in self._workers.envs])
         own = self._own
-        return self._outcomes((lambda: deepcopy(own.reset(requests))) if own else None, math.inf)
+        return self._shard_results((lambda: deepcopy(own.reset(requests))) if own else None, math.inf)
 
     def begin_step(self, actions: Any) -> None:
         """`actions` has one entry an env. On a cheap env every line of this and `finish_step` shows."""
-        if self._state is not _READY or ends.forks != self._forks:
+        if self._state is not _READY or pipes.forks != self._forks:
             self._require(_READY)
         shared = self._shared_actions
         # Actions of another type are pickled, since a cast could change what the env does.
@@ -189,12 +182,12 @@ class Pool:
             shared[...] = actions
             self._state = _BROKEN
             for number in self._numbers:
-                self._crew.send(number, b"")
+                self._workers.send(number, b"")
         else:
             count = len(actions) if isinstance(actions, list | tuple) or np.ndim(actions) else None
             if count != self.num_envs:
                 raise ValueError(f"Expected {self.num_envs} actions, one for each env, not {count or repr(actions)}.")
-            shares = [actions[envs.start : envs.stop] for envs in self._crew.envs]
+            shares = [actions[envs.start : envs.stop] for envs in self._workers.envs]
             if is_array and not actions.dtype.hasobject:
                 self._send([dumps(("step", (share,))) for share in shares])
             else:
@@ -204,25 +197,25 @@ class Pool:
         # A copy, as the workers have, so that neither the env nor the caller can change the other's.
         self._actions, self._state = actions.copy() if is_array else deepcopy(actions), _STEPPING
 
-    def _step_own(self) -> Outcome:
-        outcome = infos, own_ends, loose = self._own.step(self._actions)  # type: ignore[union-attr]
+    def _step_own(self) -> ShardResult:
+        result = infos, episode_ends, loose = self._own.step(self._actions)  # type: ignore[union-attr]
         # What comes from a worker is a copy by nature. These must be too, since an env may reuse its objects.
         if loose or type(infos) is list:
-            return deepcopy(outcome)
-        if own_ends:
-            return infos, [(index, last, copy_info(info)) for index, last, info in own_ends], loose
-        return outcome
+            return deepcopy(result)
+        if episode_ends:
+            return infos, [(index, last, copy_info(info)) for index, last, info in episode_ends], loose
+        return result
 
-    def finish_step(self) -> list[Outcome]:
+    def finish_step(self) -> list[ShardResult]:
         if self._state is not _STEPPING:
             raise RuntimeError(self._state.value)
         self._state = _BROKEN
-        return self._outcomes(self._step_own if self._own else None, self._deadline_s)
+        return self._shard_results(self._step_own if self._own else None, self._deadline_s)
 
-    def observations(self, outcomes: list[Outcome]) -> Any:
+    def observations(self, results: list[ShardResult]) -> Any:
         if (plain := self.buffers.plain) is not None:
             return plain.copy()
-        return self.buffers.observations([parts for _, _, loose in outcomes for parts in loose])
+        return self.buffers.observations([parts for _, _, loose in results for parts in loose])
 
     def _apply_own(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
         """Its results are copies, as those from workers are."""
@@ -245,13 +238,13 @@ class Pool:
                 results[place] = result
         return results
 
-    def close(self, *, hurry: bool = False) -> None:
-        if self._state is _CLOSED or ends.forks != self._forks:
+    def close(self, *, quickly: bool = False) -> None:
+        if self._state is _CLOSED or pipes.forks != self._forks:
             return
-        limit_s = min(self._options.close_timeout, 1.0 if hurry else math.inf)
+        limit_s = min(self._options.close_timeout, 1.0 if quickly else math.inf)
         deadline_s, self._state = time.monotonic() + limit_s, _CLOSED
         self._finalizer.cancel()
-        self._crew.dismiss()
+        self._workers.ask_to_stop()
         try:
             if self._own and not finishes_within(self._own.close, limit_s):
                 warnings.warn("An env in the caller did not close within close_timeout.", stacklevel=3)
@@ -260,4 +253,4 @@ class Pool:
             for name in ("buffers", "_rows", "_shared_actions"):
                 vars(self).pop(name, None)
             self._own = None
-            self._crew.close(deadline_s)
+            self._workers.close(deadline_s)

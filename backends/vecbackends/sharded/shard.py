@@ -11,14 +11,14 @@ from gymnasium.vector import AutoresetMode
 
 from vecbackends.sharded import infos as packing
 from vecbackends.sharded.buffers import Buffers
-from vecbackends.sharded.errors import blame
+from vecbackends.sharded.errors import note_env_index
 
 Env = gym.Env[Any, Any]
 EnvFn = Callable[[], Env]
-End = tuple[int, Any, packing.Info]
+EpisodeEnd = tuple[int, Any, packing.Info]
 """An env that was reset in the same step: its index, frozen last observation, and the info of the reset."""
-Outcome = tuple[packing.Packed, list[End], list[list[Any]]]
-"""What the buffers don't hold: the infos, the ends, and each env's loose parts."""
+ShardResult = tuple[packing.Packed, list[EpisodeEnd], list[list[Any]]]
+"""What the buffers don't hold: the infos, the episodes that ended, and each env's loose parts (see `Layout`)."""
 
 
 def own_copy(value: Any) -> Any:
@@ -49,7 +49,7 @@ class Shard:
             for make in env_fns:
                 self._envs.append(self._checked(make()))
         except Exception as error:
-            blame(error, first + len(self._envs))
+            note_env_index(error, first + len(self._envs))
             self.close()
             raise
         self._due_reset = [False] * len(self._envs)
@@ -70,8 +70,8 @@ class Shard:
         # A memoryview takes single values faster than an array.
         self._scalars: list[Any] = [array.data for array in (buffers.rewards, buffers.terminated, buffers.truncated)]
 
-    def step(self, actions: Any) -> Outcome:
-        buffers, due_reset, infos, ends = self.buffers, self._due_reset, [], []
+    def step(self, actions: Any) -> ShardResult:
+        buffers, due_reset, infos, episode_ends = self.buffers, self._due_reset, [], []
         plain, (rewards, terminations, truncations) = buffers.plain, self._scalars
         row, has_other_class = 0, False
         try:
@@ -93,7 +93,7 @@ class Shard:
                             last = buffers.freeze(observation)
                             info = copy_info(info)
                             observation, reset_info = env.reset()
-                            ends.append((self._first + row, last, copy(reset_info)))
+                            episode_ends.append((self._first + row, last, copy(reset_info)))
                 if plain is not None:
                     plain[row] = observation
                 else:
@@ -105,12 +105,12 @@ class Shard:
                     infos.append({} if info is None else copy(info))
                     has_other_class = True
         except Exception as error:
-            blame(error, self._first + row)
+            note_env_index(error, self._first + row)
             raise
         packed = infos if has_other_class else packing.pack(infos) if any(infos) else None
-        return packed, ends, self._loose if plain is None else []
+        return packed, episode_ends, self._loose if plain is None else []
 
-    def reset(self, requests: Sequence[dict[str, Any] | None]) -> Outcome:
+    def reset(self, requests: Sequence[dict[str, Any] | None]) -> ShardResult:
         """Each request is the keywords of that env's `reset`, or None to leave it alone."""
 
         def reset_one(env: Env, row: int, keywords: dict[str, Any] | None) -> packing.Info:
@@ -133,7 +133,7 @@ class Shard:
             try:
                 results.append(function(self._envs[index - self._first], *map(own_copy, arguments)))
             except Exception as error:
-                blame(error, index)
+                note_env_index(error, index)
                 raise
         return results
 

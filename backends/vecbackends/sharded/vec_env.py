@@ -13,7 +13,7 @@ from vecbackends.sharded import infos as packing
 from vecbackends.sharded import operations
 from vecbackends.sharded.options import Keywords, Options
 from vecbackends.sharded.pool import Pool
-from vecbackends.sharded.shard import EnvFn, Outcome
+from vecbackends.sharded.shard import EnvFn, ShardResult
 
 
 class ShardedVecEnv(VecEnv):
@@ -40,31 +40,31 @@ class ShardedVecEnv(VecEnv):
             raise
         self.metadata = pool.metadata
 
-    def _infos(self, outcomes: list[Outcome]) -> list[packing.Info]:
-        shards = zip(self._pool.shards, outcomes, strict=True)
+    def _infos(self, results: list[ShardResult]) -> list[packing.Info]:
+        shards = zip(self._pool.shards, results, strict=True)
         return [info for envs, (packed, _, _) in shards for info in packing.unpack(packed, len(envs))]
 
     def reset(self) -> Any:
         wanted = zip(self._seeds, self._options, strict=True)
-        outcomes = self._pool.reset([{"seed": seed} | ({"options": own} if own else {}) for seed, own in wanted])
+        results = self._pool.reset([{"seed": seed} | ({"options": own} if own else {}) for seed, own in wanted])
         self._reset_seeds()
         self._reset_options()
-        self.reset_infos = self._infos(outcomes)
-        return self._pool.observations(outcomes)
+        self.reset_infos = self._infos(results)
+        return self._pool.observations(results)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._pool.begin_step(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        outcomes, buffers = self._pool.finish_step(), self._pool.buffers
-        infos = self._infos(outcomes)
+        results, buffers = self._pool.finish_step(), self._pool.buffers
+        infos = self._infos(results)
         for info, only_truncated in zip(infos, (buffers.truncated > buffers.terminated).tolist(), strict=True):
             info["TimeLimit.truncated"] = only_truncated
-        for _, ends, _ in outcomes:
-            for index, last, reset_info in ends:
+        for _, episode_ends, _ in results:
+            for index, last, reset_info in episode_ends:
                 infos[index]["terminal_observation"], self.reset_infos[index] = buffers.thaw(last), reset_info
         dones = buffers.terminated | buffers.truncated
-        return self._pool.observations(outcomes), buffers.rewards.astype(np.float32), dones, infos
+        return self._pool.observations(results), buffers.rewards.astype(np.float32), dones, infos
 
     def close(self) -> None:
         self._pool.close()

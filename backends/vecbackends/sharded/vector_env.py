@@ -12,10 +12,10 @@ from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
 
 from vecbackends.sharded import infos as packing
 from vecbackends.sharded import operations
-from vecbackends.sharded.crew import Crew, LocalCrew
 from vecbackends.sharded.options import Keywords, Options
 from vecbackends.sharded.pool import Pool
-from vecbackends.sharded.shard import EnvFn, Outcome
+from vecbackends.sharded.shard import EnvFn, ShardResult
+from vecbackends.sharded.workers import LocalWorkers, Workers
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
@@ -39,7 +39,7 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
             raise ValueError(f"observation_mode must be 'same', 'different' or two spaces, not {observation_mode!r}.")
         self.autoreset_mode, self.observation_mode = AutoresetMode(autoreset_mode), observation_mode
         self._pool = pool = Pool(
-            env_fns, self.autoreset_mode, Options.given(start_method, options), self._adopt_spaces, self._make_crew()
+            env_fns, self.autoreset_mode, Options.given(start_method, options), self._adopt_spaces, self._make_workers()
         )
         self.num_envs, self.render_mode = pool.num_envs, pool.render_modes[0]
         self.metadata = pool.metadata | {"autoreset_mode": self.autoreset_mode}
@@ -49,8 +49,8 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         self._must_reset_by_hand = self.autoreset_mode is AutoresetMode.DISABLED
         self._everyone, self._ended = np.ones(self.num_envs, bool), np.zeros(self.num_envs, bool)
 
-    def _make_crew(self) -> Crew:
-        return LocalCrew()
+    def _make_workers(self) -> Workers:
+        return LocalWorkers()
 
     def _adopt_spaces(self, observed: list[Space[Any]], acted: list[Space[Any]]) -> Space[Any]:
         mode, single = self.observation_mode, observed[0]
@@ -87,9 +87,9 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
             if mask.shape != (self.num_envs,) or mask.dtype != bool or not mask.any():
                 raise ValueError(f"reset_mask must be {self.num_envs} booleans, of which at least one is true.")
         requests = [{"seed": own, "options": options} if due else None for own, due in zip(seeds, mask, strict=True)]
-        outcomes = self._pool.reset(requests)
+        results = self._pool.reset(requests)
         self._ended[mask] = False
-        return self._pool.observations(outcomes), self._batch_infos(outcomes)
+        return self._pool.observations(results), self._batch_infos(results)
 
     def step_async(self, actions: Any) -> None:
         if self._must_reset_by_hand and self._ended.any():
@@ -100,34 +100,34 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
 
     def step_wait(self) -> Step:
         pool = self._pool
-        outcomes, buffers = pool.finish_step(), pool.buffers
+        results, buffers = pool.finish_step(), pool.buffers
         if self._must_reset_by_hand:
             self._ended = buffers.terminated | buffers.truncated
         return (
-            pool.observations(outcomes),
+            pool.observations(results),
             buffers.rewards.copy(),
             buffers.terminated.copy(),
             buffers.truncated.copy(),
-            self._batch_infos(outcomes),
+            self._batch_infos(results),
         )
 
     def step(self, actions: Any) -> Step:
         self.step_async(actions)
         return self.step_wait()
 
-    def _batch_infos(self, outcomes: list[Outcome]) -> dict[str, Any]:
-        shards, ends = [], []
-        for packed, own, _ in outcomes:
+    def _batch_infos(self, results: list[ShardResult]) -> dict[str, Any]:
+        shards, episode_ends = [], []
+        for packed, own, _ in results:
             shards.append(packed)
-            ends += own
-        if not ends:
+            episode_ends += own
+        if not episode_ends:
             batched = packing.batch_columns(shards, self._everyone) if any(shards) else {}
             if batched is not None:
                 return batched
         batched, after_reset = {}, {}
-        if ends:
+        if episode_ends:
             lasts, ended = np.empty(self.num_envs, object), np.zeros(self.num_envs, bool)
-            for index, last, info in ends:
+            for index, last, info in episode_ends:
                 lasts[index], ended[index], after_reset[index] = self._pool.buffers.thaw(last), True, info
             batched = {"final_obs": lasts, "_final_obs": ended, "final_info": {}, "_final_info": ended.copy()}
             if not (any(shards) or any(after_reset.values())):

@@ -16,15 +16,15 @@ from vecbackends.sharded import errors
 from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import Channel
 from vecbackends.sharded.pickling import dumps, unship
-from vecbackends.sharded.shard import EnvFn, Outcome, Shard
+from vecbackends.sharded.shard import EnvFn, Shard, ShardResult
 
-NOTHING: Outcome = (None, [], [])
+NOTHING: ShardResult = (None, [], [])
 """What most steps of a cheap env leave to say. An empty reply stands for it."""
 reply = partial(dumps, is_reply=True)
 
 
 @dataclass(frozen=True)
-class Assignment:
+class WorkerConfig:
     envs: range
     env_fns: Sequence[EnvFn] | bytes
     """Pickled, unless the worker is a fork of the caller."""
@@ -46,8 +46,8 @@ class Commands:
         self._shared = shared
         self._shard.attach(Buffers(layout, self._envs, mmap.mmap(self._memory_fd, layout.size) if shared else None))
 
-    def _with_buffers(self, outcome: Outcome) -> Any:
-        return outcome if self._shared else (outcome, self._shard.buffers.dump())
+    def _with_buffers(self, result: ShardResult) -> Any:
+        return result if self._shared else (result, self._shard.buffers.dump())
 
     def reset(self, requests: Sequence[dict[str, Any] | None]) -> Any:
         return self._with_buffers(self._shard.reset(requests))
@@ -70,25 +70,25 @@ class Commands:
                 name, arguments = pickle.loads(request)
                 return reply((True, getattr(self, name)(*arguments)))
             # A copy, since an env may keep its action.
-            outcome = self._shard.step(self._shard.buffers.actions.copy())  # type: ignore[union-attr]
-            return b"" if outcome == NOTHING else reply((True, outcome))
+            result = self._shard.step(self._shard.buffers.actions.copy())  # type: ignore[union-attr]
+            return b"" if result == NOTHING else reply((True, result))
         except Exception as error:
             return reply((False, errors.pack(error)))
 
 
-def serve(assignment: Assignment, command_fd: int, reply_fd: int, memory_fd: int) -> None:
+def serve(config: WorkerConfig, command_fd: int, reply_fd: int, memory_fd: int) -> None:
     """Answer requests until the caller closes its ends."""
-    channel = Channel(command_fd, reply_fd, assignment.spins)
+    channel = Channel(command_fd, reply_fd, config.spins)
     with suppress(EOFError, BrokenPipeError):
         try:
-            shard = Shard(assignment.factories(), assignment.envs.start, assignment.mode)
+            shard = Shard(config.factories(), config.envs.start, config.mode)
             greeting = reply((True, shard.describe()))
         except Exception as error:
             channel.send(reply((False, errors.pack(error))))
             channel.receive()  # Leaving first would look like a death.
             return
         with closing(shard):
-            commands = Commands(shard, assignment.envs, memory_fd)
+            commands = Commands(shard, config.envs, memory_fd)
             channel.send(greeting)
             while True:
                 channel.wait()

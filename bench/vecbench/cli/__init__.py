@@ -4,14 +4,8 @@ import io
 import os
 import signal
 import sys
-from enum import IntEnum
 
-
-class Exit(IntEnum):
-    FINE = 0
-    FAULT = 1
-    BAD_INPUT = 2
-    INTERRUPTED = 130
+from vecbench.errors import Exit
 
 
 def _interrupt(*_: object) -> None:
@@ -33,9 +27,9 @@ def main() -> None:
             signal.signal(number, _interrupt)
     try:
         # Imported here, so that Ctrl-C during the imports is as quiet as at any other time.
-        from vecbench.cli.app import app
+        from vecbench.cli.app import make_app
 
-        app(prog_name="vecbench")
+        make_app(sys.argv[1:])(prog_name="vecbench")
     except KeyboardInterrupt:
         os.write(2, b"Interrupted.\n")
         sys.exit(Exit.INTERRUPTED)

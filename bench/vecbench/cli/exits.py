@@ -1,19 +1,49 @@
-"""How a command ends when it can't finish."""
+"""How a command ends: with its findings, or with one message."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from typing import Any, NoReturn
 
 import typer
 
-from vecbench.cli import Exit, views
-from vecbench.errors import InputError
-from vecbench.measure import runner
+from vecbench.errors import Exit, InputError, StoppedError
+from vecbench.model import slug
+from vecbench.report import terminal
+from vecbench.report.document import Document
 from vecbench.report.terminal import make_console
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
+
+
+def finish(document: Document) -> NoReturn:
+    terminal.render(make_console(), document.summary)
+    if document.error:
+        make_console(stderr=True).print(document.error, style="red")
+    raise typer.Exit(document.exit_code)
+
+
+def findings_module(folder: Path) -> Any:
+    """The module that reports on the run in `folder`.
+
+    It is imported only now, since pandas and matplotlib would slow a command's start and share pages with its trials.
+    """
+    command = store.read(folder).command
+    try:
+        return import_module(f"vecbench.commands.{slug(command)}.findings")
+    except ModuleNotFoundError as error:
+        if not (error.name or "").startswith("vecbench.commands."):
+            raise
+        raise InputError(f"{folder} is from a command that this vecbench lacks: {command!r}. Upgrade it.") from None
+
+
+def finish_with_run(folder: Path) -> NoReturn:
+    finish(findings_module(folder).publish(folder))
 
 
 @contextmanager
-def exits(after_stop: Callable[[Path], str] = lambda _: "") -> Iterator[None]:
+def with_exit_codes() -> Iterator[None]:
     """Turns the user's errors and interruptions into one message and an exit code."""
     try:
         yield
@@ -21,9 +51,9 @@ def exits(after_stop: Callable[[Path], str] = lambda _: "") -> Iterator[None]:
         make_console(stderr=True).print(f"Error: {error}", style="red")
         raise typer.Exit(Exit.BAD_INPUT) from None
     except KeyboardInterrupt as stop:
-        detail = ""
-        if isinstance(stop, runner.StoppedError):
-            views.write_summary(stop.folder)
-            detail = f" {stop}{after_stop(stop.folder)}"
-        make_console(stderr=True).print(f"Interrupted.{detail}")
+        if isinstance(stop, StoppedError):
+            from vecbench.storage.summary import write_csv
+
+            write_csv(stop.folder, run := store.read(stop.folder), make_rows(run))
+        make_console(stderr=True).print("Interrupted.", *stop.args, *getattr(stop, "__notes__", ()))
         raise typer.Exit(Exit.INTERRUPTED) from None

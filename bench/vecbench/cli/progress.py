@@ -3,34 +3,33 @@
 import time
 from typing import Self
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bar
 from rich.table import Column
+
+from vecbench.measure.harness import Progress
+from vecbench.report.terminal import make_console
+from vecbench.report.wording import duration
 
 _REDRAW_S = 0.5
 _PRIOR_S = 20.0  # How much work it takes before the pace so far counts as much as the estimates.
 
 
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(1, round(seconds))} s"
-    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-class Display:
+class Display(Progress):
     """It has no thread of its own: it draws between slices and during long waits, when the scheduler ticks.
 
     With `ends_s`, on the monotonic clock, the time left is what remains until then.
     """
 
-    def __init__(self, console: Console, ends_s: float | None = None) -> None:
+    def __init__(self, ends_s: float | None = None) -> None:
+        console = make_console(stderr=True)
         self._console, self._ends_s = console, ends_s
         self._label = ""
         self._start_s = self._drawn_s = self._begun_s = time.monotonic()
         self._total_s = self._done_s = self._current_s = 0.0
         label = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=44))
         columns = (label, BarColumn(bar_width=None), TextColumn("{task.fields[left]}"))
-        self._bar = Progress(
+        self._bar = Bar(
             *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_interactive
         )
         self._task = self._bar.add_task("", total=None, left="")
@@ -82,10 +81,5 @@ class Display:
         spent_s, left_s = self._drawn_s - self._start_s, self._left_s()
         total_s = None if left_s is None else spent_s + left_s + 1
         self._bar.update(
-            self._task,
-            description=self._label,
-            completed=spent_s,
-            total=total_s,
-            left=self._left_text(),
-            refresh=True,
+            self._task, description=self._label, completed=spent_s, total=total_s, left=self._left_text(), refresh=True
         )

@@ -1,33 +1,22 @@
-"""The pipelines of `vecbench verify` and `vecbench doctor`. Neither stores anything."""
+"""`vecbench doctor`: what this machine gives, and what would distort a run. It stores nothing."""
 
 import statistics
-from dataclasses import dataclass
 
 from vecbench.errors import InputError
 from vecbench.measure import checks, machine_warnings, runner, scheduler
 from vecbench.measure.harness import Harness, Progress
 from vecbench.measure.preflight import preflight
 from vecbench.measure.profiling import pyspy
-from vecbench.model.machine import DISTURBING_STEAL_SHARE, Machine
+from vecbench.model import DISTURBING_STEAL_SHARE
 from vecbench.plan.budget import read_budget
+from vecbench.report.document import Document, Paragraph, Table, Tone
+from vecbench.report.wording import with_interval
 from vecbench.stats import comparison
-from vecbench.stats.intervals import Estimate
 
 _NOISY, _POOR_PARALLELISM = 0.1, 0.75
 
 
-@dataclass(frozen=True)
-class Examination:
-    machine: Machine
-    noise: float
-    """The standard deviation of one process's rate between slices, as a share of its mean."""
-    steal_share: float
-    parallelism: Estimate | None
-    profiler: str
-    warnings: list[str]
-
-
-def examine(progress: Progress) -> Examination:
+def examine(progress: Progress) -> Document:
     """Times the ceiling on CartPole with one process and with the whole budget."""
     runner.require_linux()
     cpus, other_cpus = read_budget().whole_cpus, machine_warnings.busy_cpus()
@@ -55,4 +44,17 @@ def examine(progress: Progress) -> Examination:
             f"{cpus} processes do only {parallelism.value:.1f} times the work of one, so parallel backends will "
             "gain less than the CPU count suggests. Add the backend bare to a run to see its ceiling."
         )
-    return Examination(run.machine, noise, steal_share, parallelism, pyspy.state(), warnings)
+    machine, budget = run.machine, run.machine.budget
+    gain = parallelism and f"{cpus} independent processes do {with_interval(parallelism, ratio=True)} the work of one"
+    facts = {
+        "CPU": f"{machine.cpu}: {machine.logical_cpus} logical, {machine.physical_cores or 'unknown'} physical",
+        "CPU budget": f"{budget.cpus:g}, from {budget.cpus_source}",
+        "Memory budget": f"{budget.memory_mb:,.0f} MB, from {budget.memory_source}",
+        "Noise": f"{noise:.1%} between slices of the same work; {steal_share:.1%} of CPU time stolen",
+        "Real parallelism": gain or "none: the budget is one CPU",
+        "py-spy": pyspy.state(),
+        "System": machine.system,
+    }
+    closing = [Paragraph(f"Warning: {text}", Tone.WARNING) for text in warnings]
+    table = Table(["", "this machine"], list((facts | machine.versions).items()))
+    return Document([table, *(closing or [Paragraph("Nothing was found that would distort a run.")])])

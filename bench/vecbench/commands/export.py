@@ -5,8 +5,8 @@ from enum import StrEnum
 from typing import Any
 
 from vecbench.errors import InputError
-from vecbench.model.run import Run
-from vecbench.report.findings import machine_line
+from vecbench.model import Run
+from vecbench.report.notes import machine_line
 from vecbench.stats.figures import Measured, measured
 from vecbench.stats.rows import own_rows
 

@@ -15,7 +15,6 @@ from vecbackends.protocol import Result, Vector
 from vecbench.envs import imports
 from vecbench.errors import InputError
 
-FORMS = "random, mask:INFO_KEY, mask-method:NAME or module:callable"
 _MOST_TURNS = 1024
 _MOST_VALUES = 2**17  # For each env, so that a huge action space doesn't fill the memory.
 

@@ -8,7 +8,6 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
@@ -18,7 +17,7 @@ from vecbench.envs import imports
 from vecbench.envs.families import FAMILIES, text
 from vecbench.envs.families.family import Env, Family
 from vecbench.errors import InputError, did_you_mean
-from vecbench.model.env import SYNTHETIC, EnvDefinition
+from vecbench.model import SYNTHETIC, EnvDefinition, Match
 
 ALIASES = {SYNTHETIC: "vecbench:SyntheticEnv", text.ALIAS: text.ID}
 
@@ -110,8 +109,22 @@ class EnvFactory:
             env = target.function(**kwargs)
         else:
             assert target.spec is not None
-            make: Any = target.family.make if target.family else Family.make_plain
-            env = make(target.spec, kwargs, self.for_check)
+            env = (target.family or Family()).make(target.spec, kwargs, self.for_check)
         for wrapper in self.env.wrappers:
             env = imports.load_callable(wrapper)(env)
         return env
+
+
+def native_matches(env: EnvDefinition) -> dict[str, Match]:
+    """How each native library does the env's work. Raises `UnsupportedError`, with the reason, if none can."""
+    target = resolve(env.id)
+    if target.spec is None or not (target.family or target.spec.vector_entry_point):
+        raise UnsupportedError(
+            "it has only its own envs, which stand in for some of Gymnasium's, given by id. "
+            "This one is written in Python: use another backend."
+        )
+    if env.wrappers:
+        raise UnsupportedError("a native env can't run Gymnasium wrappers. Drop them to compare.")
+    if env.actions != "random":
+        raise UnsupportedError("a native env gives other infos and has no methods. Use random actions.")
+    return (target.family or Family()).matches(target.spec, env.kwargs)

@@ -13,11 +13,7 @@ from vecbench.envs.families.family import Env
 _CONTAINERS = (gym.spaces.Dict, gym.spaces.Tuple)
 _EPISODE_RECORDERS = ("Monitor", "RecordEpisodeStatistics")
 # Wrappers that repeat an action, with the attribute that says how often.
-_SKIPPING_WRAPPERS = {
-    "AtariPreprocessing": "frame_skip",
-    "MaxAndSkipEnv": "_skip",
-    "MaxAndSkipObservation": "_skip",
-}
+_SKIPPING_WRAPPERS = {"AtariPreprocessing": "frame_skip", "MaxAndSkipEnv": "_skip", "MaxAndSkipObservation": "_skip"}
 
 
 def _parts(space: Any) -> list[Any]:

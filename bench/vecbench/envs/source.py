@@ -10,7 +10,7 @@ from vecbench.envs import imports
 from vecbench.envs.factory import ALIASES, resolve
 from vecbench.envs.families.family import Family
 from vecbench.envs.redirect import is_installed
-from vecbench.model.env import EnvDefinition
+from vecbench.model import EnvDefinition
 
 
 def _module_name(source: str) -> str:
@@ -38,7 +38,7 @@ def source_lines(env: EnvDefinition) -> list[str]:
     else:
         source = imports.split(reference)[0]
         lines = [f"importlib.import_module({_module_name(source)!r})  # Registers the id."] if source else []
-        lines += (target.family.source if target.family else Family.plain_source)(target.spec, env.kwargs)
+        lines += (target.family or Family()).source(target.spec, env.kwargs)
     for wrapper in env.wrappers:
         needed, function = _lookup(wrapper)
         lines += [*needed, f"env = {function}(env)"]

@@ -32,10 +32,7 @@ class SyntheticEnv(gym.Env[np.ndarray, int]):
         for name, value in (("step_ms", step_ms), ("jitter", jitter), ("reset_ms", reset_ms)):
             if type(value) is bool or not isinstance(value, int | float) or not 0 <= value < math.inf:
                 raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
-        for name, value, most in (
-            ("episode_steps", episode_steps, 2**62),
-            ("obs_bytes", obs_bytes, MAX_OBS_BYTES),
-        ):
+        for name, value, most in (("episode_steps", episode_steps, 2**62), ("obs_bytes", obs_bytes, MAX_OBS_BYTES)):
             if type(value) is not int or not 1 <= value <= most:
                 raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
         if not isinstance(sleep, bool):

@@ -101,7 +101,7 @@ class TextGame(gym.Env[dict[str, Any], str]):
     def _observe(self) -> tuple[dict[str, Any], dict[str, Any]]:
         world = self._world
         self._seen.add(world.room)
-        here = world.things_at(world.room) + ["chest"] * (world.room == _CHEST_ROOM)
+        here = world.things_at(world.room) + (["chest"] if world.room == _CHEST_ROOM else [])
         text = f"You are in the {_ROOMS[world.room]}. You see: {', '.join(here) or 'nothing'}."
         text += f" You carry: {', '.join(world.things_at(_CARRIED)) or 'nothing'}."
         places = [*sorted(self._seen), _CARRIED, _IN_CHEST]

@@ -1,15 +1,16 @@
 """Notices an env that pins its processes to the same few CPUs."""
 
-import os
 from contextlib import suppress
+
+from vecbackends.process import system
 
 
 def crowding(pids: list[int], workers: int) -> str | None:
     """A warning, if the processes that narrowed their affinity have fewer CPUs between them than they could use."""
-    allowed, narrowed = os.sched_getaffinity(0), []
+    allowed, narrowed = system.allowed_cpus(), []
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
-            if (own := os.sched_getaffinity(pid)) < allowed:
+            if (own := system.allowed_cpus(pid)) < allowed:
                 narrowed.append(own)
     shared = len(set[int]().union(*narrowed))
     if shared < min(len(narrowed), len(allowed), workers):

@@ -12,12 +12,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from vecbench.measure import checks, slicing
-from vecbench.measure.group import Stage
+from vecbench.measure.group import Round, Stage
 from vecbench.measure.harness import Harness
-from vecbench.measure.scheduler import Round
-from vecbench.model.cases import Case
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run, Status
+from vecbench.model import Case, Run, Status, grouped
 from vecbench.plan import estimates
 from vecbench.stats import selection
 
@@ -166,7 +163,7 @@ class Search:
         return Stage(cases, seconds, screening, min(self._ends_s, time.monotonic() + _OVERRUN * planned_s + 0.5))
 
     def _with_references(self, chosen: list[Case], among: list[Case]) -> list[Case]:
-        references = self._run.references() if self._goal.speedups else {}
+        references = self._run.references(self._run.live(self._run.plan.cases)) if self._goal.speedups else {}
         wanted = {case.case_id for case in chosen}
         wanted |= {references[case.peers].case_id for case in chosen if case.peers in references}
         return [case for case in self._run.live(among) if case.case_id in wanted]

@@ -9,17 +9,13 @@ from vecbench.measure.agreement import Trace, shape_difference, step_difference
 from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Launchers
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model.cases import Case
-from vecbench.model.grouping import grouped
-from vecbench.model.run import NOT_REPEATABLE, Run, Status
-from vecbench.model.text import counted
+from vecbench.model import NOT_REPEATABLE, Case, Run, Status, counted, grouped
 from vecbench.plan import estimates
-from vecbench.trial.session import TrialSpec
+from vecbench.trial.spec import TrialSpec
 
 MOST_ENVS = 5
 _FEWEST_STEPS = 12
 _IN_TRIAL_S, _FEWEST_STEPS_IN_TRIAL = 0.5, 2
-_PLAIN_LOOP = registry.locations()["bare"]
 
 
 class _WrongOutputError(Exception):
@@ -142,7 +138,7 @@ class _Checker:
 
     def _plain(self, case: Case, **changes: Any) -> TrialSpec:
         plain: dict[str, Any] = {"workers": 1, "start_method": None, "options": {}, "native": None, "replicated": False}
-        return replace(self._harness.trial_spec(case, 0), backend=_PLAIN_LOOP, **plain | changes)
+        return replace(self._harness.trial_spec(case, 0), backend=registry.PLAIN_LOOP, **plain | changes)
 
     def shared(self, case: Case) -> str:
         """A backend of Python envs must match the plain loop step for step, if the env matches itself."""

@@ -2,9 +2,9 @@
 
 import re
 
-from vecbackends.system import describe_exit
+from vecbackends.process.exits import describe_exit
 from vecbench.measure.remote import RemoteError
-from vecbench.model.run import Status
+from vecbench.model import Status
 
 _MOST_CHARACTERS = 400
 # multiprocessing prints a worker's traceback, whose first unindented line is the error.
@@ -32,11 +32,7 @@ def _cause(error: RemoteError) -> str:
 
 
 def diagnose(
-    error: RemoteError,
-    *,
-    start_method: str | None = None,
-    actions: str = "random",
-    mask_hint: str | None = None,
+    error: RemoteError, *, start_method: str | None = None, actions: str = "random", mask_hint: str | None = None
 ) -> tuple[Status, str]:
     if error.kind == "unsupported":
         return Status.SKIPPED, error.text

@@ -3,6 +3,7 @@
 import math
 import random
 import signal
+import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,16 +13,13 @@ from dataclasses import dataclass
 from vecbackends.protocol import Workers
 from vecbench.measure import checks, slicing
 from vecbench.measure.harness import BUILD_PHASES, Harness
-from vecbench.measure.interference import Interference
+from vecbench.measure.interference import Interference, time_yardstick
 from vecbench.measure.member import Member
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.slicing import Turn
-from vecbench.measure.yardstick import Yardstick
-from vecbench.model.cases import Case
-from vecbench.model.run import Status
-from vecbench.model.samples import Slices, Trial
+from vecbench.model import Case, Slices, Status, Trial
 from vecbench.plan import estimates
-from vecbench.trial.session import TrialSpec
+from vecbench.trial.spec import TrialSpec
 
 _SEED_STRIDE = 100_003  # Above the most envs, so that no two rounds share a seed.
 _IDLE_LOOK_S = 0.03
@@ -40,37 +38,47 @@ class Stage:
     """On the monotonic clock. From then on, only a case that has had no turn yet gets one."""
 
 
-@dataclass(frozen=True)
-class RoundOptions:
-    """How the groups of one round are measured."""
-
-    round: int
-    warm_up_s: float
-    interleave: bool = True
-    slice_s: float | None = None
-    """For comparing a case with its twin. What a short slice costs one it costs both, so there is no lead-in."""
-    built_by_s: float = math.inf
-    """On the monotonic clock. Cases that are not built by then are given up, unless none is."""
-
-
 Stages = Callable[[list[Case]], Iterable[Stage]]
 """Gets the cases that were built. It is read lazily, so it may look at one stage's trials to choose the next."""
 
 
+@dataclass(frozen=True)
+class Round:
+    """Some cases, each of which is built once and then timed."""
+
+    number: int
+    cases: list[Case]
+    label: str
+    stages: Stages | None = None
+    """What each group does once it is built. The default is one stage of its env's `seconds`."""
+    warm_up_s: float | None = None
+    """The default is a tenth of the env's `seconds`."""
+    groups: list[list[Case]] | None = None
+    """The cases that take turns with each other, if not all those of an env."""
+    slice_s: float | None = None
+    """For comparing a case with its twin. What a short slice costs one it costs both, so there is no lead-in."""
+    built_by_s: float = math.inf
+    """On the monotonic clock. Cases that are not built by then are given up, unless none is."""
+    keeps_launchers: bool = False
+    """For the next round, which spares it their imports."""
+
+
 class Group:
-    def __init__(self, harness: Harness, options: RoundOptions) -> None:
-        self._harness, self._options = harness, options
+    def __init__(self, harness: Harness, round_: Round, interleave: bool = True) -> None:
+        self._harness, self._round, self._interleave = harness, round_, interleave
         self._members: list[Member] = []
 
-    def measure(self, cases: list[Case], stages: Stages) -> None:
+    def measure(self, cases: list[Case]) -> None:
         """Build each case once, and record a trial of it for each stage that it gets through."""
-        seed = self._harness.run.plan.workloads[cases[0].env].seed
-        generator = random.Random(f"{seed} {self._options.round} {self._next_number(cases[0].env)}")
+        workload = self._harness.run.plan.workloads[cases[0].env]
+        seed, warm_up_s = workload.seed, self._round.warm_up_s or min(max(0.1 * workload.seconds, 0.02), 0.5)
+        stages = self._round.stages or (lambda built: [Stage(built, workload.seconds)])
+        generator = random.Random(f"{seed} {self._round.number} {self._next_number(cases[0].env)}")
         shuffled = generator.sample(cases, len(cases))
-        for batch in [shuffled] if self._options.interleave else [[case] for case in shuffled]:
+        for batch in [shuffled] if self._interleave else [[case] for case in shuffled]:
             try:
-                self._build(batch, seed + _SEED_STRIDE * self._options.round)
-                self._each(lambda member: member.warm_up(self._options.warm_up_s))
+                self._build(batch, seed + _SEED_STRIDE * self._round.number)
+                self._each(lambda member: member.warm_up(warm_up_s))
                 self._find_spinners()
                 for stage in stages([member.case for member in self._members]) if self._members else ():
                     self._run_stage(stage, generator)
@@ -91,7 +99,7 @@ class Group:
     def _next_number(self, env: str) -> int:
         run = self._harness.run
         trials = (trial for case in run.plan.cases if case.env == env for trial in run.record(case).trials)
-        return 1 + max((trial.group for trial in trials if trial.round == self._options.round), default=-1)
+        return 1 + max((trial.group for trial in trials if trial.round == self._round.number), default=-1)
 
     def _drop(self, member: Member) -> None:
         member.remote.end()
@@ -114,7 +122,7 @@ class Group:
     def _build(self, cases: list[Case], seed: int) -> None:
         """None of this is timed for the results, so trials build side by side."""
         harness, commands = self._harness, [*BUILD_PHASES.items(), ("prepare", "choice of actions")]
-        if self._options.built_by_s < math.inf:
+        if self._round.built_by_s < math.inf:
             cases = sorted(cases, key=lambda case: estimates.setup_s(harness.run, case, warm=True))
         waiting, building = deque(cases), deque[tuple[Member, int]]()
         at_once = estimates.builds_at_once(harness.run, cases[0].env)
@@ -125,7 +133,7 @@ class Group:
             building.append((member, step))
 
         while waiting or building:
-            if time.monotonic() > self._options.built_by_s and len(self._members) > len(building):
+            if time.monotonic() > self._round.built_by_s and len(self._members) > len(building):
                 late = [*waiting, *(member.case for member, _ in building)]
                 harness.rule_out(late, Status.SKIPPED, "it took too long to build for this --budget.")
                 for member, _ in building:
@@ -175,13 +183,13 @@ class Group:
             member.call_s = sum(earlier[-1].slices.elapsed_s) / sum(earlier[-1].slices.calls)
         calls = max(slicing.FEWEST_CALLS, round(seconds / member.call_s))
         whole = slicing.whole_periods(calls, member.stall_period)
-        if not self._options.interleave:
+        if not self._interleave:
             return slicing.plain_turns(whole or calls, 1), whole is not None
         # One length for all: each turn starts slowly, and shorter ones would lose more to that.
         serial = all(self._harness.backend(other.case).workers is Workers.ONE for other in self._members)
-        slice_s = self._options.slice_s or (slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S)
+        slice_s = self._round.slice_s or (slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S)
         count = round(max(seconds, calls * member.call_s) / slice_s)
-        if whole or self._options.slice_s:
+        if whole or self._round.slice_s:
             return slicing.plain_turns(whole or calls, count), whole is not None
         return slicing.turns_with_lead_ins(calls, count, generator), False
 
@@ -192,13 +200,13 @@ class Group:
         plans = [self._plan_turns(member, stage.seconds, generator) for member in members]
         waiting = [deque(turns) for turns, _ in plans]
         taken = [Slices([], [], [], [], [], []) for _ in members]
-        interference, yardstick, own_cpu_s = Interference(), Yardstick(), 0.0
+        interference, yardsticks_s, own_cpu_s = Interference(), list[float](), 0.0
         for position, index in enumerate(slicing.turn_order(list(map(len, waiting)), generator)):
             is_late = time.monotonic() > stage.ends_s and taken[index].calls
             if members[index] in self._members and not is_late:
                 self._harness.tick()
                 if position % max(4, len(members)) == 0:
-                    yardstick.measure()
+                    yardsticks_s.append(time_yardstick())
                 with self._contained(members[index]):
                     own_cpu_s += members[index].take(waiting[index].popleft(), taken[index])
         steal_share, other_cpus = interference.since(own_cpu_s)
@@ -212,7 +220,7 @@ class Group:
                 latency_bins = self._count(member, slices)
                 met_every_end = in_whole_periods and not left
                 trials[member] = Trial(
-                    round=self._options.round,
+                    round=self._round.number,
                     group=number,
                     slices=slices,
                     latency_bins=latency_bins,
@@ -222,7 +230,7 @@ class Group:
                     screening=stage.screening,
                     blocks=min(_MOST_BLOCKS, len(slices.calls)),
                     episode_ends=None if met_every_end else member.episode_ends(sum(slices.calls)),
-                    yardstick_s=yardstick.mean_s,
+                    yardstick_s=round(statistics.fmean(yardsticks_s), 9) if yardsticks_s else None,
                 )
         for member, trial in trials.items():
             self._harness.run.record(member.case).trials.append(trial)

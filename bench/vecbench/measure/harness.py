@@ -3,17 +3,18 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, Self
+from dataclasses import asdict
+from typing import Any, Self
 
 from vecbackends import registry
 from vecbackends.protocol import Api, Backend, NativeTask
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers, Runtime
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model.cases import Case
-from vecbench.model.run import Failure, Run, Status
+from vecbench.model import Case, Failure, Run, Status
+from vecbench.model.settings import DEFAULTS
 from vecbench.plan import estimates
-from vecbench.trial.session import TrialSpec
+from vecbench.trial.spec import TrialSpec
 
 BUILD_PHASES = {"load": "import", "build": "construction", "reset": "reset"}
 """The commands that every trial starts with, and the names of their phases."""
@@ -24,7 +25,9 @@ class OutOfTimeError(Exception):
     """The deadline of the whole job has passed."""
 
 
-class Progress(Protocol):
+class Progress:
+    """Hears how the work is going. This base class shows nothing."""
+
     def expect(self, total_s: float) -> None:
         """The work from now on is estimated at this many seconds."""
 
@@ -38,16 +41,6 @@ class Progress(Protocol):
         """Now is a good moment to redraw."""
 
 
-class Quiet:
-    def expect(self, total_s: float) -> None: ...
-
-    def end_at(self, ends_s: float) -> None: ...
-
-    def begin(self, label: str, estimate_s: float = 0) -> None: ...
-
-    def tick(self) -> None: ...
-
-
 class Harness:
     """`runtime_of` gives each case its interpreter and import path; the default is the runner's own."""
 
@@ -55,7 +48,7 @@ class Harness:
         self, run: Run, progress: Progress | None = None, runtime_of: Callable[[Case], Runtime] | None = None
     ) -> None:
         self.run = run
-        self.progress = progress or Quiet()
+        self.progress = progress or Progress()
         self.runtime_of = runtime_of or self._own_runtime
         self.launchers = Launchers(self.tick)
         self.api: Api | None = None
@@ -103,6 +96,7 @@ class Harness:
             nested=facts.nested,
             replicated=case.ceiling,
             warm=warm,
+            settings=DEFAULTS | self.run.suite | self.run.env_entry(case.env) | {"envs": None},
         )
 
     def open(self, case: Case, spec: TrialSpec, launchers: Launchers | None = None) -> Remote:
@@ -116,7 +110,7 @@ class Harness:
         else:
             remote = launchers.cold(runtime)
         try:
-            remote.ask("become_trial", "start-up", LIBRARY_TIMEOUT_S, spec=spec.to_json())
+            remote.ask("become_trial", "start-up", LIBRARY_TIMEOUT_S, spec=asdict(spec))
         except BaseException:
             remote.end()
             raise

@@ -8,11 +8,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from vecbackends.system import MPI_PREFIXES, THREAD_VARIABLES
+from vecbackends.process import system
+from vecbackends.process.environment_variables import adapt_for_child
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model.env import EnvDefinition
-from vecbench.model.run import Footprint
-from vecbench.trial import ptrace
+from vecbench.model import EnvDefinition, Footprint
 
 LIBRARY_TIMEOUT_S = 300.0
 """For our own imports, which a short --timeout meant for the env should not cut off."""
@@ -38,9 +37,8 @@ class Runtime:
         return cls(sys.executable, tuple(dict.fromkeys(folders)), threads)
 
     def environ(self, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
-        kept = {name: value for name, value in inherited.items() if not name.startswith(MPI_PREFIXES)}
-        tracing = {ptrace.VARIABLE: str(os.getpid())}
-        return kept | dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | tracing | dict(self.variables)
+        adapt_for_child(variables := dict(inherited), self.threads)
+        return variables | {system.TRACER_VARIABLE: str(os.getpid())} | dict(self.variables)
 
 
 class Launchers:
@@ -75,11 +73,7 @@ class Launchers:
         return Remote(start, self._on_wait)
 
     def warm(
-        self,
-        runtime: Runtime,
-        modules: Sequence[str] = (),
-        env: EnvDefinition | None = None,
-        timeout_s: float = 0,
+        self, runtime: Runtime, modules: Sequence[str] = (), env: EnvDefinition | None = None, timeout_s: float = 0
     ) -> Remote:
         """A host that has imported `modules`, and then `env` within `timeout_s`."""
         return self._fork(self._launcher(runtime, (*_OWN_CODE, *modules), env, timeout_s))

@@ -2,17 +2,16 @@
 
 import os
 import platform
-import re
 import subprocess
 import sys
 from contextlib import suppress
 from importlib import metadata
-from pathlib import Path
 
 import psutil
 
-from vecbackends.system import THREAD_VARIABLES, read_text
-from vecbench.model.machine import Budget, Machine
+from vecbackends.process import system
+from vecbackends.process.environment_variables import THREAD_VARIABLES
+from vecbench.model import Budget, Machine
 
 PACKAGES = (
     "vecenv-bench",
@@ -59,19 +58,17 @@ def tracer() -> str | None:
         return "debugpy" if "debugpy" in sys.modules else "pydevd"
     if (function := sys.gettrace()) is not None:
         return str(getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
-    attached = re.search(r"^TracerPid:\s*[1-9]", read_text(Path("/proc/self/status")), re.MULTILINE)
-    return "ptrace" if attached else None
+    return "ptrace" if system.is_traced() else None
 
 
 def describe_machine(budget: Budget) -> Machine:
-    cpuinfo = read_text(Path("/proc/cpuinfo"))
-    model = re.search(r"^model name\s*: (.+)", cpuinfo, re.MULTILINE)
+    model, sockets = system.cpu_model_and_sockets()
     return Machine(
-        cpu=model.group(1) if model else platform.machine(),
+        cpu=model or platform.machine(),
         logical_cpus=os.cpu_count() or 1,
-        usable_cpus=len(os.sched_getaffinity(0)),
+        usable_cpus=len(system.allowed_cpus()),
         physical_cores=psutil.cpu_count(logical=False),
-        sockets=len(set(re.findall(r"^physical id\s*: (\d+)", cpuinfo, re.MULTILINE))) or None,
+        sockets=sockets,
         budget=budget,
         load=round(os.getloadavg()[0], 2),
         system=f"{platform.system()} {platform.release().partition('-')[0]} {platform.machine()}",

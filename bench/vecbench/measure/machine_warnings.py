@@ -1,15 +1,15 @@
 """What would distort a run on this machine. `doctor` lists these, and a run repeats them."""
 
 import os
-import resource
 import shutil
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from vecbackends.system import MPI_PREFIXES, read_text
+from vecbackends.process import system
+from vecbackends.process.environment_variables import MPI_PREFIXES
 from vecbench.measure.interference import Interference
-from vecbench.model.machine import Machine, is_busy
+from vecbench.model import Machine, is_busy
 
 
 def busy_cpus(look_s: float = 0.5) -> float:
@@ -46,7 +46,7 @@ def machine_warnings(
             f"The {machine.logical_cpus} CPUs are threads of {machine.physical_cores} cores. "
             f"Expect small gains from more than {machine.physical_cores} workers."
         )
-    governor = read_text(root / "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
+    governor = system.cpu_governor(root)
     if governor not in ("", "performance"):
         yield f"The CPU governor is {governor}, so clock speeds follow the load. Set it to performance."
     if changed := [f"{name}={value}" for name, value in machine.inherited_threads.items() if value != "1"]:
@@ -59,7 +59,7 @@ def machine_warnings(
     for name in ("PYTHONDEVMODE", "PYTHONTRACEMALLOC", "PYTHONMALLOC", "COVERAGE_PROCESS_START"):
         if environ.get(name):
             yield f"{name} is set, which changes the speed of Python envs but not of native ones. Unset it."
-    if (descriptors := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) < 256:
+    if (descriptors := system.open_file_limit()) < 256:
         yield f"Only {descriptors} files may be open, and each worker needs about 4. Raise it with ulimit -n."
     if (shared := root / "dev/shm").is_dir() and (free_mb := shutil.disk_usage(shared).free / 2**20) < 128:
         yield f"/dev/shm has {free_mb:.0f} MB free, too little for large observations. In Docker, set --shm-size."

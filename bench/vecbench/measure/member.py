@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from vecbackends.process import system
 from vecbench.measure import affinity
 from vecbench.measure.harness import Harness
 from vecbench.measure.remote import Remote
 from vecbench.measure.slicing import Turn
-from vecbench.model.cases import Case
-from vecbench.model.samples import EpisodeEnds, Slices
-from vecbench.trial import proctree
+from vecbench.model import Case, EpisodeEnds, Slices
 
 _SPIN_SHARE, _SPIN_CPU_S = 0.05, 0.01
 _LEAST_RESET_SHARE = 0.005
@@ -94,14 +93,14 @@ class Member:
 
     def signal_if_spinning(self, number: int) -> None:
         if self.spins:
-            proctree.signal_all(self.pids, number)
+            system.signal_all(self.pids, number)
 
     def rest(self) -> None:
-        self._rested = (time.monotonic(), proctree.cpu_seconds(self.pids))
+        self._rested = (time.monotonic(), system.cpu_seconds(self.pids))
 
     def stop_if_spinning(self) -> float:
         """From now on, keep a trial that works while it waits stopped between turns. Returns its CPU time."""
-        now_s, cpu_s = time.monotonic(), proctree.cpu_seconds(self.pids)
+        now_s, cpu_s = time.monotonic(), system.cpu_seconds(self.pids)
         idle_s, idle_cpu_s = now_s - self._rested[0], cpu_s - self._rested[1]
         if not self.spins and idle_cpu_s > max(_SPIN_CPU_S, _SPIN_SHARE * idle_s):
             self.spins = True

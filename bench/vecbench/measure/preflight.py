@@ -10,18 +10,23 @@ from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.harness import BUILD_PHASES, Harness
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model.cases import Case
-from vecbench.model.env import EnvFacts, Match
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Interface, Run, Status
+from vecbench.model import Case, EnvFacts, Interface, Match, Run, Status, grouped
 from vecbench.plan import estimates
 
 _SLOW_BUILD_S = 3.0
 """An env that takes longer to build is not built a second time just to weigh it."""
 
 
-def preflight(harness: Harness, on_mistake: Callable[[list[Case], InputError], None] | None = None) -> None:
-    """A fault of an env only rules out its own cases. A mistake in the suite raises, or goes to `on_mistake`."""
+def preflight(
+    harness: Harness,
+    on_mistake: Callable[[list[Case], InputError], None] | None = None,
+    *,
+    refuse_oversized: bool = False,
+) -> None:
+    """A fault of an env only rules out its own cases. A mistake in the suite raises, or goes to `on_mistake`.
+
+    A case that can't fit in memory is skipped. With `refuse_oversized`, it is a mistake if the user chose its size.
+    """
     run = harness.run
     for cases in grouped(run.plan.cases, lambda case: case.backend).values():
         backend = harness.backend(cases[0])
@@ -51,7 +56,7 @@ def preflight(harness: Harness, on_mistake: Callable[[list[Case], InputError], N
             )
         except RemoteError as error:
             harness.fail(cases, error)
-    _respect_memory(harness)
+    _respect_memory(harness, refuse_oversized)
 
 
 def _has_fault(run: Run, case: Case) -> bool:
@@ -98,7 +103,7 @@ def _ask_about(harness: Harness, cases: list[Case], remote: Remote, found: dict[
         remote.ask("close", "close", brief_s)
 
 
-def _respect_memory(harness: Harness) -> None:
+def _respect_memory(harness: Harness, refuse: bool) -> None:
     run, budget = harness.run, harness.run.machine.budget
     for case in run.live(run.plan.cases):
         if (needed_mb := estimates.memory_mb(run, case)) > budget.memory_mb:
@@ -106,6 +111,6 @@ def _respect_memory(harness: Harness) -> None:
                 f"needs about {needed_mb:,.0f} MB, over the limit of {budget.memory_mb:,.0f} MB "
                 f"({budget.memory_source}). Lower num_envs."
             )
-            if run.plan.workloads[case.env].sizes_given and run.command == "run":
+            if refuse and run.plan.workloads[case.env].sizes_given:
                 raise InputError(f"{case.env}: {case} {reason}")
             harness.rule_out([case], Status.SKIPPED, reason)

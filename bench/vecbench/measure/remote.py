@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from vecbackends.system import describe_exit
-from vecbench.trial import channel, proctree
+from vecbackends.process import messages, system
+from vecbackends.process.exits import describe_exit
 from vecbench.trial.host import STACK_SIGNAL
 
 DESCRIPTORS = 3
@@ -65,7 +65,7 @@ class Remote:
     def send(self, command: str, phase: str, timeout_s: float, fds: Sequence[int] = (), /, **arguments: Any) -> None:
         self._phase, self._timeout_s, self._deadline = phase, timeout_s, time.monotonic() + timeout_s
         with suppress(OSError):  # `receive` says how it ended.
-            channel.send(self._link, (command, arguments), fds)
+            messages.send(self._link, (command, arguments), fds)
 
     def ask(self, command: str, phase: str, timeout_s: float, fds: Sequence[int] = (), /, **arguments: Any) -> Any:
         self.send(command, phase, timeout_s, fds, **arguments)
@@ -90,7 +90,7 @@ class Remote:
             ready = dict(poller.poll(max(0, min(left_s, _POLL_S)) * 1000))
             if self._link.fileno() in ready:
                 try:
-                    return self._unpack(channel.receive(self._link)[0])
+                    return self._unpack(messages.receive(self._link)[0])
                 except (EOFError, OSError):
                     poller.unregister(self._link)
             elif ready:
@@ -110,7 +110,7 @@ class Remote:
 
     def _hear_supervisor(self) -> None:
         try:
-            news = channel.receive(self._lifeline)[0]
+            news = messages.receive(self._lifeline)[0]
         except (EOFError, OSError):
             raise self._error("exit", "the process ended, and so did its supervisor") from None
         if "exit_code" in news:
@@ -124,8 +124,8 @@ class Remote:
 
     def _dump_stacks(self) -> None:
         for pid in self.pids()[:8]:
-            if not proctree.is_resource_tracker(pid):
-                proctree.signal_all([pid], STACK_SIGNAL)
+            if not system.is_resource_tracker(pid):
+                system.signal_all([pid], STACK_SIGNAL)
                 time.sleep(0.02)  # One at a time, or their lines are mixed up.
 
     def trim_log(self) -> None:
@@ -141,7 +141,7 @@ class Remote:
     def pids(self) -> list[int]:
         """The host and everything below it."""
         self._meet_supervisor()
-        return proctree.descendants(self._supervisor) if self._supervisor else []
+        return system.descendants(self._supervisor) if self._supervisor else []
 
     def release(self) -> None:
         """Have the supervisor start killing."""

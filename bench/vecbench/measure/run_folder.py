@@ -1,6 +1,5 @@
 """A run's folder while the run is writing to it."""
 
-import fcntl
 import os
 import time
 from contextlib import suppress
@@ -9,10 +8,11 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
+from vecbackends.process import system
 from vecbench.errors import InputError
-from vecbench.model.run import Run
+from vecbench.model import Run
 from vecbench.storage import store
-from vecbench.storage.folders import LATEST, PROFILES, RESULTS
+from vecbench.storage.folders import LATEST, RESULTS
 
 _MOST_SAVING_SHARE = 0.02
 
@@ -33,24 +33,19 @@ def _new_folder(parent: Path) -> Path:
 
 
 class RunFolder:
-    """Creates `out`, or a new folder in results/, and keeps other runs out of it."""
+    """Creates `out`, or a new folder in `parent`, and keeps other runs out of it."""
 
-    def __init__(self, out: Path | None, run: Run, logs: dict[str, str]) -> None:
+    def __init__(self, out: Path | None, run: Run, logs: dict[str, str], parent: Path = RESULTS) -> None:
         self._run, self._logs = run, logs
         self._next_save_s = 0.0
         try:
-            self.path = out or _new_folder(PROFILES if run.command == "profile" else RESULTS)
+            self.path = out or _new_folder(parent)
             self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = os.open(self.path, os.O_RDONLY)
-        except OSError as error:
-            raise InputError(f"Can't write to {out or RESULTS}: {error.strerror}.") from None
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock = system.lock_folder(self.path)
         except BlockingIOError:
-            os.close(self._lock)
             raise InputError(f"Another run is writing to {self.path}.") from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+        except OSError as error:
+            raise InputError(f"Can't write to {out or parent}: {error.strerror}.") from None
 
     def __enter__(self) -> Self:
         return self
@@ -64,8 +59,6 @@ class RunFolder:
         if not always and start_s < self._next_save_s:
             return
         for name in list(self._logs):
-            with suppress(OSError):  # Writing the file then says what is wrong.
-                (self.path / name).parent.mkdir(exist_ok=True)
             store.write_text(self.path / name, store.hide_home(self._logs.pop(name)))
         store.save(self._run, self.path)
         self._next_save_s = start_s + (time.monotonic() - start_s) / _MOST_SAVING_SHARE

@@ -8,25 +8,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from vecbench.errors import InputError
+from vecbench.errors import InputError, StoppedError
 from vecbench.measure import machine_warnings
 from vecbench.measure.harness import Harness
 from vecbench.measure.machine import describe_machine
 from vecbench.measure.run_folder import RunFolder
-from vecbench.model.run import FORMAT, CaseRecord, Run
+from vecbench.model import FORMAT, CaseRecord, Run
 from vecbench.plan import sources
 from vecbench.plan.budget import read_budget
 from vecbench.plan.expansion import make_plan
+from vecbench.storage.folders import RESULTS
 
 Source = str | Path | None
-
-
-class StoppedError(KeyboardInterrupt):
-    """An interruption after which the run so far is in `folder`."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__(f"The results so far are in {folder}.")
-        self.folder = folder
 
 
 def require_linux() -> None:
@@ -59,13 +52,15 @@ def note_machine_warnings(run: Run) -> None:
 
 
 @contextmanager
-def recording(harness: Harness, out: Path | None, started_s: float | None = None) -> Iterator[RunFolder]:
+def recording(
+    harness: Harness, out: Path | None, started_s: float | None = None, parent: Path = RESULTS
+) -> Iterator[RunFolder]:
     """The run's folder, which is brought up to date however the block ends.
 
     `started_s` is when the command began, on the monotonic clock.
     """
     started_s = started_s or time.monotonic()
-    with RunFolder(out, harness.run, harness.logs) as folder:
+    with RunFolder(out, harness.run, harness.logs, parent) as folder:
         try:
             folder.checkpoint()
             yield folder

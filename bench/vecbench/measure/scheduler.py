@@ -1,48 +1,20 @@
 """The one scheduler: it runs rounds of cases for as long as a stopping rule gives it more."""
 
-import math
-import resource
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import psutil
 
+from vecbackends.process import system
 from vecbench.measure import remote, slicing
-from vecbench.measure.group import Group, RoundOptions, Stage, Stages
+from vecbench.measure.group import Group, Round
 from vecbench.measure.harness import Harness
-from vecbench.model.cases import Case
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run
+from vecbench.model import Case, Run, grouped
 from vecbench.plan import estimates
 
 _MOST_IN_GROUP = 64
 _MEMORY_SHARE = 0.4  # The estimates are rough, and the launchers need room too.
 _SPARE_DESCRIPTORS = 48
-
-
-@dataclass(frozen=True)
-class Round:
-    number: int
-    cases: list[Case]
-    label: str
-    stages: Stages | None = None
-    """What each group does once it is built. The default is one stage of its env's `seconds`."""
-    warm_up_s: float | None = None
-    """The default is a tenth of the env's `seconds`."""
-    groups: list[list[Case]] | None = None
-    """The cases that take turns with each other, if not all those of an env."""
-    slice_s: float | None = None
-    built_by_s: float = math.inf
-    keeps_launchers: bool = False
-    """For the next round, which spares it their imports."""
-
-    def estimate_s(self, run: Run, cases: Iterable[Case]) -> float:
-        return sum(estimates.trial_s(run, case, run.plan.workloads[case.env].seconds) for case in cases)
-
-
-def one_stage(seconds: float, built: list[Case]) -> list[Stage]:
-    return [Stage(built, seconds)]
 
 
 def planned_rounds(run: Run) -> Iterator[Round]:
@@ -70,7 +42,6 @@ def run_rounds(
     run = harness.run
     for round_ in rule:
         for env, cases in grouped(round_.cases, lambda case: case.env).items():
-            seconds = run.plan.workloads[env].seconds
             if round_.groups is None:
                 # The rules of a budget choose their own references.
                 compared = cases if round_.stages else [case for case in run.plan.cases if case.env == env]
@@ -79,16 +50,9 @@ def run_rounds(
                 groups = [group for group in round_.groups if group[0].env == env]
             for group in groups:
                 if live := run.live(group):
-                    harness.progress.begin(f"{round_.label}: {env}", round_.estimate_s(run, live))
-                    options = RoundOptions(
-                        round=round_.number,
-                        warm_up_s=round_.warm_up_s or min(max(0.1 * seconds, 0.02), 0.5),
-                        interleave=run.plan.interleave and _fits(run, live),
-                        slice_s=round_.slice_s,
-                        built_by_s=round_.built_by_s,
-                    )
+                    harness.progress.begin(f"{round_.label}: {env}", estimates.trials_s(run, live))
                     harness.launchers.prepare(map(harness.runtime_of, live), harness.backend(live[0]).imports)
-                    kind(harness, options).measure(live, round_.stages or partial(one_stage, seconds))
+                    kind(harness, round_, interleave=run.plan.interleave and _fits(run, live)).measure(live)
                     checkpoint(False)
             harness.launchers.drop_envs()
         # Forks share their launcher's memory layout and hash seed, so rounds get new ones where they can afford it.
@@ -98,12 +62,12 @@ def run_rounds(
 
 
 def groups_of(run: Run, cases: list[Case], compared: list[Case]) -> list[list[Case]]:
-    """Groups that fit in memory. The first case of each size in `compared` joins every group with that size."""
-    return slicing.groups(cases, {case.peers: case for case in reversed(compared)}, partial(_fits, run))
+    """Groups that fit in memory. The reference of each size in `compared` joins every group with that size."""
+    return slicing.groups(cases, run.references(compared), partial(_fits, run))
 
 
 def _most_trials() -> int:
-    free = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - psutil.Process().num_fds() - _SPARE_DESCRIPTORS
+    free = system.open_file_limit() - psutil.Process().num_fds() - _SPARE_DESCRIPTORS
     return max(2, min(_MOST_IN_GROUP, free // remote.DESCRIPTORS))
 
 

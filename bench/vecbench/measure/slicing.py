@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from vecbench.model.cases import Case
+from vecbench.model import Case
 
 SERIAL_SLICE_S = 0.02
 PARALLEL_SLICE_S = 0.08
@@ -81,9 +81,7 @@ def share_out(spare_s: float, least_s: Sequence[float]) -> float:
 
 
 def groups(
-    cases: Sequence[Case],
-    references: Mapping[tuple[str, int, float], Case],
-    fits: Callable[[list[Case]], bool],
+    cases: Sequence[Case], references: Mapping[tuple[str, int, float], Case], fits: Callable[[list[Case]], bool]
 ) -> list[list[Case]]:
     """Split cases into groups that can be alive together. Each holds the reference of every case in it."""
     found: list[list[Case]] = []

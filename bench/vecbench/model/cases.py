@@ -21,6 +21,8 @@ class Workload:
     sizes_given: bool
     """The suite chose `num_envs`, rather than leaving it to the machine."""
     profiled_num_envs: list[int] = field(default_factory=list)
+    is_baseline: bool = False
+    """It runs other code than the working tree's, for comparison."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,11 @@ class Case:
     def place(self) -> tuple[object, ...]:
         """What tells it from the other cases of a suite. Unlike `case_id`, it leaves out kwargs and options."""
         return self.env, self.entry, self.num_envs, self.workers, self.start_method, self.policy_ms
+
+    @property
+    def axes(self) -> dict[str, Any]:
+        """The columns that name it in a table."""
+        return {name: getattr(self, name) for name in ("case_id", "env", "backend", "num_envs", "workers")}
 
     @property
     def title(self) -> str:

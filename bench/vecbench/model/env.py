@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 SYNTHETIC = "synthetic"
+ENV_FORMS = "A Gymnasium id, synthetic, module:EnvId, module:callable or file.py:callable."
 
 
 @dataclass(frozen=True)

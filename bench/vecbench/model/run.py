@@ -1,10 +1,9 @@
-"""Everything that a run observes. These classes are the schema of run.json: see docs/results.md."""
+"""The stored run. With the classes that it refers to, this is the schema of run.json: see docs/results.md."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from vecbackends.protocol import Api
 from vecbench.model.cases import Case, Plan
 from vecbench.model.env import EnvFacts
 from vecbench.model.machine import Machine
@@ -32,8 +31,8 @@ class Status(StrEnum):
 class Interface:
     """Which trainers can use a backend."""
 
-    api: Api | None
-    """That of the class which was measured."""
+    api: str | None
+    """The interface of the class that was measured: "sb3" or "gymnasium"."""
     has_sb3_front: bool = False
     """It has another class for Stable-Baselines3."""
     imports_torch: bool = False
@@ -58,30 +57,6 @@ class Failure:
     """The file that the gate's base has no version of, if that was the cause."""
 
 
-@dataclass(frozen=True)
-class Training:
-    """Whole iterations of an algorithm, after one or more untimed ones."""
-
-    round: int
-    steps: int
-    calls: int
-    wall_s: float
-    phases_s: dict[str, float]
-    """env, inference, update and other."""
-
-
-@dataclass(frozen=True)
-class Learner:
-    """How `explain` trains."""
-
-    algo: str
-    kwargs: dict[str, Any]
-    policy: str | None
-    normalize: bool | None
-    torch_threads: int
-    device: str
-
-
 @dataclass
 class CaseRecord:
     failure: Failure | None = None
@@ -97,54 +72,16 @@ class CaseRecord:
     cold_tried: bool = False
     profile: Profile | None = None
     profile_error: str | None = None
-    trainings: list[Training] = field(default_factory=list)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)
 
 
-class Verdict(StrEnum):
-    """What a comparison says of a case. Only the first three come from comparing it."""
-
-    PASS = "pass"
-    REGRESSION = "regression"
-    INCONCLUSIVE = "inconclusive"
-    NEW = "new"
-    LOST = "lost"
-    BROKEN = "broken"
-    NO_BASELINE = "no-baseline"
-    SKIPPED = "skipped"
-
-
-@dataclass
-class Pairing:
-    """A case of the candidate, and its twin in the base."""
-
-    base_id: str
-    tolerance: float
-    settled: Verdict | None = None
-    """Where the two sides can't be compared, for `reason`."""
-    reason: str = ""
-
-
-@dataclass
-class Gating:
-    """What a run of the gate holds besides its trials."""
-
-    base: str
-    base_commit: str | None
-    base_versions: dict[str, str]
-    allow_missing: bool
-    strict: bool
-    pairings: dict[str, Pairing]
-    """By the candidate's `case_id`."""
-    dropped: list[Case]
-    """Cases that only the base's version of the suite file has."""
-
-
 @dataclass
 class Run:
+    """What every command that measures stores. A command that has more to store subclasses it."""
+
     format: int
     command: str
     started: str
@@ -158,8 +95,6 @@ class Run:
     """By backend."""
     warnings: list[str] = field(default_factory=list)
     finished: bool = False
-    gating: Gating | None = None
-    learner: Learner | None = None
     invocation: str | None = None
     """The command line that repeats it, where that needs no suite file."""
     interfaces: dict[str, Interface] = field(default_factory=dict)
@@ -178,8 +113,13 @@ class Run:
 
     @property
     def own_cases(self) -> list[Case]:
-        """Without those of a gate's base."""
-        return [case for case in self.plan.cases if self.gating is None or case.case_id in self.gating.pairings]
+        """The cases without those that measure a baseline."""
+        return [case for case in self.plan.cases if not self.plan.workloads[case.env].is_baseline]
+
+    def env_entry(self, env: str) -> dict[str, Any]:
+        """The settings that the suite gives for this env alone."""
+        entries: dict[str, dict[str, Any]] = dict(zip(self.plan.workloads, self.suite["envs"], strict=False))
+        return entries[self.plan.workloads[env].env.name]
 
     def difference(self, case: Case) -> str | None:
         """How the case's env does other work than the Python env, if it does."""
@@ -194,11 +134,10 @@ class Run:
         """Whether its start-up time and memory include importing torch."""
         return case.backend in self.interfaces and self.interfaces[case.backend].imports_torch
 
-    def references(self) -> dict[tuple[str, int, float], Case]:
+    def references(self, cases: list[Case]) -> dict[tuple[str, int, float], Case]:
         """By `Case.peers`, the case that speed-ups are against: the first that does the env's work in lockstep."""
-        alike = [case for case in self.live(self.plan.cases) if not self.difference(case)]
-        alike.sort(key=lambda case: bool(case.batch_size))
-        return {case.peers: case for case in reversed(alike)}
+        ordered = sorted(cases, key=lambda case: (bool(self.difference(case)), bool(case.batch_size)))
+        return {case.peers: case for case in reversed(ordered)}
 
     def live(self, cases: list[Case]) -> list[Case]:
         """Those that nothing has ruled out so far."""

@@ -1,14 +1,13 @@
-"""The one schema for suite files, flags and `vecbench.run`'s arguments."""
+"""Declares each setting once. Suite keys, flags, `vecbench.run`'s arguments and docs/settings.md derive from this."""
 
 import json
-import unicodedata
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     JsonValue,
@@ -18,114 +17,90 @@ from pydantic import (
     model_validator,
 )
 
-from vecbackends import registry
-from vecbench.envs.actions import FORMS
 from vecbench.errors import InputError, unknown
 from vecbench.model import limits
+from vecbench.model import setting_types as types
 
-START_METHODS = ("fork", "forkserver", "spawn")
-
-# The flags' spellings, and the plurals that people type.
-_ALIASES = {
-    "backend": "backends",
-    "env": "envs",
-    "env_kwargs": "kwargs",
-    "start_methods": "start_method",
-    "wrapper": "wrappers",
-}
+_USUAL_BACKENDS = ["dummy", "subproc", "envpool", "gym-sync", "gym-async", "sharded", "bare"]
 
 
-def _as_list(value: Any) -> Any:
-    """One value, a list and a comma list all give a list."""
-    items = list(value) if isinstance(value, list | tuple | range) else [value]
-    parts = [item.split(",") if isinstance(item, str) else [item] for item in items]
-    flat = [part.strip() if isinstance(part, str) else part for group in parts for part in group]
-    return [part for part in flat if not isinstance(part, str) or part]
+class Form(StrEnum):
+    """How a setting is written as a flag."""
+
+    VALUE = auto()
+    LIST = auto()
+    JSON = auto()
+    SWITCH = auto()
 
 
-def _not_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise InputError("Expected a number")
-    return value
+@dataclass(frozen=True)
+class Setting:
+    """What there is to know about a setting besides its type. One with no `form` has no flag."""
+
+    meaning: str
+    default: Any
+    form: Form | None
+    flag: str
+    usually: str
+    """The default in words, where it depends on the machine or on other settings."""
+
+    def default_text(self) -> str:
+        if self.usually or self.default is None or self.form is Form.JSON:
+            return self.usually
+        values = self.default if isinstance(self.default, list) else [self.default]
+        return ", ".join(f"{value:g}" if isinstance(value, float) else str(value).lower() for value in values)
 
 
-def _backend(name: str) -> str:
-    if name not in registry.locations():
-        raise unknown("backend", name, registry.locations())
-    try:
-        registry.get(name)
-    except Exception as error:
-        raise InputError(f"The plug-in backend {name!r} can't be loaded: {error!r}") from error
-    return name
-
-
-def _start_method(name: Any) -> Any:
-    if name not in START_METHODS:
-        raise unknown("start method", str(name), START_METHODS)
-    return name
-
-
-def _actions(text: str) -> str:
-    kind, _, name = text.partition(":")
-    if text != "random" and not (kind and name):
-        raise InputError(f"Expected {FORMS}, not {text!r}.")
-    return text
-
-
-def _label(text: str) -> str:
-    if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in text):
-        raise InputError(f"{text!r} holds a control character.")
-    return text
-
-
-def _composed(text: str) -> str:
-    """Some editors store an accent apart from its letter, which must not change a case's id."""
-    return unicodedata.normalize("NFC", text)
-
-
-def _backend_kwargs(given: dict[str, dict[str, JsonValue]]) -> dict[str, dict[str, JsonValue]]:
-    for name, options in given.items():
-        known = sorted(registry.get(_backend(name)).options)
-        for option in options:
-            if option not in known:
-                raise unknown(f"{name} option", option, known)
-    return given
-
-
-T = TypeVar("T")
-Axis = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]
-Whole = Annotated[int, BeforeValidator(_not_bool)]
-Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_bool)]
-Count = Annotated[Whole, Field(ge=1, le=limits.MAX_NUM_ENVS)]
-Label = Annotated[str, Field(min_length=1), AfterValidator(_label)]
-StartMethod = Annotated[Literal["fork", "forkserver", "spawn"], BeforeValidator(_start_method)]
+def _setting(default: Any = None, form: Form | None = Form.VALUE, flag: str = "", usually: str = "") -> Any:
+    """The field's docstring is its help. `flag` is only needed where it is not the key with dashes."""
+    return Field(None, json_schema_extra={"default": default, "form": form, "flag": flag, "usually": usually})
 
 
 class Settings(BaseModel):
     """What a suite sets for all its envs, and each env may override. None leaves it to the level above."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
-    backends: Axis[Annotated[str, AfterValidator(_backend)]] | None = None
-    num_envs: Axis[Count] | None = None
-    workers: Axis[Count] | None = None
-    envs_per_worker: Axis[Count] | None = None
-    full_grid: StrictBool | None = None
-    batch_size: Axis[Count] | None = None
-    start_method: Axis[StartMethod] | None = None
-    policy_ms: Axis[Annotated[Number, Field(ge=0, le=limits.MAX_POLICY_MS)]] | None = None
-    cold_num_envs: Annotated[list[Count], BeforeValidator(_as_list)] | None = None
-    profile: StrictBool | Annotated[list[Count], BeforeValidator(_as_list)] | None = None
-    kwargs: dict[str, JsonValue] | None = None
-    wrappers: Annotated[list[Label], BeforeValidator(_as_list)] | None = None
-    actions: Annotated[Label, AfterValidator(_actions)] | None = None
-    backend_kwargs: Annotated[dict[str, dict[str, JsonValue]], AfterValidator(_backend_kwargs)] | None = None
-    seconds: Annotated[Number, Field(gt=0, le=limits.MAX_SECONDS)] | None = None
-    rounds: Annotated[Whole, Field(ge=1, le=limits.MAX_ROUNDS)] | None = None
-    timeout: Annotated[Number, Field(gt=0, le=limits.MAX_TIMEOUT_S)] | None = None
-    seed: Annotated[Whole, Field(ge=0, le=limits.MAX_SEED)] | None = None
-    threads: Count | None = None
-    tolerance: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    backends: types.Axis[types.BackendName] | None = _setting(_USUAL_BACKENDS, Form.LIST, "--backend")
+    """The first that runs is the reference. `vecbench list` shows them all."""
+    num_envs: types.Axis[types.Count] | None = _setting(form=Form.LIST, usually="three sizes that suit the CPU budget")
+    """How many envs are stepped together."""
+    workers: types.Axis[types.Count] | None = _setting(form=Form.LIST, usually="1, 2, 4, ... to twice the CPU budget")
+    """Threads or processes, where the backend has a choice."""
+    envs_per_worker: types.Axis[types.Count] | None = _setting(form=Form.LIST)
+    """Another way to give the workers."""
+    full_grid: StrictBool | None = _setting(True, form=None)
+    """If false, several worker counts are tried only at the largest size."""
+    batch_size: types.Axis[types.Count] | None = _setting(form=Form.LIST, usually="num_envs's largest proper divisor")
+    """How many envs an asynchronous backend returns from a call."""
+    start_method: types.Axis[types.StartMethod] | None = _setting(["forkserver"], Form.LIST)
+    """How worker processes start: fork, forkserver or spawn."""
+    policy_ms: types.Axis[types.PolicyMs] | None = _setting([0.0], Form.LIST)
+    """CPU time spent between calls, as a policy would. Each value is ranked apart."""
+    cold_num_envs: types.Counts | None = _setting(form=None, usually="every size given, or else the middle one")
+    """The sizes at which start-up time and memory are measured."""
+    profile: StrictBool | types.Counts | None = _setting(False, Form.SWITCH)
+    """Add py-spy profiles. In a suite, it may list the sizes to profile."""
+    kwargs: dict[str, JsonValue] | None = _setting({}, Form.JSON, "--env-kwargs")
+    """Arguments for the env, such as `'{"size": 64}'`."""
+    wrappers: types.Labels | None = _setting([], Form.LIST, "--wrapper")
+    """Gymnasium wrappers, each as module:Class, innermost first."""
+    actions: types.Actions | None = _setting("random")
+    """How actions are chosen: random, mask:INFO_KEY, mask-method:NAME or module:callable."""
+    backend_kwargs: types.BackendKwargs | None = _setting({}, Form.JSON)
+    """Arguments by backend, such as `'{"gym-async": {"copy": false}}'`."""
+    seconds: types.Seconds | None = _setting(1.0, usually="1, if rounds are given")
+    """About how long each case is timed in each round."""
+    rounds: types.Rounds | None = _setting(5, usually="5, if seconds are given")
+    """How often each case is built anew and timed."""
+    timeout: types.Timeout | None = _setting(120.0)
+    """Seconds that one phase, such as building the envs, may take."""
+    seed: types.Seed | None = _setting(0)
+    """Seeds the envs, the actions and the order of turns."""
+    threads: types.Count | None = _setting(1)
+    """BLAS, OpenMP, torch and OpenCV threads in each process."""
+    tolerance: types.Share | None = _setting(0.1, form=None)
+    """The loss that `gate` and `compare` still pass."""
 
     @model_validator(mode="before")
     @classmethod
@@ -155,27 +130,48 @@ class Settings(BaseModel):
 
 
 class EnvEntry(Settings):
-    id: Annotated[Label, AfterValidator(str.strip)]
-    name: Annotated[Label, Field(max_length=limits.MAX_NAME_LENGTH), AfterValidator(_composed)] | None = None
+    id: types.EnvId
+    name: types.EnvName | None = None
+
+
+_Envs = Annotated[list[EnvEntry], Field(min_length=1, max_length=limits.MAX_CASES)]
 
 
 class Suite(Settings):
-    envs: Annotated[list[EnvEntry], Field(min_length=1, max_length=limits.MAX_CASES)] | None = None
-    interleave: bool | None = None
-    budget: Annotated[Number, Field(gt=0, le=limits.MAX_TIMEOUT_S)] | None = None
+    envs: _Envs | None = _setting(form=Form.LIST, flag="--env")
+    """Each is a Gymnasium id, synthetic, module:EnvId, module:callable or file.py:callable."""
+    interleave: bool | None = _setting(True, Form.SWITCH, "--no-interleave")
+    """Cases take turns, unless this is turned off."""
+    budget: types.Timeout | None = _setting(usually="about 4 for each case, plus set-up")
+    """Seconds for the whole run."""
 
     @field_validator("envs", mode="before")
     @classmethod
     def _plain_ids(cls, given: Any) -> Any:
         if given is None:
             return None
-        items = _as_list(given)
+        items = types.as_list(given)
         if any(map(callable, items)):
             raise InputError('Trials run in other processes, so name the function: "my_module:make_env".')
         return [{"id": item} if isinstance(item, str) else item for item in items]
 
     def given(self) -> dict[str, Any]:
         return super().given() | ({"envs": [entry.given() for entry in self.envs]} if self.envs else {})
+
+
+def _declared(key: str) -> Setting:
+    field: Any = Suite.model_fields[key]
+    setting = Setting(field.description, **field.json_schema_extra)
+    return replace(setting, flag=setting.flag or f"--{key.replace('_', '-')}")
+
+
+SETTINGS = {key: _declared(key) for key in ("envs", *Suite.model_fields)}
+DEFAULTS = {key: setting.default for key, setting in SETTINGS.items() if setting.default is not None}
+# A suite may spell a key as its flag is spelled.
+_ALIASES = {
+    setting.flag[2:].replace("-", "_"): key for key, setting in SETTINGS.items() if setting.form is not Form.SWITCH
+}
+_ALIASES["start_methods"] = "start_method"
 
 
 def parse(data: Mapping[str, Any], origin: str = "") -> Suite:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from vecbackends.system import cgroup_folders, cpu_budget, parse_limit, read_text
-from vecbench.model.machine import Budget
+from vecbackends.process.limits import cgroup_folders, cpu_budget, parse_limit, read_text
+from vecbench.model import Budget
 
 
 def _memory_limits_mb(root: Path, environ: Mapping[str, str]) -> Iterator[tuple[float, str]]:

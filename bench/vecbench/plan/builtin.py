@@ -10,7 +10,6 @@ _MAIN_BACKENDS = ["dummy", "subproc", "envpool"]
 MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
 
 TRAINING_BACKENDS = [*_MAIN_BACKENDS, "sharded"]
-DEFAULT_BACKENDS = [*_MAIN_BACKENDS, "gym-sync", "gym-async", "sharded", "bare"]
 
 
 def default_sizes(cpus: int) -> list[int]:
@@ -113,11 +112,7 @@ def _envpool_paper(cpus: int) -> dict[str, Any]:
 def _crossover(cpus: int) -> dict[str, Any]:
     """Where processes start to pay: a map over the synthetic env's step cost and observation size."""
     grid = [
-        {
-            "name": f"{step_ms:g} ms, {label}",
-            "id": "synthetic",
-            "kwargs": {"step_ms": step_ms, "obs_bytes": size},
-        }
+        {"name": f"{step_ms:g} ms, {label}", "id": "synthetic", "kwargs": {"step_ms": step_ms, "obs_bytes": size}}
         for label, size in (("16 B", 16), ("32 KiB", 2**15), ("1 MiB", 2**20))
         for step_ms in (0, 0.03, 0.1, 0.3, 1, 3)
     ]

@@ -1,7 +1,6 @@
 """Rough forecasts of time and memory, from what preflight saw. They plan the work and are never results."""
 
-from vecbench.model.cases import Case
-from vecbench.model.run import Run
+from vecbench.model import Case, Run
 
 _FORK_MB = 12
 _OBSERVATION_COPIES = 4
@@ -78,8 +77,10 @@ def group_setup_s(run: Run, cases: list[Case]) -> float:
     return building_s + resets_s + sum(_AROUND_TURNS_S + call_s(run, case) for case in cases)
 
 
-def trial_s(run: Run, case: Case, seconds: float) -> float:
-    return setup_s(run, case, warm=True) + max(1.3 * seconds + 0.05, 3 * call_s(run, case))
+def trials_s(run: Run, cases: list[Case]) -> float:
+    """For one trial of each case, of its env's `seconds`."""
+    turns_s = (max(1.3 * run.plan.workloads[case.env].seconds + 0.05, 3 * call_s(run, case)) for case in cases)
+    return sum(turns_s) + sum(setup_s(run, case, warm=True) for case in cases)
 
 
 def launchers_s(run: Run) -> float:

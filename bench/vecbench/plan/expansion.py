@@ -11,31 +11,12 @@ from typing import Any
 from vecbackends import registry
 from vecbackends.protocol import Backend, Workers
 from vecbench.errors import InputError
-from vecbench.model import limits
-from vecbench.model.cases import Case, Plan, Workload
-from vecbench.model.env import EnvDefinition
-from vecbench.model.settings import Suite
-from vecbench.model.text import digest, slug
-from vecbench.plan.builtin import DEFAULT_BACKENDS, default_sizes, default_workers, swept_workers
+from vecbench.model import Case, EnvDefinition, Plan, Workload, digest, limits, slug
+from vecbench.model.settings import DEFAULTS, Suite
+from vecbench.plan.builtin import default_sizes, default_workers, swept_workers
 from vecbench.plan.sources import overridden
 
 _NUMERIC_AXES = ("num_envs", "workers", "envs_per_worker", "batch_size", "policy_ms")
-DEFAULTS: dict[str, Any] = {
-    "backends": DEFAULT_BACKENDS,
-    "start_method": ["forkserver"],
-    "policy_ms": [0.0],
-    "kwargs": {},
-    "wrappers": [],
-    "actions": "random",
-    "backend_kwargs": {},
-    "seconds": 1.0,
-    "rounds": 5,
-    "timeout": 120.0,
-    "seed": 0,
-    "threads": 1,
-    "profile": False,
-    "full_grid": True,
-}
 
 
 def _capped(counts: list[int], most: int) -> list[int]:

@@ -9,10 +9,8 @@ from typing import Any
 
 from vecbench.errors import InputError, did_you_mean
 from vecbench.model import limits
-from vecbench.model.settings import Suite, parse
+from vecbench.model.settings import SETTINGS, Suite, parse
 from vecbench.plan.builtin import SUITES
-
-_FOR_NAMED_ENVS = {"kwargs": "--env-kwargs", "wrappers": "--wrapper", "actions": "--actions"}
 
 
 def read_file(path: Path) -> Suite:
@@ -34,8 +32,9 @@ def read_file(path: Path) -> Suite:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        pasted = " It has no-break spaces or curly quotes: retype them." * bool(set(text) & set("\xa0\u201c\u201d"))
-        raise InputError(f"{path} is not valid TOML: {error}.{pasted}") from None
+        is_pasted = set(text) & set("\xa0\u201c\u201d")
+        hint = " It has no-break spaces or curly quotes: retype them." if is_pasted else ""
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
     return parse(data, str(path))
 
 
@@ -60,7 +59,7 @@ def suite_folder(source: str | Path | None) -> str | None:
 def assemble(source: str | Path | None, flags: Mapping[str, Any], cpus: int) -> Suite:
     """The suite to run. A flag replaces that setting for every env, even one that overrides it."""
     top = parse(flags).given()
-    if "envs" not in top and (stray := [flag for key, flag in _FOR_NAMED_ENVS.items() if key in top]):
+    if "envs" not in top and (stray := [SETTINGS[key].flag for key in ("kwargs", "wrappers", "actions") if key in top]):
         raise InputError(f"{stray[0]} applies to the envs given with --env. In a suite, set it on the env.")
     if source is None and "envs" in top:
         base = {}

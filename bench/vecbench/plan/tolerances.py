@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vecbench.errors import InputError, did_you_mean
-from vecbench.model.cases import Case
-from vecbench.model.run import Run
-
-DEFAULT = 0.10
+from vecbench.model import Case, Run
+from vecbench.model.settings import DEFAULTS
 
 
 def _share(text: str) -> float:
@@ -42,10 +40,9 @@ class Tolerances:
         for name, _ in self.named:
             if name not in known:
                 raise InputError(f"--tolerance: no env, backend or case_id is {name!r}.{did_you_mean(name, known)}")
-        overall = run.suite.get("tolerance", DEFAULT) if self.overall is None else self.overall
-        entries = dict(zip(run.plan.workloads, run.suite["envs"], strict=False))
+        overall = run.suite.get("tolerance", DEFAULTS["tolerance"]) if self.overall is None else self.overall
         found = {}
         for case in run.own_cases:
             own = [share for name, share in self.named if name in _names(case)]
-            found[case.case_id] = own[-1] if own else entries[case.env].get("tolerance", overall)
+            found[case.case_id] = own[-1] if own else run.env_entry(case.env).get("tolerance", overall)
         return found

@@ -1,32 +1,46 @@
-"""An outcome as a table, as gate.json, and as Markdown for the folder and the GitHub job summary."""
+"""The report of a comparison, from `gate` or `compare`: gate.json, its chart and its pages."""
 
 import json
-import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from vecbench.model.grouping import grouped
+from vecbench.model import counted, grouped
 from vecbench.report.change_chart import draw_changes
-from vecbench.report.style import Chart
-from vecbench.report.text import markdown_table, markdown_text
-from vecbench.report.wording import number
-from vecbench.stats.verdicts import Comparison, Finding
+from vecbench.report.document import Block, Bullets, Chart, Document, Heading, Paragraph, Table, TerminalOnly, Tone
+from vecbench.report.pages import write_pages
+from vecbench.report.wording import first_few, number
+from vecbench.stats.sequential import Verdict
+from vecbench.stats.verdicts import NOTHING_COMPARED, Comparison, Finding
 from vecbench.storage import store
-
-_MOST_SUMMARY_BYTES = 2**20
-_CUT = "\n\nCut short: gate.json has every case.\n"
 
 
 def _percent(ratio: float) -> str:
     return f"{ratio - 1:+.1%}"
 
 
-def table(outcome: Comparison) -> tuple[list[str], list[list[str]]]:
-    unit = "speed-up" if outcome.metric == "speedup" else "steps/s"
-    samples = "pairs" if outcome.paired else "rounds"
+def headline(result: Comparison) -> str:
+    counts = Counter(finding.verdict for finding in result.findings)
+    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+    cases = first_few([finding.case.title for finding in result.findings if finding.verdict == result.verdict], 3)
+    fails = "That fails under --strict." if result.strict else "That fails only under --strict."
+    sentences = {
+        Verdict.PASS: "Pass: no case lost more than its tolerance.",
+        Verdict.REGRESSION: f"Regression in {cases}.",
+        Verdict.BROKEN: f"The candidate is broken in {cases}.",
+        Verdict.LOST: f"The candidate has lost {cases}. If that is meant, pass --allow-missing.",
+        Verdict.INCONCLUSIVE: f"Inconclusive: a regression is neither shown nor ruled out. {fails}",
+        NOTHING_COMPARED: "Nothing could be compared, which is not a pass.",
+    }
+    return f"{sentences[result.verdict]} Of {counted(len(result.findings), 'case')}: {tally}."
+
+
+def _table(result: Comparison) -> Table:
+    unit = "speed-up" if result.metric == "speedup" else "steps/s"
+    samples = "pairs" if result.paired else "rounds"
     headings = ["case", "verdict", "change", "99% interval", "tolerance", f"base {unit}", f"new {unit}", samples]
     rows = []
-    for finding in outcome.findings:
+    for finding in result.findings:
         cells, ratio = [""] * 6, finding.ratio
         if ratio:
             cells = [
@@ -37,18 +51,17 @@ def table(outcome: Comparison) -> tuple[list[str], list[list[str]]]:
                 str(finding.samples),
             ]
         rows.append([finding.case.title, str(finding.verdict), *cells])
-    return headings, rows
+    return Table(headings, rows, expendable=headings[:4:-1])
 
 
-def notes(outcome: Comparison) -> list[str]:
+def notes(result: Comparison) -> list[str]:
     """Each reason and warning once, with the cases that it is about."""
-    said = [(finding, f"{finding.verdict}", finding.reason) for finding in outcome.findings if finding.reason]
-    said += [(finding, "warning", f"{text}.") for finding in outcome.findings for text in finding.warnings]
+    said = [(finding, f"{finding.verdict}", finding.reason) for finding in result.findings if finding.reason]
+    said += [(finding, "warning", f"{text}.") for finding in result.findings for text in finding.warnings]
     lines = []
     for (kind, text), own in grouped(said, lambda entry: entry[1:]).items():
-        more = f" and {len(own) - 1} more" * (len(own) > 1)
-        lines.append(f"{kind}, {own[0][0].case.title}{more}: {text}")
-    return lines + outcome.warnings
+        lines.append(f"{kind}, {first_few([finding.case.title for finding, _, _ in own], 1)}: {text}")
+    return lines + result.warnings
 
 
 def _entry(finding: Finding) -> dict[str, Any]:
@@ -56,7 +69,7 @@ def _entry(finding: Finding) -> dict[str, Any]:
     bounds = (ratio.value, ratio.low, ratio.high) if ratio else (None, None, None)
     changes = [None if bound is None else round(bound - 1, 6) for bound in bounds]
     return {
-        **{name: getattr(case, name) for name in ("case_id", "env", "backend", "num_envs", "workers")},
+        **case.axes,
         "start_method": case.start_method,
         "policy_ms": case.policy_ms,
         "verdict": str(finding.verdict),
@@ -70,42 +83,22 @@ def _entry(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _markdown(outcome: Comparison) -> str:
-    lines = [
-        f"## Throughput: {outcome.verdict}\n",
-        f"{markdown_text(outcome.headline)}\n",
-        f"Compared {markdown_text(outcome.candidate)} with {markdown_text(outcome.base)}.\n",
-        markdown_table(*table(outcome), 2),
-        "",
-        *(f"- {markdown_text(note)}" for note in notes(outcome)),
-    ]
-    return store.hide_home("\n".join(lines) + "\n")
-
-
-def write(folder: Path, outcome: Comparison, more_charts: list[Chart]) -> None:
+def publish_comparison(folder: Path, result: Comparison, trend: Chart | None = None) -> Document:
     content = {
         "format": 1,
-        **{name: getattr(outcome, name) for name in ("verdict", "exit_code", "base", "candidate", "metric", "paired")},
-        "warnings": outcome.warnings,
-        "cases": [_entry(finding) for finding in outcome.findings],
+        **{name: getattr(result, name) for name in ("verdict", "exit_code", "base", "candidate", "metric", "paired")},
+        "warnings": result.warnings,
+        "cases": [_entry(finding) for finding in result.findings],
     }
     store.write_text(folder / "gate.json", store.hide_home(json.dumps(content, indent=2)) + "\n")
-    drawn = filter(None, [draw_changes(folder, outcome), *more_charts])
-    pictures = "".join(f"\n![{chart.description}]({chart.stem}.png)\n" for chart in drawn)
-    store.write_text(folder / "gate.md", _markdown(outcome) + pictures)
-
-
-def add_to_job_summary(outcome: Comparison) -> str | None:
-    """Returns what went wrong, which is no reason to lose the verdict."""
-    if not (name := os.environ.get("GITHUB_STEP_SUMMARY")):
-        return None
-    try:
-        with Path(name).open("ab") as summary:
-            text, room = f"\n{_markdown(outcome)}".encode(errors="replace"), _MOST_SUMMARY_BYTES - summary.tell()
-            if len(text) > room:  # GitHub drops a summary that is too long, whole.
-                kept = text[: max(0, room - len(_CUT))].rpartition(b"\n")[0]
-                text = kept and kept + _CUT.encode()
-            summary.write(text)
-    except OSError as error:
-        return f"Can't add to the job summary {name}: {error.strerror}."
-    return None
+    summary: list[Block] = [
+        Heading(f"Throughput: {result.verdict}"),
+        Paragraph(headline(result), Tone.LEAD),
+        Paragraph(f"Compared {result.candidate} with {result.base}."),
+        _table(result),
+        Bullets(notes(result), Tone.WARNING),
+        TerminalOnly([Paragraph(f"Report, with {'the trend' if trend else 'a chart'}: {folder / 'gate.html'}")]),
+    ]
+    document = Document(summary, list(filter(None, [draw_changes(folder, result), trend])), result.exit_code)
+    write_pages(document, "gate", folder)
+    return document

@@ -5,12 +5,12 @@ from collections import Counter
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from vecbench.model.run import Run
-from vecbench.model.text import counted
+from vecbench.model import Run, counted
 from vecbench.report import style
+from vecbench.report.document import Chart
 from vecbench.report.env_charts import series
 from vecbench.report.sections import Section
-from vecbench.report.style import Chart, Margins, Output
+from vecbench.report.style import Margins, Output
 from vecbench.report.wording import number
 from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import best_setting
@@ -29,19 +29,13 @@ def _shown(section: Section) -> dict[str, Measured]:
     }
 
 
-def _label_rows(axes: Axes, rows: dict[str, Measured]) -> None:
-    axes.set_yticks(range(len(rows)), list(rows), fontsize=9)
-    axes.set_ylim(max(1, len(rows)) - 0.5, -0.5)
-    axes.grid(axis="y", visible=False)
-
-
 def paint_latency(axes: Axes, section: Section) -> None:
     rows = _shown(section)
     for place, row in enumerate(rows.values()):
         look, span = style.look(row.case), [row.figures.step_p50_ms, row.figures.step_p99_ms]
         axes.plot(span, [place] * 2, color=look["color"], marker=look["marker"], markevery=[0])
         axes.plot(span[1], place, color=look["color"], marker="|", markersize=9)
-    _label_rows(axes, rows)
+    style.name_rows(axes, list(rows))
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 25 * low else (1,)))
@@ -58,7 +52,7 @@ def paint_cold(axes: Axes, section: Section, run: Run, name: str) -> bool:
     texts = [number(value) + mark if value else "not measured" for value, mark in zip(values, marks, strict=True)]
     bars = axes.barh(range(len(rows)), values, 0.65, color=[style.look(row.case)["color"] for row in rows.values()])
     axes.bar_label(bars, texts, padding=3, fontsize=9)
-    _label_rows(axes, rows)
+    style.name_rows(axes, list(rows))
     axes.grid(visible=False)
     axes.locator_params(axis="x", nbins=4)
     axes.set_xlim(0, 1.4 * max([*values, 1]))

@@ -3,11 +3,11 @@
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
-from vecbench.model.env import SYNTHETIC
-from vecbench.model.run import Run
+from vecbench.model import SYNTHETIC, Run
 from vecbench.report import style
+from vecbench.report.document import Chart
 from vecbench.report.sections import Section
-from vecbench.report.style import Chart, Output
+from vecbench.report.style import Output
 
 Grid = dict[tuple[float, int], Section]
 

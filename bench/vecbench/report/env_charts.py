@@ -6,12 +6,11 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run
-from vecbench.model.text import counted
+from vecbench.model import Run, counted, grouped
 from vecbench.report import style
+from vecbench.report.document import Chart
 from vecbench.report.sections import Section
-from vecbench.report.style import Chart, Margins, Output
+from vecbench.report.style import Margins, Output
 from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import best_setting
 
@@ -142,8 +141,7 @@ def paint_speedups(axes: Axes, section: Section) -> None:
             span = [places[0] - 0.5, places[-1] + 0.5]
             axes.plot([values[-1]] * 2, span, label=style.CEILING_LABEL, **style.CEILING)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(lines)), labels, fontsize=9)
-    axes.set_ylim(max(1, len(lines)) - 0.5, -0.5)
+    style.name_rows(axes, labels)
     axes.set_xscale("log")
     axes.set_xlim(min(values) / 1.15, max(values) * 1.15)
     spread = max(values) / min(values)

@@ -4,11 +4,12 @@ from textwrap import shorten
 
 from matplotlib.axes import Axes
 
-from vecbench.model.run import Run
-from vecbench.report import findings, style
+from vecbench.model import Run
+from vecbench.report import notes, style
+from vecbench.report.document import Chart
 from vecbench.report.env_charts import series
 from vecbench.report.sections import Section
-from vecbench.report.style import Chart, Margins, Output
+from vecbench.report.style import Margins, Output
 from vecbench.report.wording import number, setting
 from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import best_setting
@@ -39,7 +40,7 @@ def paint(axes: Axes, section: Section) -> None:
     fps = [row.figures.fps for row in best.values()]
     if best:
         axes.barh(
-            list(best),
+            range(len(best)),
             [estimate.value for estimate in fps],
             xerr=style.error_bars(fps),
             color=[style.look(row.case)["color"] for row in best.values()],
@@ -56,8 +57,7 @@ def paint(axes: Axes, section: Section) -> None:
         axes.axvline(max(ceilings), label=style.CEILING_LABEL, **style.CEILING)
     reach = [min(estimate.high or estimate.value, 1.5 * estimate.value) for estimate in fps]
     axes.set_xlim(0, 1.04 * max(reach + ceilings))
-    axes.set_ylim(max(1, len(best)) - 0.5, -0.5)
-    axes.grid(axis="y", visible=False)
+    style.name_rows(axes, list(best))
     axes.tick_params(labelsize=9)
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=6)
@@ -70,8 +70,8 @@ def draw(out: Output, run: Run, sections: list[Section]) -> Chart:
     chart, shown = Chart("overview", "Each backend at its best setting, with 95% intervals"), sections[:_MOST_PANELS]
     labels = [list(_best(section)) for section in shown]
     heights = [_BAR_INCHES * max(2, len(own)) for own in labels]
-    part = f" (the first {len(shown)} of {len(sections)} envs)" if len(shown) < len(sections) else ""
-    title = f"{chart.description}{part}\n{shorten(findings.machine_line(run), 95)}"
+    part = style.first_of(len(shown), len(sections), "envs")
+    title = f"{chart.description}{part}\n{shorten(notes.machine_line(run), 95)}"
     margins = Margins(left=style.label_inches([label for own in labels for label in own]), right=2.3, top=0.95)
     height = margins.top + sum(heights) + _GAP_INCHES * (len(shown) - 1) + margins.bottom
     with style.drawing(out, chart, title, (style.WIDTH, height), margins) as figure:

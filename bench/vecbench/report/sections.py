@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vecbench.errors import unknown
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run
-from vecbench.model.text import digest, slug
+from vecbench.model import Run, digest, grouped, slug
 from vecbench.stats.figures import Measured, Row, measured
 from vecbench.stats.ranking import Ranking, rank
 

@@ -1,7 +1,7 @@
 """How charts look: one fixed colour and marker a backend, from Okabe and Ito's and Tol's colour-blind-safe palettes."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,12 +10,13 @@ from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from vecbench.model.cases import Case
-from vecbench.model.text import digest
+from vecbench.model import Case, digest
+from vecbench.report.document import Chart
 from vecbench.stats.intervals import Estimate
 from vecbench.storage import store
 
@@ -40,7 +41,8 @@ _LOOKS = {
     "ray": ("#8C6D31", "8"),
     "bare": ("#777777", "x"),
 }
-_SPARE_MARKERS = "1234"
+_SPARE_LOOKS = [(colour, marker) for colour in ("#999933", "#661100", "#6699CC") for marker in "1234"]
+"""A backend that has no look of its own gets one of these, by its name."""
 _LINES = {"fork": ":", "spawn": "-."}
 SETTINGS: Any = {
     "axes.axisbelow": True,
@@ -57,12 +59,6 @@ SETTINGS: Any = {
     "text.parse_math": False,  # An env may be named $x$.
     "text.usetex": False,
 }
-
-
-@dataclass(frozen=True)
-class Chart:
-    stem: str
-    description: str
 
 
 @dataclass(frozen=True)
@@ -94,8 +90,7 @@ def label_row(axes: Axes, place: int, text: str) -> None:
 
 
 def look(case: Case) -> dict[str, Any]:
-    spare = ("#999933", _SPARE_MARKERS[int(digest(case.backend), 16) % len(_SPARE_MARKERS)])
-    colour, marker = _LOOKS.get(case.backend, spare)
+    colour, marker = _LOOKS.get(case.backend, _SPARE_LOOKS[int(digest(case.backend), 16) % len(_SPARE_LOOKS)])
     return {
         "color": colour,
         "marker": marker,
@@ -161,3 +156,28 @@ def drawing(
             save = partial(figure.savefig, format=kind, dpi=110, metadata=metadata)
             store.write_atomically(out.folder / f"{chart.stem}.{kind}", save)
             figure.set_layout_engine("none")  # The layout is done, and is most of the cost.
+
+
+def name_rows(axes: Axes, labels: Sequence[str]) -> None:
+    """Make the vertical axis a list, with its first entry at the top."""
+    axes.set_yticks(range(len(labels)), labels, fontsize=9)
+    axes.set_ylim(max(1, len(labels)) - 0.5, -0.5)
+    axes.grid(axis="y", visible=False)
+
+
+def stacked_bars(axes: Axes, parts: Mapping[tuple[str, str], Sequence[float]]) -> None:
+    """`parts` holds each row's length, by the part's name and colour. Parts with room show their share of the row."""
+    lengths = np.array(list(parts.values()))
+    totals = lengths.sum(axis=0)
+    for (name, colour), own, lefts in zip(parts, lengths, lengths.cumsum(axis=0) - lengths, strict=True):
+        bars = axes.barh(range(len(own)), own, 0.75, lefts, color=colour, label=name)
+        texts = [
+            f"{part / total:.0%}" if part > 0.055 * totals.max() else ""
+            for part, total in zip(own, totals, strict=True)
+        ]
+        axes.bar_label(bars, texts, label_type="center", fontsize=8)
+
+
+def first_of(shown: int, total: int, things: str) -> str:
+    """For the title of a chart that may leave some out."""
+    return f" (the first {shown} of {total} {things})" if shown < total else ""

@@ -1,10 +1,9 @@
-"""A section's tables as plain cells, for the terminal and the pages alike."""
+"""The tables of a section's figures."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run
+from vecbench.model import Run, grouped
+from vecbench.report.document import Table
 from vecbench.report.sections import Section
 from vecbench.report.wording import number, with_interval
 from vecbench.stats.figures import Measured
@@ -20,14 +19,6 @@ _MEANINGS = {
     "stage": "A survey chose each backend's best setting, which the finals then measured afresh and for longer.",
     "setup s": "Start-up and memory include importing torch where they have a *.",
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    headings: list[str]
-    rows: list[list[str]]
-    leading: list[bool]
-    """For each row, whether it wins or ties."""
 
 
 def _speedup(row: Measured) -> str:
@@ -80,9 +71,10 @@ def _table(run: Run, section: Section, rows: list[Measured], headings: Sequence[
         del columns["start"]
     if "survey" not in columns["stage"]:
         del columns["stage"]
-    leading = [place in ("1", "1=") for place in columns["#"]]
+    leading = [index for index, place in enumerate(columns["#"]) if place in ("1", "1=")]
     columns = {heading: cells for heading, cells in columns.items() if heading in headings and any(cells)}
-    return Table(list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)], leading)
+    cells = list(zip(*columns.values(), strict=True))
+    return Table(list(columns), cells, bold_rows=leading, expendable=("ceiling", "fps"))
 
 
 def best_table(run: Run, section: Section) -> Table:
@@ -93,7 +85,7 @@ def best_table(run: Run, section: Section) -> Table:
     return _table(run, section, rows, _BRIEF_COLUMNS)
 
 
-def full_table(run: Run, section: Section) -> Table:
+def _full_table(run: Run, section: Section) -> Table:
     """Every case by speed, with those that aren't ranked last."""
     rows = sorted(
         section.measured, key=lambda row: (row.case.ceiling, not run.is_ranked(row.case), -row.figures.rate.value)
@@ -103,7 +95,7 @@ def full_table(run: Run, section: Section) -> Table:
 
 def whole_table(run: Run, sections: list[Section]) -> Table:
     """Every section's rows under one set of headings, after the env and the backend."""
-    tables = [(section.title, full_table(run, section)) for section in sections if section.measured]
+    tables = [(section.title, _full_table(run, section)) for section in sections if section.measured]
     order = dict.fromkeys(("backend", "#", *_COLUMNS, *_COLD_COLUMNS))
     headings = [name for name in order if any(name in table.headings for _, table in tables)]
     rows = [
@@ -111,7 +103,8 @@ def whole_table(run: Run, sections: list[Section]) -> Table:
         for title, table in tables
         for cells in table.rows
     ]
-    return Table(["env", *(headings or ["backend"])], rows, [leads for _, table in tables for leads in table.leading])
+    leads = [index in table.bold_rows for _, table in tables for index in range(len(table.rows))]
+    return Table(["env", *headings], rows, bold_rows=[index for index, flag in enumerate(leads) if flag], sortable=True)
 
 
 def caption(run: Run, section: Section) -> str:

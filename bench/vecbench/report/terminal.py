@@ -1,20 +1,15 @@
-"""The answer on a terminal. Everything is printed as `Text`, so that brackets in a name are not taken for markup."""
+"""Renders a document on a terminal. Markup is off, so brackets in a name stay text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from rich import box
+from rich import box, table
 from rich.console import Console
-from rich.table import Table as RichTable
+from rich.syntax import Syntax
 from rich.text import Text
 
-from vecbench.model.run import Run
-from vecbench.report import findings
-from vecbench.report.answer import answer
-from vecbench.report.sections import Section
-from vecbench.report.table import Table, best_table, caption, legend
+from vecbench.report.document import Block, Bullets, Code, Heading, Paragraph, Table, TerminalOnly, Tone
 
-# What goes first when the terminal is narrow. summary.csv and the page have it all.
-_EXPENDABLE = ("ceiling", "fps")
+_STYLES = {Tone.LEAD: "bold", Tone.QUIET: "dim", Tone.WARNING: "yellow", Tone.ERROR: "red"}
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -24,57 +19,43 @@ def make_console(*, stderr: bool = False) -> Console:
     return console
 
 
-def print_grid(
-    console: Console,
-    headings: Sequence[str],
-    rows: Iterable[Sequence[str]],
-    *,
-    left_columns: int | None = None,
-    bold: Sequence[bool] = (),
-) -> None:
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for index, heading in enumerate(headings):
-        left = left_columns is None or index < left_columns
-        grid.add_column(heading, justify="left" if left else "right", overflow="fold")
-    for index, cells in enumerate(rows):
-        grid.add_row(*map(Text, cells), style="bold" if index < len(bold) and bold[index] else None)
-    for line in console.render_lines(grid, pad=False):
+def _fitting_columns(content: Table, width: int) -> list[int]:
+    columns = enumerate(zip(content.headings, *content.rows, strict=True))
+    widths = {index: 2 + max(map(len, cells)) for index, cells in columns}
+    for heading in content.expendable:
+        if sum(widths.values()) - 2 > width and heading in content.headings:
+            del widths[content.headings.index(heading)]
+    return list(widths)
+
+
+def _print_table(console: Console, content: Table) -> None:
+    grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    shown = _fitting_columns(content, console.width)
+    for index in shown:
+        is_left = index < content.left_columns
+        grid.add_column(content.headings[index], justify="left" if is_left else "right", overflow="fold")
+    for number, cells in enumerate(content.rows):
+        grid.add_row(*(Text(cells[index]) for index in shown), style="bold" if number in content.bold_rows else None)
+    for line in [[], *console.render_lines(grid, pad=False), []]:
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         console.print(text)
 
 
-def _fitted(table: Table, width: int) -> list[int]:
-    """The columns to show."""
-    widths = {
-        index: 2 + max(len(cells[index]) for cells in (table.headings, *table.rows))
-        for index in range(len(table.headings))
-    }
-    for heading in _EXPENDABLE:
-        if sum(widths.values()) - 2 > width and heading in table.headings:
-            del widths[table.headings.index(heading)]
-    return list(widths)
-
-
-def print_run(console: Console, run: Run, sections: list[Section]) -> None:
-    tables = []
-    for section in sections:
-        console.print()
-        detail = f" ({caption(run, section)})" if section.measured else ""
-        console.print(Text.assemble((section.title, "bold"), detail))
-        for index, sentence in enumerate(answer(run, section)):
-            console.print(f"  {sentence}", style=None if index else "bold")
-        if section.measured:
-            tables.append(table := best_table(run, section))
-            shown = _fitted(table, console.width)
-            rows = [[cells[index] for index in shown] for cells in table.rows]
-            console.print()
-            print_grid(console, [table.headings[i] for i in shown], rows, left_columns=2, bold=table.leading)
-        for note in findings.notes(run, section):
-            console.print(note, style="dim" if note.startswith(("warning", "skipped")) else "red")
-    console.print()
-    if tables:
-        console.print(f"{legend(tables)} The report and summary.csv have every case.", style="dim")
-        console.print(findings.precision(run, sections))
-    for warning in findings.run_warnings(run):
-        console.print(f"Warning: {warning}", style="yellow")
+def render(console: Console, blocks: Sequence[Block]) -> None:
+    for block in blocks:
+        match block:
+            case Heading(text, level, note) if level > 1:
+                console.print(Text.assemble("\n", (text, "bold"), f" ({note})" if note else ""))
+            case Paragraph(text, tone) if text:
+                console.print(text, style=_STYLES.get(tone))
+            case Bullets(items, tone):
+                for item in items:
+                    console.print(f"- {item}", style=_STYLES.get(tone))
+            case Table() if block.rows:
+                _print_table(console, block)
+            case Code(text):
+                syntax = Syntax(text, "python", theme="ansi_dark", background_color="default")
+                console.print(syntax.highlight(text) if console.is_terminal else text)
+            case TerminalOnly(inner):
+                render(console, inner)

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from vecbench.model.cases import Case
-from vecbench.model.text import counted
+from vecbench.model import Case, counted
 from vecbench.stats.intervals import Estimate
 
 
@@ -37,3 +36,14 @@ def listed(items: Sequence[str]) -> str:
 
 def setting(case: Case) -> str:
     return f"{counted(case.num_envs, 'env')} on {counted(case.workers, 'worker')}"
+
+
+def first_few(items: Sequence[str], count: int) -> str:
+    more = f"; and {len(items) - count} more" if len(items) > count else ""
+    return "; ".join(items[:count]) + more
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

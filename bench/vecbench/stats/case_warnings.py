@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from vecbench.model.cases import Case
-from vecbench.model.machine import DISTURBING_STEAL_SHARE, is_busy
-from vecbench.model.run import Run
+from vecbench.model import DISTURBING_STEAL_SHARE, Case, Run, is_busy
 from vecbench.stats.comparison import counted_trials
 from vecbench.stats.figures import Figures
 
@@ -47,5 +45,5 @@ def for_case(run: Run, case: Case, figures: Figures, ceiling_workers: int) -> It
         yield "disturbed: in some round other programs were using the CPUs"
     if (figures.ceiling_share or 0) > 1 and case.workers > ceiling_workers and not case.native:
         yield "the ceiling was measured with fewer workers than this case has"
-    if run.command == "tune" and trials[0].screening and not run.plan.adapts:
+    if trials[0].screening and not run.plan.adapts:
         yield "screened only, in short trials"

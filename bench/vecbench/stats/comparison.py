@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import geometric_mean
 
-from vecbench.model.grouping import grouped
-from vecbench.model.samples import Trial
+from vecbench.model import Trial, grouped
 from vecbench.stats import intervals
 from vecbench.stats.intervals import Error, Estimate, Sample
 

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from vecbench.model.cases import Case
-from vecbench.model.run import Status
+from vecbench.model import Case, Status
 from vecbench.stats.intervals import Estimate
 
 

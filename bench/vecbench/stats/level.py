@@ -4,8 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from vecbench.model.grouping import grouped
-from vecbench.model.samples import Trial
+from vecbench.model import Trial, grouped
 from vecbench.stats.comparison import Level
 
 _FEWEST_LONG_TURNS = 8

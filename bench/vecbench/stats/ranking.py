@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run
+from vecbench.model import Run, grouped
 from vecbench.stats import intervals, selection
 from vecbench.stats.figures import Measured
 from vecbench.stats.intervals import Estimate

@@ -5,17 +5,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from vecbench.model.cases import Case
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run, Status
-from vecbench.model.samples import bin_ms
+from vecbench.model import Case, Run, Status, bin_ms, grouped
 from vecbench.stats import case_warnings, comparison, intervals, level
 from vecbench.stats.comparison import Level
 from vecbench.stats.figures import Figures, Row
 from vecbench.stats.intervals import Estimate
-
-_ENDED = "the run ended before this case was measured."
-_UNMEASURED = {"run": f"{_ENDED} Finish it with --resume.", "explain": _ENDED, "profile": "a profile gives no rates."}
 
 
 def _own_figures(run: Run, case: Case, common: Level) -> Figures:
@@ -54,14 +48,12 @@ def levels(run: Run) -> dict[str, Level]:
 
 
 def _compared(run: Run, peers: list[Case], common: Level) -> dict[str, Figures]:
-    """Figures for measured cases of one env, size and policy cost, of which the first in lockstep is the reference."""
+    """Figures for measured cases of one env, size and policy cost."""
     own = {case.case_id: _own_figures(run, case, common) for case in peers}
     ceilings = [case for case in peers if case.ceiling]
     ceiling = max(ceilings, key=lambda case: own[case.case_id].rate.value, default=None)
-    alike = [case for case in peers if not run.difference(case)]
-    reference = min(alike, key=lambda case: bool(case.batch_size), default=None)
-    for case in alike:
-        assert reference is not None
+    (reference,) = run.references(peers).values()
+    for case in [case for case in peers if not run.difference(case)]:
         trials = run.record(case).trials
         share = comparison.paired(trials, run.record(ceiling).trials) if ceiling else None
         own[case.case_id] = replace(
@@ -71,6 +63,13 @@ def _compared(run: Run, peers: list[Case], common: Level) -> dict[str, Figures]:
             ceiling_share=share.value if share else None,
         )
     return own
+
+
+def _why_unmeasured(run: Run, case: Case) -> str:
+    if run.record(case).profile:
+        return "a profile gives no rates."
+    remedy = " Raise --budget." if run.finished and run.plan.budget_s else ""
+    return f"the run ended before this case was measured.{remedy}"
 
 
 def make_rows(run: Run) -> list[Row]:
@@ -89,7 +88,7 @@ def make_rows(run: Run) -> list[Row]:
             warnings = case_warnings.for_case(run, case, found, ceiling_workers[case.peers])
             rows.append(Row(case, Status.OK, warnings=list(warnings), figures=found))
         else:
-            rows.append(Row(case, Status.SKIPPED, _UNMEASURED.get(run.command, f"{_ENDED} Raise --budget.")))
+            rows.append(Row(case, Status.SKIPPED, _why_unmeasured(run, case)))
     return rows
 
 

@@ -1,8 +1,6 @@
 """Which cases deserve more time, judged by the trials so far."""
 
-from vecbench.model.cases import Case
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run
+from vecbench.model import Case, Run, grouped
 from vecbench.stats import comparison, intervals
 from vecbench.stats.intervals import Estimate
 

@@ -3,9 +3,10 @@
 import math
 import statistics
 from collections.abc import Sequence
+from enum import StrEnum
 from itertools import combinations_with_replacement
 
-from vecbench.model.run import FORMAT, Verdict
+from vecbench.model import FORMAT
 from vecbench.stats.intervals import Estimate
 
 LOOKS = {10: 1, 14: 8, 20: 29, 28: 76, 40: 193}
@@ -16,6 +17,19 @@ The chance that a given bound then misses the true ratio at any of the looks is 
 """
 _LOOKS_OF_FORMAT_1 = {10: 1, 20: 4, 40: 12}
 """Those gates ranked the ratios themselves, and stopped accordingly, so they are still judged that way."""
+
+
+class Verdict(StrEnum):
+    """What a comparison says of a case. Only the first three come from comparing it."""
+
+    PASS = "pass"
+    REGRESSION = "regression"
+    INCONCLUSIVE = "inconclusive"
+    NEW = "new"
+    LOST = "lost"
+    BROKEN = "broken"
+    NO_BASELINE = "no-baseline"
+    SKIPPED = "skipped"
 
 
 def looks(version: int) -> dict[int, int]:

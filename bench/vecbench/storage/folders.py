@@ -11,21 +11,13 @@ RESULTS = Path("results")
 PROFILES = Path("profiles")
 LATEST = RESULTS / "latest"
 _OUR_FILES = (
-    "summary.csv",
-    "report.html",
-    "report.md",
-    "overview.png",
-    "snippet.py",
-    "recommendation.json",
-    "gate.json",
-    "gate.md",
-    "breakdown.csv",
-    "explain.csv",
+    *("summary.csv", "overview.png", "snippet.py", "recommendation.json", "gate.json", "breakdown.csv", "explain.csv"),
+    *(f"{page}.{ending}" for page in ("report", "gate", "profile", "explain") for ending in ("html", "md")),
 )
 _LEAST_FREE_MB = 20
 
 
-def require_usable(out: Path | None, *, resume: bool) -> None:
+def require_usable(out: Path | None, *, resume: bool = False) -> None:
     """Refuse, before any work, a folder that can't take a run or holds something that a run would replace."""
     try:
         if out is not None and not (resume and (out / store.RUN_FILE).exists()):

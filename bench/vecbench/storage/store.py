@@ -7,20 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from vecbench.errors import InputError
-from vecbench.model import migrations
-from vecbench.model.run import FORMAT, Run
+from vecbench.model import FORMAT, Run, migrations
 
 RUN_FILE = "run.json"
 _HOME = "<home>"
-
-
-@cache
-def _adapter() -> TypeAdapter[Run]:
-    return TypeAdapter(Run)
+_schema: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+AnyRun = TypeVar("AnyRun", bound=Run)
 
 
 def _home_in_json() -> str:
@@ -39,6 +36,7 @@ def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
     """Have `write` fill a file beside `path`, which then takes its place. A failure leaves the old one."""
     draft = path.with_name(f".{path.name}.draft")
     try:
+        path.parent.mkdir(exist_ok=True)
         write(draft)
         with draft.open("rb") as file:
             os.fsync(file.fileno())
@@ -55,10 +53,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def to_text(run: Run) -> str:
-    return hide_home(json.dumps(_adapter().dump_python(run), separators=(",", ":"))) + "\n"
+    return hide_home(json.dumps(_schema(type(run)).dump_python(run), separators=(",", ":"))) + "\n"
 
 
-def from_text(text: str, origin: Path) -> Run:
+def from_text(text: str, origin: Path, kind: type[AnyRun]) -> AnyRun:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -69,12 +67,16 @@ def from_text(text: str, origin: Path) -> Run:
     if version > FORMAT:
         raise InputError(f"{origin} has format {version}, and this vecbench reads up to {FORMAT}. Upgrade it.")
     try:
-        run = _adapter().validate_python(data)
+        if version == 1:
+            migrations.from_format_1(data)
+        run: AnyRun = _schema(kind).validate_python(data)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise InputError(f"{origin} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
-    if version == 1:
-        migrations.from_format_1(run)
+        raise InputError(
+            f"{origin} is damaged at {'.'.join(map(str, problem['loc'])) or 'its top'}: {problem['msg']}."
+        ) from None
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{origin} is damaged: it lacks a part of format {version} ({error}).") from None
     if flaw := _inconsistency(run):
         raise InputError(f"{origin} is damaged: {flaw}.")
     return run
@@ -89,10 +91,6 @@ def _inconsistency(run: Run) -> str | None:
             sane = sane and 1 <= trial.blocks <= len(trial.slices.steps) == len(trial.slices.elapsed_s)
             if not (sane and trial.latency_bins and case.env in run.facts):
                 return f"case {case.case_id} has a trial without steps, time or facts, or with one that is not a number"
-    planned = {case.case_id for case in run.plan.cases}
-    for case_id, pairing in run.gating.pairings.items() if run.gating else ():
-        if not {case_id, pairing.base_id} <= planned:
-            return f"case {case_id} is paired with none"
     return None
 
 
@@ -106,7 +104,12 @@ def save(run: Run, folder: Path) -> None:
     write_text(folder / RUN_FILE, to_text(run))
 
 
-def read(folder: Path, *, restore_home: bool = False) -> Run:
+def read(folder: Path) -> Run:
+    """The part of a run that all commands share."""
+    return read_as(Run, folder)
+
+
+def read_as(kind: type[AnyRun], folder: Path, *, restore_home: bool = False) -> AnyRun:
     """`restore_home` gives the paths back, for measuring more."""
     path = folder / RUN_FILE
     try:
@@ -115,4 +118,4 @@ def read(folder: Path, *, restore_home: bool = False) -> Run:
         raise InputError(f"{folder} holds no {RUN_FILE}. Give a run's folder, such as results/latest.") from None
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from None
-    return from_text(text.replace(_HOME, _home_in_json()) if restore_home else text, path)
+    return from_text(text.replace(_HOME, _home_in_json()) if restore_home else text, path, kind)

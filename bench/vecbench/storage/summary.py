@@ -4,30 +4,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from vecbench.model.run import Run
+from vecbench.model import Run
 from vecbench.stats.figures import Row
 from vecbench.stats.rows import columns
 from vecbench.storage import store
 
-_TEXT = (
-    "case_id",
-    "env",
-    "env_options",
-    "backend",
-    "backend_options",
-    "start_method",
-    "status",
-    "reason",
-    "warnings",
-    "reference",
-)
 _COUNTS = ("num_envs", "workers", "frame_skip", "rounds", "ranked", "steps", "calls", "episodes")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def summary_frame(run: Run, rows: list[Row]) -> pd.DataFrame:
     frame = pd.DataFrame([columns(run, row) for row in rows])
-    return frame.astype({name: "Int64" if name in _COUNTS else float for name in frame if name not in _TEXT})
+    numbers = [name for name in frame if not isinstance(frame[name].iloc[0], str)]
+    return frame.astype({name: "Int64" if name in _COUNTS else float for name in numbers})
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:

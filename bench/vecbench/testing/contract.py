@@ -11,8 +11,7 @@ from vecbackends.protocol import Job, NativeTask, Vector, Workers
 from vecbench.envs.actions import ended, make_chooser
 from vecbench.envs.factory import EnvFactory
 from vecbench.errors import unknown
-from vecbench.model.env import EnvDefinition
-from vecbench.trial.loop import StepLoop, Tally
+from vecbench.model import EnvDefinition
 
 _NUM_ENVS, _LIMIT = 5, {"max_episode_steps": 2}
 # ALE has no CartPole. Its Pong starts the same from every seed, and gives no reward at first.
@@ -61,13 +60,6 @@ def _check_steps(vector: Vector, is_cartpole: bool) -> np.ndarray:
         not is_cartpole or not np.array_equal(vector.observations(again), starts), "only the first reset is seeded"
     )
     return starts
-
-
-def count_steps(vector: Vector, turns: list[int]) -> list[int]:
-    """Steps, episodes and their lengths, over turns of that many calls after a reset."""
-    loop = StepLoop(vector, make_chooser("random", vector, 0).for_timing(), vector.reset(), 0)
-    tally = Tally(vector)
-    return [sum(column) for column in zip(*(tally.add(loop.run(calls)) for calls in turns), strict=True)]
 
 
 def check_backend(name: str) -> None:

@@ -11,17 +11,15 @@ from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask, UnsupportedError, Workers
 from vecbench.envs import inspection
 from vecbench.envs.actions import make_chooser
-from vecbench.envs.factory import EnvFactory, resolve
+from vecbench.envs.factory import EnvFactory, native_matches
 from vecbench.errors import InputError, unknown
-from vecbench.model.env import EnvDefinition
+from vecbench.model import EnvDefinition
 from vecbench.trial.loop import Calls, StepLoop, Tally
 
 
 def _native_task(env: object, library: str, actions: str) -> NativeTask:
-    target = resolve(env) if isinstance(env, str) else None
-    if not (target and target.family and target.spec and actions == "random"):
-        raise UnsupportedError("it has only its own C++ envs, given by id, with random actions.")
-    if (match := target.family.matches(target.spec, {}).get(library)) is None:
+    matches = native_matches(EnvDefinition(env, env, actions=actions)) if isinstance(env, str) else {}
+    if (match := matches.get(library)) is None:
         raise UnsupportedError(f"{library} has no env that does this one's work.")
     return NativeTask(match.task_id, match.options)
 

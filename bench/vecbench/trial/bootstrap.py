@@ -23,7 +23,7 @@ class OwnPackages:
 
 sys.meta_path.insert(0, OwnPackages)
 import_module("vecbench.envs.redirect").install()
-import_module("vecbench.trial.ptrace").permit()
+import_module("vecbackends.process.system").permit_tracing()
 
 if __name__ == "__main__":
     from vecbench.trial import host

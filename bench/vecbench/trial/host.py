@@ -15,10 +15,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from vecbackends.process import messages, supervisor, system
+from vecbackends.process.children import reseed_libraries
 from vecbench.envs import redirect
 from vecbench.errors import InputError
-from vecbench.model.env import EnvDefinition
-from vecbench.trial import channel, proctree, supervisor, workers
+from vecbench.model import EnvDefinition
+from vecbench.trial import workers
+from vecbench.trial.forkserver import start_forked_forkserver
 
 STACK_SIGNAL = signal.SIGUSR1
 """Makes a host, and the workers forked from it, write their stacks to the log."""
@@ -33,7 +36,7 @@ def main(link_fd: int, lifeline_fd: int, import_path: list[str]) -> None:
         usual, tempfile.tempdir = tempfile.tempdir, scratch
         multiprocessing.util.get_temp_dir()
         tempfile.tempdir = usual
-        supervisor.keep(Host(link).serve, link, lifeline)
+        supervisor.supervise(Host(link).serve, link, lifeline)
     os._exit(0)
 
 
@@ -65,12 +68,18 @@ class Host:
         faulthandler.enable()
         faulthandler.register(STACK_SIGNAL)
         os.environ["PYTHONFAULTHANDLER"] = "1"
+        self._serve_until(None)
+
+    def _serve_until(self, awaited: str | None) -> dict[str, Any]:
+        """Answer requests until one has that name, and return its arguments."""
         while True:
             try:
-                (command, arguments), descriptors = channel.receive(self._link)
+                (command, arguments), descriptors = messages.receive(self._link)
             except (EOFError, ConnectionError):
-                return
-            start_s = time.perf_counter()
+                os._exit(0)
+            self._start_s = time.perf_counter()
+            if command == awaited:
+                return dict(arguments)
             try:
                 value = getattr(self._trial or self, command)(*descriptors, **arguments)
             except BaseException as error:
@@ -78,7 +87,15 @@ class Host:
                 # Stay, for the supervisor to end: leaving would make the workers log errors of their own.
                 signal.pause()
             else:
-                channel.send(self._link, {"value": value, "took_s": time.perf_counter() - start_s})
+                self._answer(value)
+
+    def _answer(self, value: Any) -> None:
+        messages.send(self._link, {"value": value, "took_s": time.perf_counter() - self._start_s})
+
+    def pause(self, value: Any, until: str) -> dict[str, Any]:
+        """Answer the current request with `value` from deep inside its work, and go on at the request `until`."""
+        self._answer(value)
+        return self._serve_until(until)
 
     def fail(self, error: BaseException) -> None:
         description = describe(error)
@@ -88,7 +105,7 @@ class Host:
             # Marked, so that the runner can tell it from the traceback of a worker.
             text = "".join(traceback.format_exception(error)).replace("Traceback (", "Trial's traceback (")
             os.write(2, text.encode(errors="replace"))
-        channel.send(self._link, {"error": description})
+        messages.send(self._link, {"error": description})
 
     def fork(self, link_fd: int, lifeline_fd: int, log_fd: int) -> None:
         """Start another host that shares everything this one has imported."""
@@ -102,7 +119,7 @@ class Host:
             os.dup2(log_fd, 2)
             os.close(log_fd)
             link = _adopt(link_fd)
-            supervisor.run_and_exit(partial(supervisor.keep, Host(link).serve, link, _adopt(lifeline_fd)))
+            supervisor.run_and_exit(partial(supervisor.supervise, Host(link).serve, link, _adopt(lifeline_fd)))
         for descriptor in (link_fd, lifeline_fd, log_fd):
             os.close(descriptor)
 
@@ -111,10 +128,7 @@ class Host:
         importlib.import_module(module)
         gc.freeze()  # Collections in the forks would otherwise copy every page that holds an object.
         pid = os.getpid()
-        return {
-            "total_mb": proctree.memory_mb(pid, "Rss"),
-            "private_mb": proctree.memory_mb(pid, "Anonymous"),
-        }
+        return {"total_mb": system.memory_mb(pid, "Rss"), "private_mb": system.memory_mb(pid, "Anonymous")}
 
     def preload_env(self, env: dict[str, Any]) -> None:
         from vecbench.envs.factory import EnvFactory
@@ -135,9 +149,9 @@ class Host:
         self._services = [family.start_services(env.id, env.kwargs, scratch) for family in FAMILIES]
 
     def become_trial(self, spec: dict[str, Any]) -> None:
-        from vecbackends.system import reseed_libraries
         from vecbench.trial.replicas import Replicas
-        from vecbench.trial.session import Session, TrialSpec
+        from vecbench.trial.session import Session
+        from vecbench.trial.spec import TrialSpec
 
         wanted = TrialSpec.from_json(spec)
         self._start_services(wanted.env)
@@ -147,12 +161,12 @@ class Host:
         if wanted.start_method != "fork":
             os.register_at_fork(after_in_child=reseed_libraries)
         if wanted.start_method == "forkserver" and wanted.warm:
-            workers.start_forked_forkserver(self._link)
+            start_forked_forkserver(self._link)
         if wanted.start_method or wanted.replicated:
             workers.watch(self.fail)
         if wanted.learner:
             from vecbench.trial.training import TrainingSession
 
-            self._trial = TrainingSession(wanted)
+            self._trial = TrainingSession(wanted, self.pause)
         else:
             self._trial = Replicas(wanted) if wanted.replicated else Session(wanted)

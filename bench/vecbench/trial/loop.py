@@ -10,7 +10,7 @@ import numpy as np
 
 from vecbackends.protocol import Result, Vector
 from vecbench.envs.burn import burn
-from vecbench.model.samples import BINS_PER_E
+from vecbench.model import BINS_PER_E
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
-from vecbackends.system import read_text
+from vecbackends.process import system
 
 
 def _module_files() -> dict[str, Path]:
     files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
     return {name: Path(file).resolve() for name, file in files.items() if isinstance(file, str)}
-
-
-def _libraries() -> set[Path]:
-    """Mapped shared libraries, which include those that were loaded by ctypes or by another library."""
-    fields = (line.split(maxsplit=5) for line in read_text(Path("/proc/self/maps")).splitlines())
-    return {Path(own[5]) for own in fields if len(own) == 6 and "x" in own[1] and own[5].startswith("/")}
 
 
 def _local_installs(loaded: set[Path]) -> list[dict[str, Any]]:
@@ -40,7 +34,7 @@ def _local_installs(loaded: set[Path]) -> list[dict[str, Any]]:
 
 def describe(env: Any) -> dict[str, Any]:
     """`env` is one that this process has made, or None for a native one."""
-    modules, libraries = _module_files(), _libraries()
+    modules, libraries = _module_files(), system.loaded_libraries()
     own_class = modules.get(type(env.unwrapped).__module__) if env is not None else None
     return {
         "modules": {name: str(path) for name, path in modules.items()},

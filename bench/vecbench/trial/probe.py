@@ -14,14 +14,14 @@ import gymnasium as gym
 import numpy as np
 
 from vecbackends.adapters.bare import BareVector
+from vecbackends.process import system
 from vecbackends.protocol import Job, UnsupportedError
 from vecbench.envs import imports, inspection
 from vecbench.envs.actions import make_chooser
-from vecbench.envs.factory import ALIASES, EnvFactory, resolve
+from vecbench.envs.factory import ALIASES, EnvFactory, native_matches, resolve
 from vecbench.envs.source import local_folders, own_code, source_lines
 from vecbench.errors import InputError
-from vecbench.model.env import EnvDefinition, Match
-from vecbench.trial import proctree
+from vecbench.model import EnvDefinition
 from vecbench.trial.loop import StepLoop
 
 _MATTERS = 0.02  # Stalls under this share of the time don't lengthen a trial.
@@ -85,7 +85,7 @@ class Probe:
         self._preloaded = set(sys.modules)
 
     def load(self) -> dict[str, Any]:
-        before, before_mb = proctree.open_things(), _resident_mb()
+        before, before_mb = system.count_threads_and_files(), _resident_mb()
         self._factory.load()
         if self._definition.actions.partition(":")[0] not in ("random", "mask", "mask-method"):
             imports.load_callable(self._definition.actions)
@@ -93,7 +93,10 @@ class Probe:
         env = self._definition
         is_known = env.id in ALIASES or (not imports.split(env.id)[0] and resolve(env.id).family is not None)
         is_known = is_known and all(wrapper.startswith("gymnasium.") for wrapper in env.wrappers)
-        return {"forkable": is_known and proctree.open_things() == before, "import_mb": _resident_mb() - before_mb}
+        return {
+            "forkable": is_known and system.count_threads_and_files() == before,
+            "import_mb": _resident_mb() - before_mb,
+        }
 
     def _make(self) -> Any:
         try:
@@ -116,23 +119,9 @@ class Probe:
         before_mb, self._building = _resident_mb(), _Stopwatch()
         self._env = self._make()
         self._vector = BareVector(Job(lambda: self._env, 1, seed=self._seed))
-        target, kwargs = resolve(self._definition.id), self._definition.kwargs
-        matches, why_not = {}, None
+        target, matches, why_not = resolve(self._definition.id), {}, None
         try:
-            if target.spec is None or not (target.family or target.spec.vector_entry_point):
-                raise UnsupportedError(
-                    "it has only its own envs, which stand in for some of Gymnasium's, given by id. "
-                    "This one is written in Python: use another backend."
-                )
-            if self._definition.wrappers:
-                raise UnsupportedError("a native env can't run Gymnasium wrappers. Drop them to compare.")
-            if self._definition.actions != "random":
-                raise UnsupportedError("a native env gives other infos and has no methods. Use random actions.")
-            if target.family:
-                matches = target.family.matches(target.spec, kwargs)
-            else:
-                unknown = "nothing shows that its vector entry point does the same work"
-                matches = {"gymnasium": Match(target.spec.id, kwargs, difference=unknown)}
+            matches = native_matches(self._definition)
         except UnsupportedError as error:
             why_not = str(error)
         return {
@@ -205,4 +194,4 @@ class Probe:
 
 
 def _resident_mb() -> float:
-    return proctree.memory_mb(os.getpid(), "Anonymous")
+    return system.memory_mb(os.getpid(), "Anonymous")

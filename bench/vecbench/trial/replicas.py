@@ -7,11 +7,12 @@ from multiprocessing.connection import Connection
 from time import perf_counter
 from typing import Any
 
-from vecbackends.system import split_envs
+from vecbackends.process.limits import split_envs
 from vecbench.envs.burn import burn
 from vecbench.errors import InputError
 from vecbench.trial import workers
-from vecbench.trial.session import Session, TrialSpec
+from vecbench.trial.session import Session
+from vecbench.trial.spec import TrialSpec
 
 
 def _serve(pipe: Connection, spec: TrialSpec) -> None:

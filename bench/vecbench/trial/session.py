@@ -5,66 +5,17 @@ import select
 import sys
 import time
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from gymnasium.spaces import Dict
 
 from vecbackends import registry
-from vecbackends.protocol import Job, NativeTask
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.factory import EnvFactory, resolve
 from vecbench.envs.inspection import entry_points
-from vecbench.model.env import EnvDefinition
 from vecbench.trial import origins, trace, workers
 from vecbench.trial.loop import Calls, StepLoop, Tally, latency_bins
-
-
-@dataclass(frozen=True)
-class TrialSpec:
-    """All that a trial is told."""
-
-    env: EnvDefinition
-    backend: str
-    """Where the `Backend` is, as module:attribute."""
-    num_envs: int
-    workers: int = 1
-    seed: int = 0
-    start_method: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-    policy_ms: float = 0.0
-    native: NativeTask | None = None
-    fixed_shape: bool = True
-    nested: bool = False
-    replicated: bool = False
-    warm: bool = True
-    for_check: str | None = None
-    learner: dict[str, Any] | None = None
-    """The fields of a `Learner`, with the env's `family`, for a trial that also trains."""
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "TrialSpec":
-        parts: dict[str, Any] = {
-            "env": EnvDefinition(**data["env"]),
-            "native": data["native"] and NativeTask(**data["native"]),
-        }
-        return cls(**data | parts)
-
-    def job(self) -> Job:
-        return Job(
-            env_fn=EnvFactory(self.env, self.for_check),
-            num_envs=self.num_envs,
-            workers=self.workers,
-            seed=self.seed,
-            start_method=self.start_method,
-            options=self.options,
-            native=self.native,
-            fixed_shape=self.fixed_shape,
-            nested=self.nested,
-        )
+from vecbench.trial.spec import TrialSpec
 
 
 class Session:

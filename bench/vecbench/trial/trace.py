@@ -81,10 +81,7 @@ def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> dict[s
         if flaw := _batch_flaw(vector, result):
             return {"envs": [], "flaw": flaw}
         if not vector.reuses_buffers and _fingerprints(vector, recent[0][0]) != recent[0][1]:
-            return {
-                "envs": [],
-                "flaw": "it overwrites observations that it returned earlier, and doesn't say so",
-            }
+            return {"envs": [], "flaw": "it overwrites observations that it returned earlier, and doesn't say so"}
         seen, ends = _fingerprints(vector, result), ended(vector, result)
         recent = [*recent[-3:], (result, seen)]
         for index, own in enumerate(moments):

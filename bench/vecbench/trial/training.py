@@ -6,7 +6,6 @@ from time import perf_counter
 from typing import Any
 
 import torch
-from greenlet import getcurrent, greenlet
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -15,6 +14,7 @@ from vecbench.envs import imports
 from vecbench.errors import InputError
 from vecbench.trial import recipes
 from vecbench.trial.session import Session
+from vecbench.trial.spec import TrialSpec
 
 _FOR_EVER = 10**15
 _PHASES = ("env", "inference", "update", "other")
@@ -54,10 +54,15 @@ class PhaseClock:
 
 
 class TrainingSession(Session):
-    """`learn` is called once and runs as a coroutine, so that a turn can end in the middle of an iteration.
+    """`learn` is called once, and waits for its next turn inside one of its own calls.
 
-    It can end at any tick: a step of the envs or of an optimizer. An iteration ends when `train` returns.
+    A turn can end at any tick: a step of the envs or of an optimizer. An iteration ends when `train` returns.
     """
+
+    def __init__(self, spec: TrialSpec, pause: Callable[[Any, str], dict[str, Any]]) -> None:
+        """`pause` is `Host.pause`."""
+        super().__init__(spec)
+        self._pause = pause
 
     def _build_model(self, learner: dict[str, Any]) -> BaseAlgorithm:
         algorithm: Any = recipes.ALGORITHMS.get(learner["algo"]) or imports.load_callable(learner["algo"])
@@ -75,8 +80,8 @@ class TrainingSession(Session):
             raise InputError(f"{learner['algo']} can't be built with these settings: {error}") from error
         return model
 
-    def start_training(self) -> dict[str, Any]:
-        """Build the model, and train for one iteration that doesn't count."""
+    def start_training(self) -> None:
+        """Build the model and train. The first answer comes after one iteration, which doesn't count."""
         learner = self._spec.learner
         assert learner is not None
         torch.set_num_threads(learner["torch_threads"])
@@ -91,30 +96,27 @@ class TrainingSession(Session):
                 clock.time(model.policy, method, "inference")
         clock.time(model, "train", "update", self._end_iteration)
         register_optimizer_step_post_hook(lambda *_: self._tick())
-        self._iterations = self._ticks = self._ticks_before = 0
-        self._period, self._goal = 0, (1, 0)
-        self._host, self._learning = getcurrent(), greenlet(lambda: model.learn(_FOR_EVER))
-        start_s = perf_counter()
-        self._resume()
-        self._period, self._done = self._ticks_before, 0
-        self.forget_training()
-        return {"ticks": self._period, "iteration_s": perf_counter() - start_s}
+        self._iterations = self._ticks = self._ticks_before = self._period = self._done = 0
+        self._goal, self._start_s = (1, 0), perf_counter()
+        model.learn(_FOR_EVER)
+        raise RuntimeError("learn() returned before its time.")
 
     def forget_training(self) -> None:
         """What came before was warm-up."""
         self._steps_before = self._model.num_timesteps
         self._clock.clear()
 
-    def _resume(self) -> None:
-        self._learning.switch()
-        if self._learning.dead:
-            raise RuntimeError("learn() returned before its time.")
-
     def _pause_if_due(self) -> None:
-        if (self._iterations, self._ticks) >= self._goal:
+        """The runner asks for a number of ticks. A multiple of an iteration's ticks always ends with an iteration."""
+        while (self._iterations, self._ticks) >= self._goal:
             self._clock.switch(self._clock.phase)
-            self._host.switch()
-            self._clock.since_s = perf_counter()
+            elapsed_s = self._clock.since_s - self._start_s
+            if not self._period:
+                self._period = self._ticks_before
+                self.forget_training()
+            self._done += self._pause({"ticks": self._period, "elapsed_s": elapsed_s}, "train")["ticks"]
+            self._goal = (1 + self._done // self._period, self._done % self._period)
+            self._start_s = self._clock.since_s = perf_counter()
 
     def _tick(self) -> None:
         self._ticks += 1
@@ -123,15 +125,6 @@ class TrainingSession(Session):
     def _end_iteration(self) -> None:
         self._iterations, self._ticks, self._ticks_before = self._iterations + 1, 0, self._ticks
         self._pause_if_due()
-
-    def train(self, calls: int) -> tuple[float, float]:
-        """Go on for that many ticks. A multiple of an iteration's ticks always ends with an iteration."""
-        self._done += calls
-        self._goal = (1 + self._done // self._period, self._done % self._period)
-        start_s = perf_counter()
-        if (self._iterations, self._ticks) < self._goal:
-            self._resume()
-        return start_s, perf_counter()
 
     def count_training(self) -> dict[str, Any]:
         steps = self._model.num_timesteps - self._steps_before

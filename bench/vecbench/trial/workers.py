@@ -1,19 +1,11 @@
-"""A trial's dealings with the processes that its backend starts through multiprocessing."""
+"""Watches the processes that a trial's backend starts through multiprocessing, to say how one died."""
 
-import multiprocessing.forkserver
-import multiprocessing.resource_tracker
-import multiprocessing.util
-import os
-import socket
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
-from typing import Any
-
-from vecbench.trial.supervisor import run_and_exit
 
 _CHECK_EVERY_S = 0.5
 _started: list[BaseProcess] = []
@@ -23,35 +15,11 @@ class WorkerEndedError(Exception):
     """A worker is gone and the backend has not noticed."""
 
 
-def start_forked_forkserver(link: socket.socket) -> None:
-    """Start multiprocessing's own forkserver as a fork of this process, before any env exists.
-
-    Started the usual way, it is a new interpreter, and each of its workers imports torch again.
-    """
-
-    def fork_instead(executable: Any, arguments: Sequence[Any], passfds: Sequence[int]) -> int:
-        pid = os.fork()
-        if pid == 0:
-            link.close()
-            util.spawnv_passfds = spawn
-            # The lock is held by the call that this fork never returns to.
-            multiprocessing.forkserver._forkserver._lock = threading.Lock()  # type: ignore[attr-defined]
-            run_and_exit(lambda: exec(arguments[list(arguments).index("-c") + 1], {}))
-        return pid
-
-    util: Any = multiprocessing.util
-    multiprocessing.resource_tracker.ensure_running()
-    spawn, util.spawnv_passfds = util.spawnv_passfds, fork_instead
-    try:
-        multiprocessing.forkserver.ensure_running()
-    finally:
-        util.spawnv_passfds = spawn
-
-
 def watch(on_failure: Callable[[BaseException], None]) -> None:
     """Note every worker started from now on, and report one that ends unnoticed.
 
     Under fork, SubprocVecEnv's workers hold each other's pipes open, so a dead one gives no EOFError.
+    multiprocessing forgets a process once it has ended, so its `start` is wrapped to keep each one.
     """
     from vecbench.envs.factory import EnvFactory
 

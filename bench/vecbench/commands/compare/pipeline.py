@@ -1,17 +1,22 @@
-"""The pipeline of `vecbench compare`: which stored runs to read, and where its files go."""
+"""The pipeline of `vecbench compare`."""
 
 from contextlib import suppress
 from pathlib import Path
 
+from vecbench.commands.compare import unpaired
+from vecbench.commands.compare.trend import draw_trend
 from vecbench.errors import InputError
-from vecbench.model.run import Run
+from vecbench.model import Run
+from vecbench.plan.tolerances import Tolerances
+from vecbench.report.changes import publish_comparison
+from vecbench.report.document import Document
 from vecbench.storage import store
 from vecbench.storage.folders import RESULTS, derived_folder
 
 DEFAULT_FOLDER = RESULTS / "compare"
 
 
-def read_runs(paths: list[Path]) -> list[Run]:
+def _read_runs(paths: list[Path]) -> list[Run]:
     """Two in the order given. More are taken for a pattern such as results/*, and put in the order of time."""
     folders = list(map(store.folder_of, paths))
     if len(folders) > 2:
@@ -23,7 +28,7 @@ def read_runs(paths: list[Path]) -> list[Run]:
     return runs if len(paths) == 2 else sorted(runs, key=lambda run: run.started)
 
 
-def open_folder(out: Path | None) -> Path:
+def _open_folder(out: Path | None) -> Path:
     """An earlier comparison in it is replaced, since it holds no measurement."""
     folder = derived_folder(out or DEFAULT_FOLDER)
     if (folder / "gate.json").exists():
@@ -31,3 +36,10 @@ def open_folder(out: Path | None) -> Path:
             with suppress(OSError):
                 (folder / name).unlink()
     return folder
+
+
+def compare_runs(paths: list[Path], tolerances: Tolerances, out: Path | None, **switches: bool) -> Document:
+    """`switches` are those of `unpaired.compare`."""
+    runs = _read_runs(paths)
+    result, folder = unpaired.compare(runs[-2], runs[-1], tolerances, **switches), _open_folder(out)
+    return publish_comparison(folder, result, draw_trend(folder, runs) if len(runs) > 2 else None)

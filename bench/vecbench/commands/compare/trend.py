@@ -5,10 +5,9 @@ from pathlib import Path
 from textwrap import fill
 
 from vecbench.commands.compare.unpaired import machine_changes
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run
+from vecbench.model import Run, grouped
 from vecbench.report import style
-from vecbench.report.style import Chart
+from vecbench.report.document import Chart
 from vecbench.stats.figures import measured
 from vecbench.stats.rows import own_rows
 
@@ -17,7 +16,9 @@ _MOST_PANELS, _MOST_TICKS = 12, 24
 
 def _commit_label(run: Run) -> str:
     commit = run.machine.commit or ""
-    return commit[:7] + "+" * commit.endswith("-dirty") or run.started[5:16].replace("T", " ")
+    if not commit:
+        return run.started[5:16].replace("T", " ")
+    return f"{commit[:7]}+" if commit.endswith("-dirty") else commit[:7]
 
 
 def draw_trend(folder: Path, runs: list[Run]) -> Chart | None:
@@ -27,7 +28,7 @@ def draw_trend(folder: Path, runs: list[Run]) -> Chart | None:
         return None
     shown = panels[:_MOST_PANELS]
     chart = Chart("trend", "Throughput by commit, with 95% intervals")
-    title = chart.description + f" (the first {len(shown)} of {len(panels)} panels)" * (len(shown) < len(panels))
+    title = chart.description + style.first_of(len(shown), len(panels), "panels")
     columns = min(len(shown), 3)
     lines, ticks = math.ceil(len(shown) / columns), range(0, len(runs), 1 + (len(runs) - 1) // _MOST_TICKS)
     with style.drawing(style.Output(folder), chart, title, (max(8, 4.5 * columns), 1.2 + 3.2 * lines)) as figure:

@@ -4,12 +4,13 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from vecbench.model.run import Run, Status, Verdict
+from vecbench.model import Run, Status
 from vecbench.plan.tolerances import Tolerances
 from vecbench.stats import comparison, level, sequential
 from vecbench.stats.figures import Row
 from vecbench.stats.intervals import Error, Estimate, Sample
 from vecbench.stats.rows import own_rows
+from vecbench.stats.sequential import Verdict
 from vecbench.stats.verdicts import Comparison, Finding, version_changes
 
 DRIFT = 0.08

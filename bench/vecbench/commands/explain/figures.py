@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vecbench.model.cases import Case
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Run, Training
+from vecbench.commands.explain.records import Training, TrainingRun
+from vecbench.model import Case, grouped
 from vecbench.stats import comparison, intervals
 from vecbench.stats.intervals import Estimate
 
@@ -55,12 +54,10 @@ class Trained:
         return 1 / (reference.learner_s + 1 / self.stepping_rate)
 
 
-def comparisons(run: Run) -> Iterator[list[Trained]]:
+def comparisons(run: TrainingRun) -> Iterator[list[Trained]]:
     """The cases of each env and size, the reference first."""
-    done = [case for case in run.live(run.plan.cases) if run.record(case).trainings and run.record(case).trials]
+    done = [case for case in run.live(run.plan.cases) if case.case_id in run.trainings and run.record(case).trials]
     for cases in grouped(done, lambda case: case.peers).values():
-        records = map(run.record, cases)
         yield [
-            Trained(case, record.trainings, comparison.rate(record.trials).value)
-            for case, record in zip(cases, records, strict=True)
+            Trained(case, run.trainings[case.case_id], comparison.rate(run.record(case).trials).value) for case in cases
         ]

@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from vecbackends.protocol import Api
+from vecbench.commands.explain.records import Learner, Training, TrainingRun
 from vecbench.errors import InputError, unknown
 from vecbench.measure import checks, runner, scheduler, slicing
-from vecbench.measure.group import Group
+from vecbench.measure.group import Group, Stage
 from vecbench.measure.harness import Harness, Progress
 from vecbench.measure.member import Member
 from vecbench.measure.preflight import preflight
 from vecbench.measure.remote import RemoteError
-from vecbench.model.cases import Case
-from vecbench.model.run import Learner, Run, Status, Training
+from vecbench.model import Case, Run, Status
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import TRAINING_BACKENDS
 from vecbench.storage.folders import require_usable
-from vecbench.trial.session import TrialSpec
+from vecbench.trial.spec import TrialSpec
 
-SECONDS, ROUNDS = 4, 3
 _STEPPING_SHARE = 0.2
 """Of a trial's seconds of training, how long it steps with random actions besides."""
 _TURN_S, _WARM_UP_S = 0.2, 0.08
@@ -31,9 +30,13 @@ _TURN_S, _WARM_UP_S = 0.2, 0.08
 class TrainingGroup(Group):
     """After their usual turns, the trials train in turns, each for the same number of iterations."""
 
+    @property
+    def _run(self) -> TrainingRun:
+        assert isinstance(self._harness.run, TrainingRun)
+        return self._harness.run
+
     def _spec(self, case: Case, seed: int) -> TrialSpec:
-        learner, facts = self._harness.run.learner, self._harness.run.facts[case.env]
-        assert learner is not None
+        learner, facts = self._run.learner, self._run.facts[case.env]
         about_env = {"family": facts.family, "records_episodes": facts.records_episodes}
         settings = asdict(learner) | about_env | {"policy": learner.policy or facts.sb3_policy}
         return replace(super()._spec(case, seed), learner=settings)
@@ -54,14 +57,14 @@ class TrainingGroup(Group):
         if not members:
             return
         seconds = harness.run.plan.workloads[members[0].case.env].seconds
-        iteration_s = min(started[member]["iteration_s"] for member in members)
+        iteration_s = min(started[member]["elapsed_s"] for member in members)
         # The first iteration is slow, so where it is short, more of them show what the others take.
         if iteration_s < seconds / 4:
             lengths_s = [self._turn(member, 3 * started[member]["ticks"]) / 3 for member in members]
             iteration_s = min(filter(None, lengths_s), default=seconds)
             self._each(lambda member: self._ask(member, "forget_training"))
         iterations = max(1, round(seconds / iteration_s))
-        count = round(iterations * iteration_s / _TURN_S) if self._options.interleave else 1
+        count = round(iterations * iteration_s / _TURN_S) if self._interleave else 1
         turns = [slicing.split(iterations * started[member]["ticks"], count) for member in members]
         walls_s = dict.fromkeys(members, 0.0)
         for index in slicing.turn_order(list(map(len, turns)), generator):
@@ -69,8 +72,8 @@ class TrainingGroup(Group):
 
         def collect(member: Member) -> None:
             counted = self._ask(member, "count_training")
-            harness.run.record(member.case).trainings.append(
-                Training(round=self._options.round, wall_s=walls_s[member], **counted)
+            self._run.trainings.setdefault(member.case.case_id, []).append(
+                Training(round=self._round.number, wall_s=walls_s[member], **counted)
             )
 
         self._each(collect)
@@ -82,12 +85,16 @@ class TrainingGroup(Group):
     def _turn(self, member: Member, ticks: int) -> float:
         """How long it took, or 0 for a trial that has failed."""
         self._harness.tick()
-        workload, start_s, end_s = self._harness.run.plan.workloads[member.case.env], 0.0, 0.0
+        workload, elapsed_s = self._run.plan.workloads[member.case.env], 0.0
         if member in self._members:
             with self._contained(member), member.awake():
                 time_limit_s = workload.timeout_s + 20 * workload.seconds
-                start_s, end_s = member.remote.ask("train", "training", time_limit_s, calls=ticks)
-        return end_s - start_s
+                elapsed_s = member.remote.ask("train", "training", time_limit_s, ticks=ticks)["elapsed_s"]
+        return elapsed_s
+
+
+def _stepping_stages(seconds: float, built: list[Case]) -> list[Stage]:
+    return [Stage(built, seconds)]
 
 
 def _require_policies(run: Run, learner: Learner) -> None:
@@ -99,6 +106,11 @@ def _require_policies(run: Run, learner: Learner) -> None:
             )
 
 
+def defaults() -> dict[str, Any]:
+    cpus = read_budget().whole_cpus
+    return {"backends": TRAINING_BACKENDS, "num_envs": [8], "workers": [cpus], "seconds": 4, "rounds": 3}
+
+
 def explain(
     source: str | None, flags: Mapping[str, Any], learner: Learner, out: Path | None, progress: Progress
 ) -> Path:
@@ -106,13 +118,10 @@ def explain(
         raise InputError("Name the env to train on, such as --env CartPole-v1.")
     if ":" not in learner.algo and learner.algo not in ("ppo", "a2c"):
         raise unknown("algorithm", learner.algo, ["ppo", "a2c", "module:Class"])
-    cpus = read_budget().whole_cpus
-    defaults = {"backends": TRAINING_BACKENDS, "num_envs": [8], "workers": [cpus], "seconds": SECONDS, "rounds": ROUNDS}
-    run = runner.new_run(source, flags, "explain", defaults)
+    run = TrainingRun(**vars(runner.new_run(source, flags, "explain", defaults())), learner=learner)
     if any(case.policy_ms for case in run.plan.cases):
         raise InputError("explain runs the real policy, so it takes no policy_ms.")
-    run.learner = learner
-    require_usable(out, resume=False)
+    require_usable(out)
     runner.note_machine_warnings(run)
     with Harness(run, progress) as harness:
         harness.api = Api.SB3
@@ -123,7 +132,7 @@ def explain(
         with runner.recording(harness, out) as folder:
             checks.check_all(harness)
             shortest_s = min(workload.seconds for workload in run.plan.workloads.values())
-            stages = partial(scheduler.one_stage, _STEPPING_SHARE * shortest_s)
+            stages = partial(_stepping_stages, _STEPPING_SHARE * shortest_s)
             rounds = (replace(each, stages=stages, warm_up_s=_WARM_UP_S) for each in scheduler.planned_rounds(run))
             scheduler.run_rounds(harness, rounds, folder.checkpoint, TrainingGroup)
     return folder.path

@@ -1,11 +1,12 @@
 """Gives each case a twin in the base, and settles before any timing which pairs can't be compared."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vecbench.commands.gate.provenance import SETUP_HINT, Origins, Provenance, Settled
+from vecbench.commands.gate.records import GateRun, Pairing
 from vecbench.commands.gate.sides import Sides
 from vecbench.errors import InputError
 from vecbench.measure import checks, runner
@@ -13,9 +14,8 @@ from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
 from vecbench.measure.remote import RemoteError
-from vecbench.model.cases import Case
-from vecbench.model.grouping import grouped
-from vecbench.model.run import CaseRecord, Pairing, Run, Status, Verdict
+from vecbench.model import Case, CaseRecord, Run, Status, grouped
+from vecbench.stats.sequential import Verdict
 
 
 def add_twins(run: Run, tolerances: Mapping[str, float]) -> dict[str, Pairing]:
@@ -23,21 +23,15 @@ def add_twins(run: Run, tolerances: Mapping[str, float]) -> dict[str, Pairing]:
     plan, pairings, suffix = run.plan, {}, " (base)"
     while any(name + suffix in plan.workloads for name in plan.workloads):
         suffix += "'"
-    plan.workloads.update({name + suffix: workload for name, workload in plan.workloads.items()})
+    plan.workloads.update(
+        {name + suffix: replace(workload, is_baseline=True) for name, workload in plan.workloads.items()}
+    )
     for case in list(plan.cases):
         twin = replace(case, case_id=f"{case.case_id}_base", env=case.env + suffix)
         plan.cases.append(twin)
         run.records[twin.case_id] = CaseRecord()
         pairings[case.case_id] = Pairing(twin.case_id, tolerances[case.case_id])
     return pairings
-
-
-def pairs(run: Run) -> Iterator[tuple[Case, Case, Pairing]]:
-    """Each case of the candidate with its twin."""
-    assert run.gating is not None
-    by_id = {case.case_id: case for case in run.plan.cases}
-    for case_id, pairing in run.gating.pairings.items():
-        yield by_id[case_id], by_id[pairing.base_id], pairing
 
 
 def dropped_cases(
@@ -59,9 +53,9 @@ def dropped_cases(
 class Pairer:
     """Its `runtime_of` is the lab's."""
 
-    def __init__(self, run: Run, sides: Sides) -> None:
+    def __init__(self, run: GateRun, sides: Sides) -> None:
         self._run, self._sides = run, sides
-        self._twins = {twin.case_id for _, twin, _ in pairs(run)}
+        self._twins = {twin.case_id for _, twin, _ in run.pairs()}
         self._on_new_adapters: set[str] = set()
         self._mistakes: dict[str, InputError] = {}
         self._provenance = None
@@ -83,13 +77,13 @@ class Pairer:
             harness.rule_out(cases, Status.SKIPPED, str(mistake))
 
         preflight(harness, note_mistake)
-        for case, twin, _ in pairs(run):
+        for case, twin, _ in run.pairs():
             if case.env in self._mistakes and twin.env not in run.facts:
                 raise self._mistakes[case.env]
         checks.check_all(harness)
         if self._sides.protocol_changed:
             self._retry_on_new_adapters(harness)
-        alike = grouped(pairs(run), lambda pair: (pair[0].env, pair[0].backend, pair[0].start_method))
+        alike = grouped(run.pairs(), lambda pair: (pair[0].env, pair[0].backend, pair[0].start_method))
         for group in alike.values():
             live = [(case, twin) for case, twin, _ in group if run.live([case, twin]) == [case, twin]]
             same = self._sameness(harness, *live[0]) if live else None
@@ -100,7 +94,7 @@ class Pairer:
 
     def _retry_on_new_adapters(self, harness: Harness) -> None:
         """Adapters are written against the protocol. The vector envs under them are not, and can be compared."""
-        for case, twin, _ in pairs(self._run):
+        for case, twin, _ in self._run.pairs():
             if self._run.live([case, twin]) == [case] and twin.env in self._run.facts:
                 self._on_new_adapters.add(twin.case_id)
                 self._run.records[twin.case_id] = CaseRecord()

@@ -7,13 +7,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from vecbench.commands.gate import judge, pairing
+from vecbench.commands.gate import pairing
+from vecbench.commands.gate.records import GateRun, Gating
 from vecbench.commands.gate.sides import Base, Sides
 from vecbench.errors import InputError
 from vecbench.measure import runner, scheduler
+from vecbench.measure.group import Round
 from vecbench.measure.harness import Harness, OutOfTimeError, Progress
-from vecbench.measure.scheduler import Round
-from vecbench.model.run import Gating, Run
 from vecbench.plan.tolerances import Tolerances
 from vecbench.stats import sequential
 from vecbench.storage.folders import require_usable
@@ -33,14 +33,13 @@ class GateOptions:
     strict: bool = False
 
 
-def _rounds(run: Run) -> Iterator[Round]:
+def _rounds(run: GateRun) -> Iterator[Round]:
     """The stopping rule: one more pair of each case that has no verdict yet."""
     for number in count():
         groups = [
             [case, twin]
-            for case, twin, options in pairing.pairs(run)
-            if len(run.live([case, twin])) == 2
-            and not sequential.is_over(judge.ratios(run, case, twin), options.tolerance)
+            for case, twin, pair in run.pairs()
+            if len(run.live([case, twin])) == 2 and not sequential.is_over(run.ratios(case, twin), pair.tolerance)
         ]
         if not groups:
             return
@@ -60,15 +59,16 @@ def gate(
         raise InputError("The gate's two sides must take turns. Drop `interleave = false` from the suite.")
     tolerances = Tolerances.parse(options.tolerances).by_case(run)
     sides = Sides(base, run)
-    require_usable(out, resume=False)
+    require_usable(out)
     runner.note_machine_warnings(run)
     progress.begin("Preparing the base")
     with sides.prepared(options.deadline_s):
         dropped = pairing.dropped_cases(run, sides, source, flags, DEFAULTS)
         pairings = pairing.add_twins(run, tolerances)
-        run.gating = Gating(
+        gating = Gating(
             sides.label, sides.commit, sides.versions, options.allow_missing, options.strict, pairings, dropped
         )
+        run = GateRun(**vars(run), gating=gating)
         pairer = pairing.Pairer(run, sides)
         with Harness(run, progress, pairer.runtime_of) as harness:
             harness.deadline = options.deadline_s

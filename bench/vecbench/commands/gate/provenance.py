@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import vecbench
 from vecbackends import protocol
+from vecbench import errors
 from vecbench.commands.gate.checkout import Repository
 from vecbench.envs.redirect import is_installed
 from vecbench.errors import InputError
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Verdict
+from vecbench.model import grouped
+from vecbench.stats.sequential import Verdict
 
 Settled = tuple[Verdict, str]
 """Why a pair is not compared."""
@@ -119,7 +119,7 @@ class Provenance:
 
     def _in_working_tree(self, origins: Origins) -> list[str]:
         """Without the harness, which both sides share."""
-        harness = [Path(module.__file__ or "").resolve().parent for module in (vecbench, protocol)]
+        harness = [Path(module.__file__ or "").resolve().parent for module in (errors, protocol)]
         inside = (path for path in origins.own_files if path.is_relative_to(self._root))
         own = (path for path in inside if not any(map(path.is_relative_to, [*harness, self._base_tree])))
         return sorted(str(path.relative_to(self._root)) for path in own)

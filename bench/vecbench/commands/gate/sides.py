@@ -10,18 +10,19 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
 from vecbackends import protocol
+from vecbackends.process import system
 from vecbench.commands.gate.checkout import GitError, Repository
 from vecbench.envs import imports, redirect
 from vecbench.errors import InputError
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.machine import PACKAGES
-from vecbench.model.run import Run
+from vecbench.model import Run
 
 # In this project's own repository the harness is part of the tree, yet both sides must run the candidate's.
 _HARNESS = (
@@ -32,7 +33,9 @@ _HARNESS = (
     "vecbackends.registry",
     "vecbackends.adapters",
     "vecbackends.adapters.bare",
-    "vecbackends.system",
+    "vecbackends.envpool",
+    "vecbackends.envpool.equal_work",
+    "vecbackends.process*",
 )
 _ADAPTERS = ("vecbackends.adapters.*", "vecbackends.vectors")
 _INSTALLS_THE_TREE = re.compile(
@@ -156,8 +159,7 @@ class Sides:
             except subprocess.TimeoutExpired:
                 raise InputError("--budget ran out during --base-setup. Raise it.") from None
             finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                system.signal_group(process.pid, signal.SIGKILL)
                 process.wait()
             if code:
                 log.seek(0)

@@ -9,30 +9,29 @@ from vecbench.measure import runner
 from vecbench.measure.harness import Harness, Progress
 from vecbench.measure.preflight import preflight
 from vecbench.measure.profiling import pyspy, recorder
-from vecbench.model.run import Status
+from vecbench.model import Status
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import MAIN_ENVS, TRAINING_BACKENDS
-from vecbench.storage.folders import require_usable
+from vecbench.storage.folders import PROFILES, require_usable
+
+
+def defaults() -> dict[str, Any]:
+    return {"backends": TRAINING_BACKENDS, "num_envs": [8], "workers": [read_budget().whole_cpus], "seconds": 3}
 
 
 def profile(source: str | None, flags: Mapping[str, Any], out: Path | None, progress: Progress) -> Path:
-    defaults = {
-        "backends": TRAINING_BACKENDS,
-        "num_envs": [8],
-        "workers": [read_budget().whole_cpus],
-        "seconds": recorder.SECONDS,
-    }
     if source is None and not {"envs", "kwargs", "wrappers", "actions"} & set(flags):
         flags = {"envs": MAIN_ENVS, **flags}
-    run = runner.new_run(source, flags, "profile", defaults)
+    run = runner.new_run(source, flags, "profile", defaults())
     if pyspy.program() is None:
         raise InputError(pyspy.state())
-    require_usable(out, resume=False)
+    require_usable(out)
     with Harness(run, progress) as harness:
         ceilings = [case for case in run.plan.cases if case.ceiling]
         harness.rule_out(ceilings, Status.SKIPPED, "the ceiling only steps envs. Profile dummy instead.")
         preflight(harness)
-        with runner.recording(harness, out) as folder:
-            progress.expect(recorder.estimate_s(run, run.live(run.plan.cases)))
-            recorder.record_all(harness, run.live(run.plan.cases), folder, "")
+        with runner.recording(harness, out, parent=PROFILES) as folder:
+            cases, options = run.live(run.plan.cases), recorder.ProfileOptions(subfolder="")
+            progress.expect(recorder.estimate_s(run, cases, options))
+            recorder.record_all(harness, cases, folder, options)
     return folder.path

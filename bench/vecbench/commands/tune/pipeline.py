@@ -17,9 +17,7 @@ from vecbench.errors import InputError
 from vecbench.measure import budgeted, cold, runner, scheduler
 from vecbench.measure.harness import Harness, OutOfTimeError, Progress
 from vecbench.measure.preflight import preflight
-from vecbench.model.cases import Case
-from vecbench.model.grouping import grouped
-from vecbench.model.run import Failure, Run, Status
+from vecbench.model import Case, Failure, Run, Status, grouped
 from vecbench.model.settings import parse
 from vecbench.plan import estimates
 from vecbench.plan.budget import read_budget
@@ -140,12 +138,12 @@ def _settle(harness: Harness, goal: Goal) -> Case | None:
     return case
 
 
-def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> tuple[Path, str | None]:
-    """Search, and return the run's folder with the snippet, or None if nothing can be recommended.
+def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> Path:
+    """Search, and return the run's folder. That holds a snippet if anything can be recommended.
 
     It goes over the budget only where that is too short to measure two cases.
     """
-    require_usable(out, resume=False)
+    require_usable(out)
     runner.note_machine_warnings(run)
     with Harness(run, progress) as harness:
         harness.api = goal.trainer
@@ -160,11 +158,11 @@ def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> tuple[Pa
             scheduler.run_rounds(harness, search.finals(reserved_s), folder.checkpoint)
             case = _settle(harness, goal)
         if case is None:
-            return folder.path, None
+            return folder.path
     stored = store.read(folder.path)
     row = next(row for row in make_rows(stored) if row.case.case_id == case.case_id)
     assert row.figures is not None
     snippet = make_snippet(harness, case, row.figures.rate.value)
     store.write_text(folder.path / "recommendation.json", json.dumps(columns(stored, row), indent=2) + "\n")
     store.write_text(folder.path / "snippet.py", snippet)
-    return folder.path, snippet
+    return folder.path

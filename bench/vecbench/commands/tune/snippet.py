@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vecbackends.protocol import Api
 from vecbench.measure.harness import Harness
-from vecbench.model.cases import Case
+from vecbench.model import Case
 from vecbench.report.wording import number
 
 _SB3_TRAINING = """\

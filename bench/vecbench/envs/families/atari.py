@@ -6,20 +6,16 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from vecbackends.envpool import equal_work
 from vecbackends.protocol import UnsupportedError
-from vecbench.envs.families.family import Env, Family, entry_module, native_options
+from vecbench.envs.families.family import Env, Family, native_options
 from vecbench.errors import InputError
-from vecbench.model.env import Match
+from vecbench.model import Match
 
 _FIXED = {"frameskip": 1, "obs_type": "grayscale"}
 _NOT_STICKY: dict[str, Any] = {"repeat_action_probability": 0.0}
 _CHECK_NOOPS = {"envpool": 1, "ale": 0}
 """With which each library starts the same way every time."""
-_TALLER_GAMES = {
-    *("Adventure", "AirRaid", "Carnival", "JourneyEscape", "KeystoneKapers", "KingKong", "Klax"),
-    *("LaserGates", "MrDo", "Pacman", "Pooyan", "SirLancelot", "SpaceWar"),
-}
-_CROPPED = "EnvPool keeps only the top 210 rows of this game's taller screen"
 
 
 def _is_matched(spec: EnvSpec) -> bool:
@@ -42,13 +38,11 @@ class Atari(Family):
     imports = ("ale_py", "cv2")
     install = "pip install ale-py opencv-python-headless"
     prefixes = ("ALE/",)
-
-    def has(self, spec: EnvSpec) -> bool:
-        return entry_module(spec).startswith("ale_py")
+    package = "ale_py"
 
     def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
         if not _is_matched(spec):
-            return self.make_plain(spec, kwargs, for_check)
+            return super().make(spec, kwargs, for_check)
         env = gym.make(spec.id, **_settings(spec, kwargs) | (_NOT_STICKY if for_check else {}))
         env = gym.wrappers.AtariPreprocessing(env, noop_max=_CHECK_NOOPS[for_check] if for_check else 30)
         return gym.wrappers.FrameStackObservation(env, 4, padding_type="zero" if for_check == "ale" else "reset")
@@ -56,10 +50,10 @@ class Atari(Family):
     def source(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
         register = 'importlib.import_module("ale_py")  # Registers the Atari ids.'
         if not _is_matched(spec):
-            return [register, *self.plain_source(spec, kwargs)]
+            return [register, *super().source(spec, kwargs)]
         return [
             register,
-            *self.plain_source(spec, _settings(spec, kwargs)),
+            *super().source(spec, _settings(spec, kwargs)),
             "env = gym.wrappers.AtariPreprocessing(env)",
             "env = gym.wrappers.FrameStackObservation(env, 4)",
         ]
@@ -71,7 +65,7 @@ class Atari(Family):
                 "Use the id ALE/Game-v5 to compare them on equal work."
             )
         own = {key: value for key, value in kwargs.items() if key not in _FIXED}
-        options = {"use_fire_reset": False, **native_options(own, {*_NOT_STICKY, "full_action_space"})}
+        options = native_options(spec, own, {*_NOT_STICKY, "full_action_space"})
         tasks = {
             "envpool": (f"{spec.name}-v5", options),
             "ale": (spec.kwargs["game"], {**options, "reward_clipping": False}),
@@ -80,8 +74,8 @@ class Atari(Family):
             library: Match(*task, {"noop_max": _CHECK_NOOPS[library], **_NOT_STICKY}, check_steps=120)
             for library, task in tasks.items()
         }
-        if spec.name in _TALLER_GAMES:
-            found["envpool"] = Match(*tasks["envpool"], difference=_CROPPED)
+        if difference := equal_work.difference(spec):
+            found["envpool"] = Match(*tasks["envpool"], difference=difference)
         return found
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import NO_COMMON_START, Family, entry_module, native_options
-from vecbench.model.env import Match
+from vecbench.envs.families.family import NO_COMMON_START, Family, native_options
+from vecbench.model import Match
 
 
 class Box2D(Family):
@@ -14,12 +14,10 @@ class Box2D(Family):
     examples = "LunarLander-v3, BipedalWalker-v3, CarRacing-v3"
     imports = ("Box2D", "pygame")
     install = "pip install Box2D pygame-ce"
-
-    def has(self, spec: EnvSpec) -> bool:
-        return entry_module(spec).startswith("gymnasium.envs.box2d")
+    package = "gymnasium.envs.box2d"
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
-        options = native_options({"max_episode_steps": spec.max_episode_steps, **kwargs}, {"max_episode_steps"})
+        options = native_options(spec, {"max_episode_steps": spec.max_episode_steps, **kwargs}, {"max_episode_steps"})
         difference = "EnvPool draws its frames in another way" if spec.name == "CarRacing" else NO_COMMON_START
         return {"envpool": Match(spec.id, options, difference=difference)}
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import Env, Family, entry_module, native_options
-from vecbench.model.env import Match
+from vecbench.envs.families.family import Env, Family, native_options
+from vecbench.model import Match
 
 # How many (cosine, sine) pairs an observation starts with. The rest of it is the state as it is.
 _ANGLES = {"PendulumEnv": 1, "AcrobotEnv": 2}
@@ -16,13 +16,11 @@ _ANGLES = {"PendulumEnv": 1, "AcrobotEnv": 2}
 class Classic(Family):
     name = "classic"
     examples = "CartPole-v1, Pendulum-v1, Acrobot-v1, MountainCar-v0"
-
-    def has(self, spec: EnvSpec) -> bool:
-        return entry_module(spec).startswith("gymnasium.envs.classic_control")
+    package = "gymnasium.envs.classic_control"
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         given = {"max_episode_steps": spec.max_episode_steps, **spec.kwargs, **kwargs}
-        options = native_options(given, {"max_episode_steps"})
+        options = native_options(spec, given, {"max_episode_steps"})
         libraries = ["envpool", "gymnasium"] if spec.vector_entry_point else ["envpool"]
         return dict.fromkeys(libraries, Match(spec.id, options, check_steps=8, tolerance=1e-4))
 

@@ -1,6 +1,5 @@
 """What every family provides."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -8,45 +7,41 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from vecbackends.envpool import equal_work
 from vecbackends.protocol import UnsupportedError, keywords, missing_modules
-from vecbench.model.env import Match
+from vecbench.model import Match
 
 Env = gym.Env[Any, Any]
 NO_COMMON_START = "the two envs draw other random numbers, so nothing shows that they do the same work"
 
 
-class Family(ABC):
-    name: str
-    examples: str
+class Family:
+    """Envs that share a recipe. This base class is the recipe for an env that belongs to no family."""
+
+    name = examples = install = ""
+    package = ""
+    """The one that its envs' entry points lie in."""
     imports: tuple[str, ...] = ()
-    install = ""
     prefixes: tuple[str, ...] = ()
     """Of the ids that the first of `imports` registers."""
 
-    @abstractmethod
-    def has(self, spec: EnvSpec) -> bool: ...
+    def has(self, spec: EnvSpec) -> bool:
+        return str(spec.entry_point).startswith(self.package)
 
-    @abstractmethod
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         """The match for each native library. Raises `UnsupportedError` if there can be none."""
+        unknown = "nothing shows that its vector entry point does the same work"
+        return {"gymnasium": Match(spec.id, dict(kwargs), difference=unknown)}
 
     def missing(self) -> str | None:
         return missing_modules(self.imports, self.install)
 
-    @staticmethod
-    def make_plain(spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
-        return gym.make(spec.id, **kwargs)
-
-    @staticmethod
-    def plain_source(spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
-        return [f"env = gym.make({spec.id!r}{keywords(kwargs)})"]
-
     def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
-        return self.make_plain(spec, kwargs, for_check)
+        return gym.make(spec.id, **kwargs)
 
     def source(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
         """Lines that do what `make` does, and leave the result in `env`."""
-        return self.plain_source(spec, kwargs)
+        return [f"env = gym.make({spec.id!r}{keywords(kwargs)})"]
 
     def start_services(self, env_id: str, kwargs: Mapping[str, Any], scratch: str) -> object:
         """Start what a trial's envs share, if `env_id` is one of ours. This comes before any env is imported."""
@@ -57,14 +52,10 @@ class Family(ABC):
         return False
 
 
-def entry_module(spec: EnvSpec) -> str:
-    return spec.entry_point.partition(":")[0] if isinstance(spec.entry_point, str) else ""
-
-
-def native_options(kwargs: Mapping[str, Any], shared: Collection[str]) -> dict[str, Any]:
-    """`kwargs`, if each is among those that mean the same to a native env."""
+def native_options(spec: EnvSpec, kwargs: Mapping[str, Any], shared: Collection[str]) -> dict[str, Any]:
+    """The options for equal work, and `kwargs`, if each is among those that mean the same to a native env."""
     if others := sorted(set(kwargs) - {*shared, "disable_env_checker"}):
         raise UnsupportedError(
             f"a native env can't honour the kwarg {', '.join(others)}. Drop it, or use another backend."
         )
-    return {key: value for key, value in kwargs.items() if key in shared}
+    return (equal_work.options(spec) or {}) | {key: value for key, value in kwargs.items() if key in shared}

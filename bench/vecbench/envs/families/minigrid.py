@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import NO_COMMON_START, Env, Family, entry_module, native_options
-from vecbench.model.env import Match
+from vecbench.envs.families.family import NO_COMMON_START, Env, Family, native_options
+from vecbench.model import Match
 
 _KEYS = ["direction", "image"]
 
@@ -19,23 +19,21 @@ class MiniGrid(Family):
     imports = ("minigrid",)
     install = "pip install minigrid"
     prefixes = ("MiniGrid-", "BabyAI-")
-
-    def has(self, spec: EnvSpec) -> bool:
-        return entry_module(spec).startswith("minigrid")
+    package = "minigrid"
 
     def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
-        return gym.wrappers.FilterObservation(self.make_plain(spec, kwargs, for_check), _KEYS)
+        return gym.wrappers.FilterObservation(super().make(spec, kwargs, for_check), _KEYS)
 
     def source(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> list[str]:
         return [
             'importlib.import_module("minigrid")  # Registers its ids.',
-            *self.plain_source(spec, kwargs),
+            *super().source(spec, kwargs),
             f"env = gym.wrappers.FilterObservation(env, {_KEYS!r})",
         ]
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         same_start = spec.id.startswith("MiniGrid-Empty-") and "Random" not in spec.id
-        match = Match(spec.id, native_options(kwargs, ()), check_keys=_KEYS)
+        match = Match(spec.id, native_options(spec, kwargs, ()), check_keys=_KEYS)
         return {"envpool": replace(match, check_steps=64) if same_start else replace(match, difference=NO_COMMON_START)}
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import Env, Family, entry_module, native_options
-from vecbench.model.env import Match
+from vecbench.envs.families.family import Env, Family, native_options
+from vecbench.model import Match
 
 _SHARED_KWARGS = {
     "contact_cost_weight",
@@ -80,18 +80,15 @@ class Mujoco(Family):
     examples = "HalfCheetah-v5, Hopper-v5, Ant-v5, Humanoid-v5"
     imports = ("mujoco", "imageio")
     install = "pip install 'gymnasium[mujoco]'"
-
-    def has(self, spec: EnvSpec) -> bool:
-        return entry_module(spec).startswith("gymnasium.envs.mujoco")
+    package = "gymnasium.envs.mujoco"
 
     def make(self, spec: EnvSpec, kwargs: Mapping[str, Any], for_check: str | None) -> Env:
         is_quiet = for_check and spec.id not in _ALWAYS_RANDOM
-        return self.make_plain(spec, {**kwargs, **_NO_NOISE} if is_quiet else kwargs, for_check)
+        return super().make(spec, {**kwargs, **_NO_NOISE} if is_quiet else kwargs, for_check)
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         given = {"max_episode_steps": spec.max_episode_steps, **spec.kwargs, **kwargs}
-        # Gymnasium always computes contact forces. EnvPool does by default only for v5, and gives zeros otherwise.
-        options = {**native_options(given, _SHARED_KWARGS), "post_constraint": True}
+        options = native_options(spec, given, _SHARED_KWARGS)
         if spec.id not in _AGREEMENT:
             return {"envpool": Match(spec.id, options, difference=_UNCHECKED)}
         no_noise = {} if spec.id in _ALWAYS_RANDOM else _NO_NOISE

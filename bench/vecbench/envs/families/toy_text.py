@@ -5,28 +5,22 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from vecbench.envs.families.family import NO_COMMON_START, Family, entry_module, native_options
-from vecbench.model.env import Match
-
-_DIFFERENT = {
-    "Taxi": ("Taxi-v3", "EnvPool has an older Taxi, which makes no action mask"),
-    "Blackjack": ("Blackjack-v1", "EnvPool's Blackjack has other observations"),
-}
+from vecbackends.envpool import equal_work
+from vecbench.envs.families.family import NO_COMMON_START, Family, native_options
+from vecbench.model import Match
 
 
 class ToyText(Family):
     name = "toy-text"
     examples = "FrozenLake-v1, CliffWalking-v1, Blackjack-v1"
-
-    def has(self, spec: EnvSpec) -> bool:
-        return entry_module(spec).startswith("gymnasium.envs.toy_text")
+    package = "gymnasium.envs.toy_text"
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
-        options = native_options(kwargs, {"max_episode_steps"})
+        options = native_options(spec, kwargs, {"max_episode_steps"})
         if spec.name == "CliffWalking":
             return {"envpool": Match(spec.id, options, check_steps=64)}
-        task_id, difference = _DIFFERENT.get(spec.name, (spec.id, NO_COMMON_START))
-        return {"envpool": Match(task_id, options, difference=difference)}
+        task_id = "Taxi-v3" if spec.name == "Taxi" else spec.id
+        return {"envpool": Match(task_id, options, difference=equal_work.difference(spec) or NO_COMMON_START)}
 
 
 FAMILY = ToyText()

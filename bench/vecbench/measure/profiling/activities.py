@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from vecbench.measure.profiling.stacks import Frame, Stack
-from vecbench.model.profiles import Activity
+from vecbench.model import Activity
 
 CALLER, WORKERS = "caller", "workers"
 Frames = Sequence[Frame]

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from vecbench.measure.profiling.activities import CALLER, WORKERS, Sample
-from vecbench.model.grouping import grouped
-from vecbench.model.profiles import Activity, Breakdown, ThreadTime
+from vecbench.model import Activity, Breakdown, ThreadTime, grouped
 
 Usage = Mapping[tuple[int, int], tuple[str, float]]
 """Each thread's name and share of a CPU, by process and thread id."""
@@ -20,11 +19,8 @@ def pool_threads(usage: Usage, caller_pid: int, count: int) -> list[int]:
 
 
 def _sampled(role: str, samples: list[Sample], cpu: Mapping[int, float]) -> Breakdown:
-    total, activities, functions = (
-        sum(sample.stack.count for sample in samples),
-        defaultdict[str, float](float),
-        defaultdict[str, float](float),
-    )
+    total = sum(sample.stack.count for sample in samples)
+    activities, functions = defaultdict[str, float](float), defaultdict[str, float](float)
     for sample in samples:
         activities[sample.activity] += sample.stack.count
         if sample.activity is not Activity.WAITING:

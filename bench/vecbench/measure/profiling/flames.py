@@ -8,8 +8,7 @@ from html import escape
 from itertools import groupby
 
 from vecbench.measure.profiling.activities import Sample
-from vecbench.model.grouping import grouped
-from vecbench.model.profiles import COLOURS, Activity
+from vecbench.model import COLOURS, Activity, grouped
 
 _WIDTH, _ROW, _MARGIN, _HEAD, _LETTER = 1200, 17, 10, 70, 6.7
 _MIXED, _PURE_SHARE = "#F3EBDD", 0.9

@@ -1,6 +1,5 @@
 """Runs py-spy."""
 
-import os
 import random
 import shutil
 import signal
@@ -12,10 +11,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vecbackends.system import describe_exit, read_text
+from vecbackends.process import system
+from vecbackends.process.exits import describe_exit
 from vecbench.measure.profiling import stacks
 from vecbench.measure.profiling.stacks import Stack
-from vecbench.trial import supervisor
 
 _MISSING = "py-spy is not installed. Run: pip install py-spy"
 _ATTACH_S, _WRITE_S = 15.0, 5.0
@@ -31,23 +30,16 @@ def program() -> str | None:
     return shutil.which("py-spy") or shutil.which("py-spy", path=Path(sys.executable).parent)
 
 
-def _yama_refusal() -> str | None:
-    scope = read_text(Path("/proc/sys/kernel/yama/ptrace_scope"))
-    if scope == "3" or (scope == "2" and os.geteuid() != 0):
-        return f"kernel.yama.ptrace_scope is {scope}, and profiling needs 0 or 1"
-    return None
-
-
 def state() -> str:
     if program() is None:
         return _MISSING
-    refusal = _yama_refusal()
+    refusal = system.why_tracing_is_forbidden()
     return f"installed, but {refusal}" if refusal else "installed, and may attach; a container may need SYS_PTRACE"
 
 
 def _failure(code: int, log: str) -> ProfilerError:
     if any(sign in log.lower() for sign in ("permission denied", "not permitted", "elevated permissions")):
-        remedy = _yama_refusal() or "in Docker add --cap-add SYS_PTRACE, and elsewhere try sudo"
+        remedy = system.why_tracing_is_forbidden() or "in Docker add --cap-add SYS_PTRACE, and elsewhere try sudo"
         return ProfilerError(f"py-spy was denied permission to attach: {remedy}.")
     said = " ".join(log.split())[-200:]
     return ProfilerError(
@@ -56,18 +48,13 @@ def _failure(code: int, log: str) -> ProfilerError:
     )
 
 
-def _signal_group(leader: int, number: int) -> None:
-    with suppress(ProcessLookupError):
-        os.killpg(leader, number)
-
-
 def _take_turns(spy: int, pids: Sequence[int], generator: random.Random) -> None:
     """Let the trial run alone for a moment, then hold all of it still while py-spy looks."""
-    _signal_group(spy, signal.SIGSTOP)
-    _signal_group(pids[0], signal.SIGCONT)
+    system.signal_group(spy, signal.SIGSTOP)
+    system.signal_group(pids[0], signal.SIGCONT)
     time.sleep(generator.uniform(*_RUNNING_S))
-    _signal_group(pids[0], signal.SIGSTOP)
-    _signal_group(spy, signal.SIGCONT)
+    system.signal_group(pids[0], signal.SIGSTOP)
+    system.signal_group(spy, signal.SIGCONT)
     time.sleep(_HELD_S * (1 + len(pids)))
 
 
@@ -85,16 +72,7 @@ def record(
     with tempfile.TemporaryDirectory(prefix="vecbench-") as scratch:
         raw, log = Path(scratch, "raw"), Path(scratch, "log")
         command = [found, "record", "--pid", str(pids[0]), "--duration", str(seconds), "--rate", str(rate), mode]
-        command += [
-            "--idle",
-            "--threads",
-            "--subprocesses",
-            "--full-filenames",
-            "--format",
-            "raw",
-            "--output",
-            str(raw),
-        ]
+        command += ["--idle", "--threads", "--subprocesses", "--full-filenames", "--format=raw", "--output", str(raw)]
         try:
             with log.open("wb") as file:
                 process = subprocess.Popen(
@@ -103,7 +81,7 @@ def record(
                     stdout=file,
                     stderr=file,
                     start_new_session=True,
-                    preexec_fn=supervisor.die_with_parent,
+                    preexec_fn=system.die_with_parent,
                 )
         except OSError as error:
             raise ProfilerError(f"py-spy can't be run ({error.strerror}). Reinstall it.") from None
@@ -118,14 +96,14 @@ def record(
                 else:
                     time.sleep(0.05)
             if process.poll() is None:
-                _signal_group(process.pid, signal.SIGINT)
+                system.signal_group(process.pid, signal.SIGINT)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_WRITE_S)
         finally:
             if process.poll() is None:
-                _signal_group(process.pid, signal.SIGKILL)
+                system.signal_group(process.pid, signal.SIGKILL)
             process.wait()
-            _signal_group(pids[0], signal.SIGCONT)  # Also if py-spy crashed while it had a process paused.
+            system.signal_group(pids[0], signal.SIGCONT)  # Also if py-spy crashed while it had a process paused.
         recorded = stacks.parse(raw.read_text(errors="replace")) if raw.exists() else []
         if not recorded:
             raise _failure(process.returncode, log.read_text(errors="replace"))

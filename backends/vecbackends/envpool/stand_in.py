@@ -1,0 +1,144 @@
+"""An `EnvPoolVecEnv` that stands in for given Gymnasium envs, wrappers and all."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from vecbackends.envpool.translation import Env, layers, translate
+from vecbackends.envpool.vec_env import EnvPoolVecEnv
+
+_NOOP, _OPENING = 0, (1, 2)
+"""What Stable-Baselines3's wrappers play after a lost life, and then to get the game going."""
+
+
+class _Episodes:
+    """Keeps count for the envs' own Monitors, and writes to their files."""
+
+    def __init__(self, monitors: list[Any]) -> None:
+        self._monitors = monitors
+        self.returns, self.lengths = np.zeros(len(monitors)), np.zeros(len(monitors), int)
+
+    def add(self, ids: Any, rewards: np.ndarray, length: int) -> None:
+        self.returns[ids] += rewards
+        self.lengths[ids] += length
+
+    def end(self, index: int) -> dict[str, Any]:
+        """What the env's Monitor would add to the info."""
+        total, length, monitor = float(self.returns[index]), int(self.lengths[index]), self._monitors[index]
+        self.returns[index] = self.lengths[index] = 0
+        if monitor is None:
+            return {}
+        episode = {"r": round(total, 6), "l": length, "t": round(time.time() - monitor.t_start, 6)}
+        if monitor.results_writer:
+            monitor.results_writer.write_row(episode)
+        return {"episode": episode}
+
+
+class StandInVecEnv(EnvPoolVecEnv):
+    """See `EnvPoolVecEnv.from_env_fns`."""
+
+    def __init__(self, env_fns: Sequence[Callable[[], Env]], **envpool_options: Any) -> None:
+        if not env_fns:
+            raise ValueError("env_fns must hold at least one function that makes an env.")
+        with ExitStack() as files:
+            translations, monitors = [], []
+            for make in env_fns:
+                env = make()
+                files.callback(env.unwrapped.close)
+                monitors.append(next((layer for layer in layers(env) if type(layer) is Monitor), None))
+                if monitors[-1] and monitors[-1].results_writer:
+                    files.callback(monitors[-1].results_writer.close)
+                translations.append(translate(env))
+            self._translation = translation = translations[0]
+            if any(other != translation for other in translations):
+                raise ValueError("The envs of one pool must be alike, and these differ in id, kwargs or wrappers.")
+            if clashes := sorted(
+                set(envpool_options) & {*translation.options, "episodic_life", "reward_clip", "gray_scale"}
+            ):
+                raise ValueError(f"{', '.join(clashes)} comes from the env and its wrappers. Set it there.")
+            options = {"render_mode": env.render_mode} if env.render_mode in ("human", "rgb_array") else {}
+            super().__init__(translation.task_id, len(env_fns), **options | translation.options | envpool_options)
+            files.callback(super().close)
+            if not translation.is_atari and self.observation_space.shape != env.observation_space.shape:
+                raise ValueError(
+                    f"EnvPool's {translation.task_id} observes {self.observation_space}, unlike the Python env."
+                )
+            # The Python env's, so that a model trained here loads there.
+            self.observation_space, self.action_space = env.observation_space, env.action_space
+            self.metadata = dict(env.metadata)
+            self._wrappers = [type(layer) for layer in layers(env)]
+            self._episodes, self._lives = _Episodes(monitors), np.zeros(self.num_envs, int)
+            self._files = files.pop_all()
+
+    def _shaped(self, observations: np.ndarray) -> np.ndarray:
+        """Atari frames have their one channel last."""
+        if self._translation.is_atari:
+            return observations.reshape(*observations.shape[:-3], *observations.shape[-2:], 1)
+        return observations.astype(self.observation_space.dtype, copy=False)
+
+    def _count(self, ids: Any, rewards: np.ndarray) -> None:
+        self._episodes.add(ids, rewards, self._translation.options["frame_skip"])
+
+    def _play(self, ids: np.ndarray, moves: Sequence[int], observations: np.ndarray) -> None:
+        """Moves that the wrappers make during a reset, which the agent doesn't see."""
+        for move in moves if len(ids) else ():
+            actions = np.full(len(ids), move)
+            self._link.send(actions, ids)
+            observations[ids], rewards, over, _, info = self._link.receive()
+            self._lives[ids] = info["lives"]
+            if self._translation.monitors_games:
+                self._count(ids, rewards)
+            if over.any():
+                for index in ids[over].tolist() if self._translation.monitors_games else ():
+                    self._episodes.end(index)
+                self._link.send(actions[over], ids[over])
+                observations[ids[over]], _, _, _, info = self._link.receive()
+                self._lives[ids[over]] = info["lives"]
+
+    def reset(self) -> np.ndarray:
+        observations: Any = super().reset()
+        self._episodes.returns[:] = self._episodes.lengths[:] = 0
+        if self._translation.is_atari:
+            self._lives[:] = [info["lives"] for info in self.reset_infos]
+            self._play(self._link.all_ids, _OPENING if self._translation.fires else (), observations)
+        return self._shaped(observations)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        result: Any = super().step_wait()
+        (observations, real_rewards, over, infos), translation = result, self._translation
+        rewards, dones = np.sign(real_rewards) if translation.clips_rewards else real_rewards, over
+        if translation.episodic_life:
+            lives = np.array([info["lives"] for info in infos])
+            dones = over | ((lives > 0) & (lives < self._lives))
+            self._lives = lives
+        if translation.monitors_games:
+            self._count(slice(None), real_rewards)
+        else:
+            self._episodes.add(slice(None), rewards, 1)
+        ended = dones.nonzero()[0]
+        for index in ended.tolist():
+            info = infos[index]
+            last = info["terminal_observation"] if over[index] else observations[index].copy()
+            info["terminal_observation"] = self._shaped(np.asarray(last))
+            if over[index] or not translation.monitors_games:
+                info |= self._episodes.end(index)
+            if over[index] and translation.is_atari:
+                self._lives[index] = self.reset_infos[index]["lives"]
+        if translation.is_atari and len(ended):
+            self._play(ended[~over[ended]], [_NOOP], observations)
+            self._play(ended, _OPENING if translation.fires else (), observations)
+        return self._shaped(observations), rewards, dones, infos
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [any(issubclass(kind, wrapper_class) for kind in self._wrappers) for _ in self._get_indices(indices)]
+
+    def close(self) -> None:
+        self._files.close()

@@ -1,0 +1,78 @@
+"""Keeps a child process from inheriting the wrong variables, library threads, signals and random streams."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vecbackends.process.environment_variables import MPI_PREFIXES, THREAD_VARIABLES, adapt_for_child
+
+_starting = threading.Lock()
+"""Starting a child changes the whole process for a moment, and a second thread would take that for its state."""
+
+
+def _renew_lock() -> None:
+    global _starting
+    _starting = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+@contextmanager
+def starting_a_child(threads: int | None) -> Iterator[None]:
+    """Start a process inside this. A new interpreter imports the user's script before any code of ours runs."""
+    with _starting:
+        changed = (*MPI_PREFIXES, *THREAD_VARIABLES)
+        before = {name: value for name, value in os.environ.items() if name.startswith(changed)}
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        collecting, caller = gc.isenabled(), multiprocessing.current_process()
+        is_daemon = caller.daemon
+        try:
+            gc.disable()
+            adapt_for_child(os.environ, threads)
+            # A daemon, such as a worker of a Pool, may have no children lest they outlive it. Ours never do.
+            caller.daemon = False
+            yield
+        finally:
+            caller.daemon = is_daemon
+            for name in THREAD_VARIABLES:
+                os.environ.pop(name, None)
+            os.environ.update(before)
+            if collecting:
+                gc.enable()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def set_up_child(threads: int | None, *, is_fork: bool) -> None:
+    """The first thing that a child does."""
+    # A fork must not collect its parent's garbage: that copies pages, and runs destructors whose threads are gone.
+    gc.freeze()
+    gc.enable()
+    # Ctrl-C goes to every process of the terminal, and is the caller's to handle.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    multiprocessing.current_process().daemon = False  # Or it could start no processes of its own.
+    if is_fork:
+        reseed_libraries()
+    if threads:
+        # Libraries that are loaded already have read their variables.
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(threads)
+        for module, setter in (("torch", "set_num_threads"), ("cv2", "setNumThreads")):
+            if module in sys.modules:
+                getattr(sys.modules[module], setter)(threads)
+
+
+def reseed_libraries() -> None:
+    """Give a fork its own random streams, as a new interpreter has. Python does so itself for `random`."""
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if generator := getattr(sys.modules.get("torch"), "default_generator", None):
+        generator.seed()

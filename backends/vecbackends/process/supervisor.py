@@ -1,0 +1,93 @@
+"""Makes sure that nothing outlives a host.
+
+Every host has a supervisor for a parent, which runs none of the user's code. The supervisor tells the runner how
+the host ended, and kills all descendants when the lifeline closes, whether the runner closed it or died.
+"""
+
+import os
+import select
+import signal
+import socket
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from vecbackends.process import messages, system
+
+_TRACKER_GRACE_S, _GIVE_UP_S = 3.0, 10.0
+
+
+def run_and_exit(work: Callable[[], object]) -> NoReturn:
+    """The whole life of a forked child, which must never return into its parent's code."""
+    code = 1
+    try:
+        work()
+        code = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(code)
+
+
+def supervise(serve: Callable[[], object], link: socket.socket, lifeline: socket.socket) -> None:
+    """Run `serve`, which uses `link`, in a child. Returns once no descendant is left."""
+    with suppress(PermissionError):
+        os.setsid()  # Out of reach of the terminal's Ctrl-C, which is the runner's to handle.
+    system.adopt_orphans()
+    host = os.fork()
+    if host == 0:
+        lifeline.close()
+        os.setpgid(0, 0)
+        system.die_with_parent()
+        run_and_exit(serve)
+    link.close()
+    try:
+        with suppress(OSError):
+            messages.send(lifeline, {"supervisor": os.getpid()})
+            _watch(host, lifeline)
+    finally:
+        _kill_descendants()
+
+
+def _watch(host: int, lifeline: socket.socket) -> None:
+    wake, alarm = socket.socketpair()
+    alarm.setblocking(False)
+    signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    # A scheduler that ends a job signals all its processes. The runner's exit then closes the lifeline.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    poller = select.poll()
+    for end in (lifeline, wake):
+        poller.register(end, select.POLLIN)
+    while True:
+        if (code := _reap()[0].get(host)) is not None:
+            messages.send(lifeline, {"exit_code": code})
+        if lifeline.fileno() in dict(poller.poll()):
+            return
+        wake.recv(4096)
+
+
+def _reap() -> tuple[dict[int, int], bool]:
+    """The exit codes of the children that have ended, and whether any is still there."""
+    codes: dict[int, int] = {}
+    while True:
+        try:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return codes, False
+        if pid == 0:
+            return codes, True
+        codes[pid] = os.waitstatus_to_exitcode(status)
+
+
+def _kill_descendants() -> None:
+    start = time.monotonic()
+    while _reap()[1] and (waited_s := time.monotonic() - start) < _GIVE_UP_S:
+        pids = system.descendants(os.getpid())
+        # The tracker ends by itself once the others have, after unlinking what they leaked.
+        trackers = {pid for pid in pids if waited_s < _TRACKER_GRACE_S and system.is_resource_tracker(pid)}
+        system.signal_all(set(pids) - trackers, signal.SIGKILL)
+        system.signal_all(trackers, signal.SIGCONT)
+        time.sleep(0.003)

@@ -1,0 +1,1 @@
+"""The sharded engine with Ray actors for workers."""

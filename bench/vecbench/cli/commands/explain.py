@@ -1,0 +1,33 @@
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from vecbench.cli import flags
+from vecbench.cli.exits import finish_with_run
+from vecbench.cli.progress import Display
+from vecbench.commands.explain import pipeline
+from vecbench.commands.explain.records import Learner
+from vecbench.plan.budget import read_budget
+
+_training = partial(typer.Option, rich_help_panel="Training")
+
+
+@flags.with_settings(without=(*flags.ONLY_FOR_RUN, "batch_size", "policy_ms"), defaults=pipeline.defaults())
+def command(
+    settings: dict[str, Any],
+    suite: flags.Suite = None,
+    algo: Annotated[str, _training(help="ppo, a2c or module:Class.")] = "ppo",
+    algo_kwargs: Annotated[str | None, _training(metavar="JSON", help="On top of the RL Zoo's settings.")] = None,
+    policy: Annotated[str | None, _training(help="Such as CnnPolicy (default: by the spaces).")] = None,
+    normalize: Annotated[bool | None, _training(help="Use VecNormalize (default: for MuJoCo).")] = None,
+    torch_threads: Annotated[int | None, _training(min=1, max=1024, help="Default: the CPU budget.")] = None,
+    device: Annotated[str, _training(help="For torch: auto, cpu or cuda.")] = "auto",
+    out: flags.Out = None,
+) -> None:
+    """Train with Stable-Baselines3 on each backend, and say how much a faster one can gain."""
+    name, kwargs = algo if ":" in algo else algo.lower(), flags.json_object("--algo-kwargs", algo_kwargs) or {}
+    learner = Learner(name, kwargs, policy, normalize, torch_threads or read_budget().whole_cpus, device)
+    with Display() as progress:
+        folder = pipeline.explain(suite, settings, learner, out, progress)
+    finish_with_run(folder)

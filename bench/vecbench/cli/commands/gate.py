@@ -1,0 +1,34 @@
+from typing import Annotated, Any
+
+import typer
+
+from vecbench.cli import flags
+from vecbench.cli.clock import budget_start_s
+from vecbench.cli.exits import findings_module, finish
+from vecbench.cli.progress import Display
+from vecbench.commands.gate import pipeline
+from vecbench.commands.gate.sides import Base
+from vecbench.report.job_summary import add_to_job_summary
+
+_REPORT_S = 3.0
+
+
+@flags.with_settings(without=(*flags.ONLY_FOR_RUN, "rounds"), defaults=pipeline.DEFAULTS)
+def command(
+    settings: dict[str, Any],
+    suite: flags.Suite = None,
+    base: Annotated[str | None, typer.Option(metavar="REF", help="The commit to compare with.")] = None,
+    base_python: Annotated[str | None, typer.Option(metavar="PATH", help="The environment to compare with.")] = None,
+    base_setup: Annotated[str | None, typer.Option(metavar="CMD", help="Builds the base's checkout.")] = None,
+    tolerance: flags.Tolerance = None,
+    budget: flags.Budget = 600,
+    strict: flags.Strict = False,
+    allow_missing: flags.AllowMissing = False,
+    out: flags.Out = None,
+) -> None:
+    """Fail if the working tree is slower than a commit, or this environment slower than another."""
+    ends_s = budget_start_s(budget) + budget
+    options = pipeline.GateOptions(tolerance or [], budget, ends_s - min(_REPORT_S, budget / 2), allow_missing, strict)
+    with Display(ends_s) as progress:
+        folder = pipeline.gate(suite, settings, Base(base, base_python, base_setup), options, out, progress)
+    finish(add_to_job_summary(findings_module(folder).publish(folder)))

@@ -1,0 +1,65 @@
+"""Opens the run to measure: a new one, or a stored one that was interrupted."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vecbench.errors import InputError
+from vecbench.measure import runner
+from vecbench.measure.machine import describe_machine
+from vecbench.model import FORMAT, Run
+from vecbench.plan.budget import read_budget
+from vecbench.storage import store
+from vecbench.storage.folders import LATEST, require_usable
+
+
+def _is_same_work(asked: Run, stored: Run) -> bool:
+    """The budget may differ, and so may what was derived from it."""
+
+    def but_budget(run: Run) -> dict[str, Any]:
+        return {key: value for key, value in run.suite.items() if key != "budget"}
+
+    if (asked.plan.cases, asked.plan.interleave) != (stored.plan.cases, stored.plan.interleave):
+        return False
+    return asked.plan.workloads == stored.plan.workloads or but_budget(asked) == but_budget(stored)
+
+
+def _resumed(folder: Path, asked: Run | None) -> Run:
+    """The stored run, if more trials would be comparable with those it has."""
+    runner.require_linux()
+    run, now = store.read_as(Run, folder, restore_home=True), describe_machine(read_budget())
+    if run.command != "run":
+        raise InputError(f"{folder} is from `vecbench {run.command}`, which can't be resumed. Start it again.")
+    if asked is not None and not _is_same_work(asked, run):
+        raise InputError(
+            f"{folder} was started with another suite or other flags. Resume it with none, or choose another --out."
+        )
+    before = {"CPU": run.machine.cpu, "CPU budget": run.machine.budget.cpus, **run.machine.versions}
+    after = {"CPU": now.cpu, "CPU budget": now.budget.cpus, **now.versions}
+    if changes := [
+        f"{key} {before.get(key)} is now {after.get(key)}" for key in before if before[key] != after.get(key)
+    ]:
+        raise InputError(f"Can't resume {folder} on another setup: {'; '.join(changes)}. Start a new run.")
+    if now.commit != run.machine.commit:
+        run.warn(f"Resumed at commit {now.commit}, so the rounds may have measured different code.")
+    if asked is not None and asked.plan.budget_s:
+        run.plan = replace(run.plan, budget_s=asked.plan.budget_s)
+    if not run.finished:
+        run.format = FORMAT
+    return run
+
+
+def open_run(
+    source: runner.Source, flags: Mapping[str, Any], out: Path | None, resume: bool
+) -> tuple[Run, Path | None]:
+    """The run to measure, and its folder if that is settled."""
+    asked = runner.new_run(source, flags) if source is not None or flags or not resume else None
+    if resume and out is None and LATEST.is_dir():
+        out = LATEST.parent / LATEST.readlink() if LATEST.is_symlink() else LATEST
+    require_usable(out, resume=resume)
+    if resume and out is not None and (out / store.RUN_FILE).exists():
+        return _resumed(out, asked), out
+    if asked is None:
+        raise InputError(f"There is no run to resume in {out or LATEST}. Give the first command again.")
+    return asked, out

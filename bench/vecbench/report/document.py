@@ -1,0 +1,89 @@
+"""What a command found, as blocks of plain text that terminal.py, markdown.py and html.py each render."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from vecbench.errors import Exit
+
+
+class Tone(StrEnum):
+    PLAIN = auto()
+    LEAD = auto()
+    QUIET = auto()
+    WARNING = auto()
+    ERROR = auto()
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Level 1 is a page's title, which a terminal leaves out."""
+
+    text: str
+    level: int = 2
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: Tone = Tone.PLAIN
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+    tone: Tone = Tone.PLAIN
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left_columns: int = 2
+    """The columns after these hold numbers."""
+    bold_rows: Sequence[int] = ()
+    expendable: Sequence[str] = ()
+    """The columns that a narrow terminal drops, in that order."""
+    sortable: bool = False
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A picture that has been saved as `stem` plus an ending."""
+
+    stem: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A part of a page that the reader can open."""
+
+    title: str
+    blocks: Sequence["Block"]
+    is_open: bool = False
+
+
+@dataclass(frozen=True)
+class TerminalOnly:
+    blocks: Sequence["Block"]
+
+
+Block = Heading | Paragraph | Bullets | Table | Code | Chart | Fold | TerminalOnly
+
+
+@dataclass(frozen=True)
+class Document:
+    """A terminal shows the summary, and pages show the details after it."""
+
+    summary: Sequence[Block]
+    details: Sequence[Block] = ()
+    exit_code: Exit = Exit.FINE
+    error: str = ""
+    """For standard error."""

@@ -1,0 +1,23 @@
+"""Renders a document as one HTML file that needs no network."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from vecbench.report.document import Chart, Document
+
+
+def render(document: Document, folders: Sequence[Path]) -> str:
+    """The document's charts may lie in any of `folders`."""
+
+    def embedded(chart: Chart) -> str:
+        # As an image, an SVG can run no script and fetch nothing.
+        path = next(filter(Path.exists, (folder / f"{chart.stem}.svg" for folder in folders)))
+        return f"data:image/svg+xml;base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+    loader = PackageLoader("vecbench.report", "")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    templates.filters["kind"] = lambda block: type(block).__name__
+    return templates.get_template("page.html").render(document=document, embedded=embedded)

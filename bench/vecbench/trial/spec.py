@@ -1,0 +1,42 @@
+"""What the runner tells a trial."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from vecbackends.protocol import Job, NativeTask
+from vecbench.envs.factory import EnvFactory
+from vecbench.model import EnvDefinition
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    """All that a trial is told."""
+
+    env: EnvDefinition
+    backend: str
+    """Where the `Backend` is, as module:attribute."""
+    num_envs: int
+    workers: int = 1
+    seed: int = 0
+    start_method: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    policy_ms: float = 0.0
+    native: NativeTask | None = None
+    fixed_shape: bool = True
+    nested: bool = False
+    replicated: bool = False
+    warm: bool = True
+    for_check: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The suite's settings for this env, by their keys. A new setting arrives here by itself."""
+    learner: dict[str, Any] | None = None
+    """The fields of a `Learner`, with the env's `family`, for a trial that also trains."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "TrialSpec":
+        env, native = EnvDefinition(**data.pop("env")), data.pop("native")
+        return cls(env, native=native and NativeTask(**native), **data)
+
+    def job(self) -> Job:
+        shared = {each.name: getattr(self, each.name) for each in fields(Job) if each.name != "env_fn"}
+        return Job(EnvFactory(self.env, self.for_check), **shared)
