@@ -10,7 +10,9 @@ ALL := .venv/.installed-all
 EXTRAS_some := sb3,envpool,atari,mujoco,text
 EXTRAS_all := all,dev
 
-.PHONY: install bench profile gate test test-slow test-lowest tools lint format notebooks microbench accuracy tuning equal_work repeatability calibrate sharded learning ray_cluster
+STUDIES := accuracy calibrate envpool_paper equal_work learning private_parts ray_cluster sharded tuning
+
+.PHONY: install bench profile gate test test-slow test-lowest tools lint format docs notebooks microbench repeatability $(STUDIES)
 
 install: $(ALL)
 
@@ -61,19 +63,19 @@ format: install
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+docs: install
+	$(BIN)/python bench/studies/write_docs.py
+
 notebooks: install
 	$(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
 microbench: install
 	$(BIN)/pytest bench/test_throughput.py $(ARGS)
 
-accuracy tuning equal_work sharded learning ray_cluster: install
+$(STUDIES): install
 	$(BIN)/python bench/studies/$@.py $(ARGS)
 
 repeatability: install
 	runs=results/repeats-$$(date +%s); \
 	for number in 1 2 3 4 5; do $(BIN)/vecbench run default --out $$runs/$$number || exit; done; \
 	$(BIN)/python bench/studies/repeatability.py $$runs/*
-
-calibrate: install
-	$(BIN)/python bench/studies/calibrate_gate.py $(ARGS)

@@ -13,11 +13,10 @@ from support import ROOT, cli, doc_blocks
 from vecbackends.protocol import Job
 from vecbench import SyntheticEnv
 from vecbench.model import limits
-from vecbench.model.settings import Suite
 from vecbench.plan.expansion import make_plan
 from vecbench.plan.sources import read_file
+from write_docs import PAGES, filled_in
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOONER = {"run": ["--seconds", "0.05", "--rounds", "2"], "tune": ["--budget", "22"]}
 
 
@@ -47,17 +46,25 @@ def test_the_examples(tmp_path):
     assert len(names["BACKEND"].build(Job(SyntheticEnv, 3)).reset()[0]) == 3
 
 
-def test_every_setting_and_limit_is_documented():
+def test_every_limit_is_documented():
     text = (ROOT / "docs" / "suites.md").read_text()
-    assert [key for key in Suite.model_fields if f"| `{key}` |" not in text] == []
     stated = {name: value for name, value in vars(limits).items() if name.startswith("MAX") and "BYTES" not in name}
     assert [name for name, value in stated.items() if f"| {value:,}" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_generated_parts_are_up_to_date(page):
+    assert filled_in(page.read_text()) == page.read_text(), "Run `make docs`."
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name)

@@ -4,7 +4,9 @@ docs/accuracy.md holds the figures. Run nothing else meanwhile.
 """
 
 import itertools
+import json
 import random
+import re
 import resource
 import statistics
 import subprocess
@@ -35,14 +37,13 @@ from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
 from vecbench.model import Case, EnvDefinition
-from vecbench.plan.builtin import TRAINING_BACKENDS
+from vecbench.plan.builtin import MAIN_ENVS, TRAINING_BACKENDS
 from vecbench.report.wording import with_interval
 from vecbench.stats import comparison, intervals
 from vecbench.stats.rows import levels
 from vecbench.storage import store
 from vecbench.trial.loop import StepLoop
 
-MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
 SCRIPT_REPEATS, REPEATS_PER_BLOCK, SCRIPT_SECONDS = 28, 7, 0.6
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 
@@ -53,10 +54,10 @@ def summary(**settings: Any) -> pd.DataFrame:
         return vecbench.load(running.measure(run, Path(folder))).summary
 
 
-def show_speedups(rows: pd.DataFrame) -> None:
+def speedups(rows: pd.DataFrame) -> parts.Rows:
     for row in rows[rows.case_id != rows.reference].to_dict("records"):
         ratio = intervals.Estimate(row["speedup"], row["speedup_low"], row["speedup_high"])
-        print(f"  {row['env']}, {row['backend']}, {row['workers']} workers: {with_interval(ratio, ratio=True)}")
+        yield {"Env": row["env"], "Ratio": with_interval(ratio, ratio=True)}
 
 
 def _script_rate(kwargs: dict[str, Any], num_envs: int) -> float:
@@ -71,7 +72,7 @@ def _script_rate(kwargs: dict[str, Any], num_envs: int) -> float:
     return calls * num_envs / (time.perf_counter() - start_s)
 
 
-def known() -> None:
+def known() -> parts.Rows:
     """Measured rates of envs that cost 2 ms a step, over 500 steps/s; and dummy's over a plain script's."""
     costs: dict[str, dict[str, Any]] = {
         "2 ms": {"step_ms": 2},
@@ -83,13 +84,14 @@ def known() -> None:
         rows = summary(envs="synthetic", kwargs=kwargs, backends=["dummy", "bare"], num_envs=num_envs, workers=1)
         dummy, bare = rows.steps_per_s
         script = statistics.harmonic_mean([before, _script_rate(kwargs, num_envs)])
-        print(f"  {name}, {num_envs} envs: bare {bare / 500:.3f}, dummy {dummy / 500:.3f}; {dummy / script:.3f}")
+        shares = {"`bare`": bare / 500, "`dummy`": dummy / 500, "`dummy` over the script": dummy / script}
+        yield {"Env": name, "Envs": str(num_envs)} | {heading: f"{share:.3f}" for heading, share in shares.items()}
 
 
-def burning() -> None:
+def burning() -> parts.Rows:
     """subproc over dummy at 2 envs, on an env that burns nothing and one that burns 5 ms."""
     envs = [{"id": "synthetic", "name": f"{step_ms} ms", "kwargs": {"step_ms": step_ms}} for step_ms in (0, 5)]
-    show_speedups(summary(envs=envs, backends=["dummy", "subproc"], num_envs=2))
+    yield from speedups(summary(envs=envs, backends=["dummy", "subproc"], num_envs=2))
 
 
 def _beside_a_script(harness: Harness, env: str, number: int) -> list[dict[str, Any]]:
@@ -125,7 +127,7 @@ def _beside_a_script(harness: Harness, env: str, number: int) -> list[dict[str, 
     ]
 
 
-def script() -> None:
+def script() -> parts.Rows:
     """The harness's rates and speed-ups over those of a plain script, at 8 envs."""
     run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": TRAINING_BACKENDS, "num_envs": 8, "workers": 2})
     with Harness(run) as harness:
@@ -139,11 +141,15 @@ def script() -> None:
         return with_interval(intervals.ratio(ratios.tolist()), ratio=True)
 
     for backend in TRAINING_BACKENDS:
-        by_env = ", ".join(f"{env} {show(own)}" for env, own in table[backend].groupby("env"))
-        print(f"  {backend}: rate {show(table[backend])}, speed-up {show(table[backend] / table['dummy'])}; {by_env}")
+        yield {
+            "Backend": f"`{backend}`",
+            **{f"Rate on {env}": show(table[backend][env]) for env in MAIN_ENVS},
+            "On all three": show(table[backend]),
+            "Speed-up over `dummy`": "" if backend == "dummy" else show(table[backend] / table["dummy"]),
+        }
 
 
-def twice() -> None:
+def twice() -> parts.Rows:
     """How often a backend's speed-up over itself has 1 in its interval, in the turns of a default run."""
     copies = 10
     for backend in ("dummy", "sharded"):
@@ -159,35 +165,36 @@ def twice() -> None:
                     assert found and found.low and found.high and found.reach
                     covered.append(found.low < 1 < found.high)
                     reaches.append(found.reach)
-            print(
-                f"  {backend}, {name}: {statistics.fmean(covered):.1%} of {len(covered)} pairs, among {copies} entries "
-                f"on each of two envs; median interval {statistics.median(reaches):.1%}",
-                flush=True,
-            )
+            yield {
+                "Backend": f"`{backend}`",
+                "Timed": name,
+                "Intervals that hold 1": f"{statistics.fmean(covered):.0%}",
+                "Median interval": f"±{statistics.median(reaches):.1%}",
+            }
 
 
-def loop() -> None:
-    """What the loop costs around a step that does nothing, against the shortest call in the reference run."""
-    rows = vecbench.load(REFERENCE).summary
+def loop() -> parts.Rows:
+    """What the loop costs around a step that does nothing."""
     cartpole = EnvFactory(EnvDefinition("CartPole-v1", "CartPole-v1"))
-    for name, own in rows.groupby("backend"):
+    for name in (*TRAINING_BACKENDS, "bare"):
         job = Job(cartpole, num_envs=2, start_method="fork", native=NativeTask("CartPole-v1"))
-        with closing(registry.get(str(name)).build(job)) as vector:
+        with closing(registry.get(name).build(job)) as vector:
             choose = make_chooser("random", vector, 0).for_timing()
             result = vector.step(choose(vector.reset()))
             vector.step = partial(next, itertools.repeat(result))
             turns = [StepLoop(vector, choose, result, 0).run(1000) for _ in range(2000)]
         cost_us = statistics.fmean(turn.end_s - turn.start_s for turn in turns) / 1000 * 1e6
-        call_us = (own.num_envs / own.steps_per_s).min() * 1e6
-        print(f"  {name}: {cost_us:.2f} us, {cost_us / call_us:.2%} of its shortest call of {call_us:.0f} us")
+        yield {"Backend": f"`{name}`", "The loop's cost for each call": f"{cost_us:.2f} µs"}
 
 
-def adapter() -> None:
+def adapter() -> parts.Rows:
     """envpool over envpool-native, at 8 envs."""
-    show_speedups(summary(envs=MAIN_ENVS, backends=["envpool-native", "envpool"], num_envs=8, workers=2, rounds=10))
+    yield from speedups(
+        summary(envs=MAIN_ENVS, backends=["envpool-native", "envpool"], num_envs=8, workers=2, rounds=10)
+    )
 
 
-def profiling() -> None:
+def profiling() -> parts.Rows:
     """What a profile finds in a function that burns 30% of each step."""
     burner = "def {}(s):\n    end = perf_counter() + s\n    while perf_counter() < end: sum(range(99))\n"
     source = f"""from time import perf_counter
@@ -207,7 +214,9 @@ class Env(SyntheticEnv):
         )
         shares = pd.read_csv(Path(folder, "out", "breakdown.csv"))
     for row in shares[shares.env_step > 0].to_dict("records"):
-        print(f"  {row['backend']}, {row['role']}: env step {row['env_step']:.0%}; {row['leading_functions']}")
+        found = re.search(r"known \(burner.py\) (\d+%)", row["leading_functions"])
+        cells = {"In the env": f"{row['env_step']:.0%}", "In that function": found[1] if found else "not seen"}
+        yield {"Backend": f"`{row['backend']}`", "Process": row["role"], **cells}
 
 
 def scale_once(times: int) -> None:
@@ -227,17 +236,20 @@ def scale_once(times: int) -> None:
             store.save(large, Path(folder))
         stored_s = time.perf_counter()
         publish(Path(folder))
-    print(
-        f"  {len(cases)} cases: planning {planned_s - start_s:.3f} s, 5 saves {stored_s - planned_s:.2f} s, report "
-        f"{time.perf_counter() - stored_s:.1f} s, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB"
-    )
+    times_s = {
+        "Planning": planned_s - start_s,
+        "Five saves": stored_s - planned_s,
+        "Report": time.perf_counter() - stored_s,
+    }
+    row = {"Cases": str(len(cases))} | {heading: f"{seconds:.2g} s" for heading, seconds in times_s.items()}
+    print(json.dumps(row | {"Peak memory": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB"}))
 
 
-def scale() -> None:
+def scale() -> parts.Rows:
     """The runner's own time and memory for the default suite's cases, and for at least 570."""
     for times in (1, 13):
         code = f"import accuracy; accuracy.scale_once({times})"
-        subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+        yield json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent))
 
 
 if __name__ == "__main__":

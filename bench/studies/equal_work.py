@@ -11,6 +11,7 @@ from importlib import import_module
 import envpool
 import gymnasium as gym
 
+import parts
 from vecbackends.protocol import UnsupportedError
 from vecbench.commands.verify import verify_backends
 from vecbench.envs.families import FAMILIES
@@ -45,18 +46,18 @@ def findings(ids: list[str]) -> dict[str, str]:
     return found
 
 
-def main() -> None:
+def all_ids() -> parts.Rows:
+    """Each finding, with the ids that it holds for."""
     families = shared_ids()
     ids = list(families)
     jobs = [ids[start : start + _IDS_PER_JOB] for start in range(0, len(ids), _IDS_PER_JOB)]
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         found = {name: text for own in pool.map(findings, jobs) for name, text in own.items()}
-    print("| Family | Ids | Finding |\n|---|---|---|")
     rows = grouped(ids, lambda name: (families[name], re.sub(r", or to the first episode's end$", "", found[name])))
     for (family, finding), own in rows.items():
         names = ", ".join(own) if len(own) <= _MOST_NAMED else f"{len(own)} ids, such as {own[0]}"
-        print(f"| `{family}` | {names} | {finding} |")
+        yield {"Family": f"`{family}`", "Ids": names, "Finding": finding}
 
 
 if __name__ == "__main__":
-    main()
+    parts.main(all_ids)

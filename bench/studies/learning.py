@@ -27,7 +27,12 @@ from vecbackends import EnvPoolVecEnv
 from vecbench.trial import recipes
 
 
-def cartpole() -> None:
+def _describe(episodes: Any) -> str:
+    means = [f"{episodes[key].mean():.4g} ± {2 * episodes[key].sem():.2g}" for key in "rl"]
+    return ", ".join([str(len(episodes)), *means])
+
+
+def cartpole() -> parts.Rows:
     """PPO for 25,000 steps with 5 seeds, each judged on 10 episodes of Gymnasium's own env."""
     torch.set_num_threads(1)
     backends: dict[str, Any] = {"dummy": DummyVecEnv, "envpool": lambda fns: EnvPoolVecEnv("CartPole-v1", len(fns))}
@@ -38,16 +43,17 @@ def cartpole() -> None:
                 model = PPO("MlpPolicy", env, seed=seed, **recipes.SETTINGS["ppo", "classic"]).learn(25_000)
             mean: Any = evaluate_policy(model, make_vec_env("CartPole-v1", 10, seed=99), 10)[0]
             returns[name].append(round(mean))
-        print(f"  {name}: {returns[name]}, mean {statistics.fmean(returns[name]):.0f}", flush=True)
+    cells = {f"`{name}`": ", ".join(map(str, own)) for name, own in returns.items()}
+    yield {"Job": "PPO on CartPole, 25,000 steps: return on Gymnasium's env, 5 seeds", **cells}
     if statistics.fmean(returns["envpool"]) < 0.8 * statistics.fmean(returns["dummy"]):
         sys.exit("PPO learnt less on EnvPool.")
 
 
-def breakout() -> None:
-    """400 games of random play on each side, and how often 15 and 22 of them would differ as the Zoo's did."""
+def breakout() -> parts.Rows:
+    """400 games of random play on each side."""
     backends: dict[str, Any] = {"dummy": DummyVecEnv, "envpool": EnvPoolVecEnv.from_env_fns}
     gym.register_envs(ale_py)
-    generator, scores = np.random.default_rng(0), {}
+    generator, row = np.random.default_rng(0), {"Job": "Random play on Breakout: games, score, frames"}
     for name, backend in backends.items():
         games: list[list[dict[str, float]]] = [[] for _ in range(8)]
         with closing(make_atari_env("BreakoutNoFrameskip-v4", 8, seed=0, vec_env_cls=backend)) as env:
@@ -56,22 +62,18 @@ def breakout() -> None:
                 for own, info in zip(games, env.step(generator.integers(4, size=8))[3], strict=True):
                     own.extend([info["episode"]] if "episode" in info else [])
         table: Any = pd.DataFrame([game for own in games for game in own[:50]])
-        scores[name] = table.r.to_numpy()
-        means = [f"{key} {table[key].mean():.2f} ± {2 * table[key].sem():.2f}" for key in "rl"]
-        print(f"  {name}: {', '.join(means)}", flush=True)
-    pooled = np.concatenate(list(scores.values()))
-    gaps = generator.choice(pooled, (100_000, 15)).mean(axis=1) - generator.choice(pooled, (100_000, 22)).mean(axis=1)
-    print(f"  Two such samples differ by 1.2 or more in {np.mean(np.abs(gaps) >= 1.2):.1%} of draws.")
+        row[f"`{name}`"] = _describe(table)
+    yield row
 
 
-def zoo() -> None:
+def zoo() -> parts.Rows:
     """Brief trainings through the launcher, whose models the Zoo's own enjoy script then loads."""
     jobs = [
         ("a2c", "HalfCheetah-v4", ["-n", "12000", "-params", "n_envs:4"]),
         ("ppo", "BreakoutNoFrameskip-v4", ["-n", "4096", "-params", "n_epochs:1"]),
     ]
     for algo, env, flags in jobs:
-        shapes = set()
+        shapes, row = set(), {"Job": f"Zoo, {algo.upper()} on {env}, {flags[1]} steps: episodes, return, length"}
         for backend in ("dummy", "envpool"):
             with tempfile.TemporaryDirectory() as logs:
                 job = ["--algo", algo, "--env", env, "-f", logs, "--seed", "0"]
@@ -83,12 +85,10 @@ def zoo() -> None:
                     if done.returncode or (module == "vecbackends.zoo" and "ep_rew_mean" not in done.stdout):
                         sys.exit(done.stdout + done.stderr)
                 folder = Path(logs, algo, f"{env}_1")
-                shapes.add(shape := (A2C if algo == "a2c" else PPO).load(folder / f"{env}.zip").observation_space.shape)
+                shapes.add((A2C if algo == "a2c" else PPO).load(folder / f"{env}.zip").observation_space.shape)
                 episodes: Any = load_results(str(folder))
-            means = [f"{key} {episodes[key].mean():.1f} ± {2 * episodes[key].sem():.1f}" for key in "rl"]
-            print(
-                f"  {algo}, {env}, {backend}: shape {shape}, {len(episodes)} episodes, {', '.join(means)}", flush=True
-            )
+            row[f"`{backend}`"] = _describe(episodes)
+        yield row
         if len(shapes) > 1:
             sys.exit("The observation shapes differ.")
 

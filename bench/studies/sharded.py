@@ -24,11 +24,18 @@ from vecbench.commands.run import pipeline as running
 from vecbench.measure import runner
 from vecbench.model import CaseRecord, grouped
 from vecbench.plan.builtin import MAIN_ENVS
-from vecbench.report.wording import with_interval
+from vecbench.report.wording import number, with_interval
 from vecbench.stats import comparison
 from vecbench.storage import store
 
 RIVALS = ["dummy", "subproc", "gym-sync", "gym-async"]
+ROWS = {
+    "`ShardedVectorEnv`": ("sharded", None),
+    "`ShardedVecEnv`": ("sharded-sb3", None),
+    "`ShardedVectorEnv` with `isolate=True`": ("isolated", None),
+    '`ShardedVectorEnv` with `transport="pipe"`': ("sharded-pipe", None),
+    "`ShardedVectorEnv` over the ceiling": ("sharded", "bare"),
+}
 START_UP = """
 import json, sys, time
 from functools import partial
@@ -50,7 +57,7 @@ if __name__ == "__main__":
 """
 
 
-def _compare(num_envs: int, rounds: int, rivals: list[str], more: list[str]) -> None:
+def _compare(num_envs: int, rounds: int, rivals: list[str], more: list[str]) -> parts.Rows:
     backends = [*rivals, "sharded", "sharded-sb3", *more, "bare"]
     settings = {"num_envs": num_envs, "workers": 2, "rounds": rounds, "seconds": 0.6, "cold_num_envs": []}
     run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": backends, **settings})
@@ -60,47 +67,47 @@ def _compare(num_envs: int, rounds: int, rivals: list[str], more: list[str]) -> 
         run.records[isolated.case_id] = CaseRecord()
     with tempfile.TemporaryDirectory() as folder:
         run = store.read(running.measure(run, Path(folder)))
+    table: dict[str, dict[str, str]] = {}
     for env, cases in grouped(run.plan.cases, lambda case: case.env).items():
         trials = {"isolated" if case.copy > 1 else case.backend: run.record(case).trials for case in cases}
-        ours = [name for name in trials if name not in (*rivals, "bare")]
-        rates = {name: comparison.rate(own).value for name, own in trials.items() if own}
-        print(f"  {env}, steps/s: {', '.join(f'{name} {rate:,.0f}' for name, rate in rates.items())}")
-        best = max(set(rivals) & set(rates), key=rates.__getitem__)
-        for name in ours:
-            lead, share = (comparison.paired(trials[name], trials[other]) for other in (best, "bare"))
-            assert lead and share, run.records
-            print(
-                f"    {name}: {with_interval(lead, ratio=True)} {best}; {with_interval(share, ratio=True)} bare",
-                flush=True,
-            )
+        rates = {name: comparison.rate(trials[name]).value for name in rivals if trials[name]}
+        best = max(rates, key=rates.__getitem__)
+        table.setdefault("The fastest other backend", {})[env] = f"`{best}`, {number(rates[best])} steps/s"
+        for label, (name, other) in ROWS.items():
+            if name in trials and (ratio := comparison.paired(trials[name], trials[other or best])):
+                table.setdefault(label, {})[env] = with_interval(ratio, ratio=True)
+    for label, cells in table.items():
+        yield {f"{num_envs} envs": label, **cells}
 
 
-def speed() -> None:
+def speed() -> parts.Rows:
     """8 envs on 2 workers, in 6 interleaved rounds, against the best other backend of Python envs and the ceiling."""
-    _compare(8, 6, [*RIVALS, "torchrl"], ["sharded-pipe"])
+    yield from _compare(8, 6, [*RIVALS, "torchrl"], ["sharded-pipe"])
 
 
-def speed_64() -> None:
+def speed_64() -> parts.Rows:
     """The same for 64 envs, in 3 rounds."""
-    _compare(64, 3, RIVALS, [])
+    yield from _compare(64, 3, RIVALS, [])
 
 
-def start_up() -> None:
+def start_up() -> parts.Rows:
     """Four CartPole workers in a script that has imported Stable-Baselines3: median seconds and added MB of 3."""
     plain, helper = 'kind([partial(gym.make, "CartPole-v1")] * 4)', 'make_vec_env("CartPole-v1", 4, vec_env_cls=kind)'
-    ways = {"plain factories": ("", plain), "make_vec_env": ("import stable_baselines3", helper)}
+    ways = {"Plain Gymnasium factories": ("", plain), "`make_vec_env`": ("import stable_baselines3", helper)}
     with tempfile.TemporaryDirectory() as folder:
         for way, (top, build) in ways.items():
             (script := Path(folder, "start.py")).write_text(START_UP.format(top=top, build=build))
             found: dict[str, list[list[float]]] = {"subproc": [], "sharded": []}
             for backend in [*found] * 3:
                 found[backend].append(json.loads(subprocess.check_output([sys.executable, script, backend])))
-            for backend, own in found.items():
+            row = {"Envs made by": way}
+            for heading, own in zip(("`SubprocVecEnv`", "`ShardedVecEnv`"), found.values(), strict=True):
                 seconds, megabytes = map(statistics.median, zip(*own, strict=True))
-                print(f"  {way}, {backend}: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
+                row[heading] = f"{seconds:.2g} s, {megabytes:.0f} MB"
+            yield row
 
 
-def soak() -> None:
+def soak() -> parts.Rows:
     """A million calls, some after pauses around the length of the spin. A lost wake-up would hang."""
     generator, calls = np.random.default_rng(0), 10**6
     pauses_s = generator.uniform(0, 0.002, calls) * (generator.random(calls) < 0.01)
@@ -113,7 +120,8 @@ def soak() -> None:
             env.step(actions)
             if call + 1 in (calls // 10, calls):
                 memory_mb = sum(each.memory_info().rss for each in family) / 2**20
-                print(f"  {call + 1:,} calls: {memory_mb:.1f} MB, {sum(each.num_fds() for each in family)} descriptors")
+                descriptors = sum(each.num_fds() for each in family)
+                yield {"Calls": f"{call + 1:,}", "Memory": f"{memory_mb:.1f} MB", "Open files": str(descriptors)}
 
 
 if __name__ == "__main__":

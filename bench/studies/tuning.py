@@ -27,69 +27,71 @@ def make():
 """
 
 
-def _tune(env: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+def _tune(env: str, kwargs: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The recommendation, and its cells for the table."""
     start_s = time.monotonic()
     command = [sys.executable, "-m", "vecbench", "tune", env, "--env-kwargs", json.dumps(kwargs), "--out", "tuned"]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
-    advice = done.stdout[done.stdout.index("\nUse ") :].partition("\nTraining may")[0]
-    print(f"  After {time.monotonic() - start_s:.0f} s: {' '.join(advice.split())}", flush=True)
-    pick: dict[str, Any] = json.loads(Path("tuned", "recommendation.json").read_text())
-    return pick
+    pick = json.loads(Path("tuned", "recommendation.json").read_text())
+    doubts = [f", {text}" for text in ("the best so far", "The machine was busy") if text in done.stdout]
+    named = f"`{pick['backend']}`, {pick['num_envs']} envs{''.join(doubts).lower()}"
+    return pick, {"Pick": named, "Took": f"{time.monotonic() - start_s:.0f} s"}
 
 
-def _compare(env: str, kwargs: dict[str, Any], rounds: int, seconds: float) -> None:
+def _compare(env: str, kwargs: dict[str, Any], rounds: int, seconds: float) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("slow_build.py").write_text(SLOW_BUILD)
-        pick = _tune(env, kwargs)
+        pick, cells = _tune(env, kwargs)
         sizes = vecbench.load("tuned").summary.num_envs.unique().tolist()
         axes = {"backends": ["dummy", "subproc", "sharded-sb3"], "num_envs": sizes, "cold_num_envs": []}
         timing = {"rounds": rounds, "seconds": seconds, "timeout": 600}
         sweep = vecbench.run(None, out="sweep", resume=False, envs=env, kwargs=kwargs, **axes, **timing).summary
     rates = sweep.replace({"sharded-sb3": "sharded"}).set_index(["backend", "num_envs", "workers"]).steps_per_s
     share = rates[pick["backend"], pick["num_envs"], pick["workers"]] / rates.max()
-    print(f"  That is {share:.1%} of the sweep's best, {rates.idxmax()}", flush=True)
+    return cells | {"Share of the sweep's best": f"{share:.0%}"}
 
 
-def free() -> None:
+def free() -> parts.Rows:
     """A step that costs nothing."""
-    _compare("synthetic", {}, rounds=3, seconds=0.8)
+    yield {"Env": "A step costs nothing"} | _compare("synthetic", {}, rounds=3, seconds=0.8)
 
 
-def cheap() -> None:
+def cheap() -> parts.Rows:
     """2 ms of CPU a step."""
-    _compare("synthetic", {"step_ms": 2}, rounds=3, seconds=0.8)
+    yield {"Env": "2 ms a step"} | _compare("synthetic", {"step_ms": 2}, rounds=3, seconds=0.8)
 
 
-def slow() -> None:
+def slow() -> parts.Rows:
     """50 ms of CPU a step."""
-    _compare("synthetic", {"step_ms": 50}, rounds=2, seconds=1)
+    yield {"Env": "50 ms a step"} | _compare("synthetic", {"step_ms": 50}, rounds=2, seconds=1)
 
 
-def very_slow() -> None:
+def very_slow() -> parts.Rows:
     """300 ms of CPU a step."""
-    _compare("synthetic", {"step_ms": 300}, rounds=1, seconds=1)
+    yield {"Env": "300 ms a step"} | _compare("synthetic", {"step_ms": 300}, rounds=1, seconds=1)
 
 
-def slow_build() -> None:
+def slow_build() -> parts.Rows:
     """10 s to build, and 2 ms of CPU a step."""
-    _compare("slow_build.py:make", {}, rounds=1, seconds=1.5)
+    yield {"Env": "10 s to build"} | _compare("slow_build.py:make", {}, rounds=1, seconds=1.5)
 
 
-def highway() -> None:
+def highway() -> parts.Rows:
     """highway-env's highway-fast-v0."""
     if find_spec("highway_env") is None:
         sys.exit("This part needs another package: pip install highway-env")
-    _compare("highway_env:highway-fast-v0", {}, rounds=2, seconds=2)
+    yield {"Env": "highway-env's `highway-fast-v0`"} | _compare("highway_env:highway-fast-v0", {}, rounds=2, seconds=2)
 
 
-def busy() -> None:
+def busy() -> parts.Rows:
     """50 ms of CPU a step, beside five processes that hog the CPUs."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder), ExitStack() as hogs:
         for _ in range(5):
             hogs.callback(hogs.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
-        _tune("synthetic", {"step_ms": 50})
+        _, cells = _tune("synthetic", {"step_ms": 50})
+    yield {"Env": "50 ms a step, beside five hogs", **cells}
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ from vecbench.measure.preflight import preflight
 
 @pytest.mark.slow
 def test_envpool_agrees_with_every_classic_and_mujoco_env_and_with_atari_games():
-    ids = [spec.id for spec in gym.registry.values() if classic.FAMILY.has(spec)]
-    ids += [spec.id for spec in gym.registry.values() if mujoco.FAMILY.has(spec) and spec.version >= 4]
+    ids = [spec.id for spec in gym.registry.values() if classic.Classic().has(spec)]
+    ids += [spec.id for spec in gym.registry.values() if mujoco.Mujoco().has(spec) and spec.version >= 4]
     ids.remove("Pusher-v4")  # Gymnasium can't build it with MuJoCo 3.
     ids += ["ALE/Breakout-v5", "ALE/TicTacToe3D-v5"]
     with nothing_left():
@@ -48,10 +48,10 @@ def test_no_id_is_ranked_unless_its_steps_are_compared():
 def test_envpool_crops_a_taller_screen_and_is_not_ranked_on_it(game):
     importlib.import_module("ale_py")
     spec = gym.spec(f"ALE/{game}-v5")
-    matches = atari.FAMILY.matches(spec, {})
+    matches = atari.Atari().matches(spec, {})
     assert "top 210 rows" in matches["envpool"].difference
     assert not matches["ale"].difference
-    with atari.FAMILY.make(spec, {}, "envpool") as env:
+    with atari.Atari().make(spec, {}, "envpool") as env:
         env.reset(seed=0)
         screen = env.unwrapped.ale.getScreenGrayscale()
     pool = envpool.make_gymnasium(f"{game}-v5", noop_max=1, **matches["envpool"].options)

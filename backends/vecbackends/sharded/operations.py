@@ -7,20 +7,9 @@ import gymnasium as gym
 from vecbackends.sharded.shard import Env
 
 
-def get_attribute(env: Env, name: str) -> Any:
-    return env.get_wrapper_attr(name)
-
-
-def has_attribute(env: Env, name: str) -> bool:
-    return env.has_wrapper_attr(name)
-
-
-def set_outermost(env: Env, name: str, value: Any) -> None:
-    setattr(env, name, value)
-
-
-def set_where_defined(env: Env, name: str, value: Any) -> None:
-    env.set_wrapper_attr(name, value)
+def call_own(env: Env, method: str, *arguments: Any) -> Any:
+    """Call one of `gymnasium.Env`'s own methods on the outermost wrapper."""
+    return getattr(env, method)(*arguments)
 
 
 def call_method(env: Env, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

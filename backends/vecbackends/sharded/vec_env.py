@@ -80,13 +80,13 @@ class ShardedVecEnv(VecEnv):
         return self.env_method("render")
 
     def has_attr(self, attr_name: str) -> bool:
-        return all(self._apply(operations.has_attribute, None, attr_name))
+        return all(self._apply(operations.call_own, None, "has_wrapper_attr", attr_name))
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return self._apply(operations.get_attribute, indices, attr_name)
+        return self._apply(operations.call_own, indices, "get_wrapper_attr", attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        self._apply(operations.set_outermost, indices, attr_name, value)
+        self._apply(setattr, indices, attr_name, value)
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any

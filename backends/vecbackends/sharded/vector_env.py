@@ -152,7 +152,8 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         values = values if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(values) != self.num_envs:
             raise ValueError(f"Expected {self.num_envs} values, one for each env, not {len(values)}.")
-        self._pool.apply(operations.set_where_defined, [(index, (name, value)) for index, value in enumerate(values)])
+        targets = [(index, ("set_wrapper_attr", name, value)) for index, value in enumerate(values)]
+        self._pool.apply(operations.call_own, targets)
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")

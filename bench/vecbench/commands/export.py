@@ -1,6 +1,5 @@
 """A run's rates in the formats of services that keep their history."""
 
-from collections.abc import Callable
 from enum import StrEnum
 from typing import Any
 
@@ -28,7 +27,7 @@ def _github_action_benchmark(run: Run, rows: list[Measured]) -> Any:
     return entries
 
 
-def _bencher(run: Run, rows: list[Measured]) -> Any:
+def _bencher(rows: list[Measured]) -> Any:
     """Bencher Metric Format, for its adapter `json`."""
     entries = {}
     for row in rows:
@@ -38,14 +37,8 @@ def _bencher(run: Run, rows: list[Measured]) -> Any:
     return entries
 
 
-_WRITERS: dict[Format, Callable[[Run, list[Measured]], Any]] = {
-    Format.GITHUB_ACTION_BENCHMARK: _github_action_benchmark,
-    Format.BENCHER: _bencher,
-}
-
-
 def export(run: Run, kind: Format) -> Any:
     rows = measured(list(own_rows(run).values()))
     if not rows:
         raise InputError("The run has no case with figures, so there is nothing to export.")
-    return _WRITERS[kind](run, rows)
+    return _bencher(rows) if kind is Format.BENCHER else _github_action_benchmark(run, rows)

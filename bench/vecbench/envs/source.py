@@ -56,17 +56,13 @@ def local_folders(env: EnvDefinition) -> list[str]:
     return list(dict.fromkeys(folders))
 
 
-def _own_files(except_modules: Collection[str]) -> dict[str, Path]:
-    """The file of each imported module that is neither Python's nor an installed package's."""
-    files = {}
-    for name, module in list(sys.modules.items()):
-        file = None if name in except_modules else getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and not is_installed(path := Path(file)) and path.is_file():
-            files[name] = path
-    return files
+def module_files() -> dict[str, Path]:
+    """The file of each imported module. It is read from `__dict__`, which doesn't wake a lazy module."""
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return {name: Path(file) for name, file in files.items() if isinstance(file, str)}
 
 
 def own_code(except_modules: Collection[str]) -> dict[str, str]:
-    """A digest of each of those files."""
-    files = _own_files(except_modules)
-    return {name: hashlib.sha256(path.read_bytes()).hexdigest()[:12] for name, path in files.items()}
+    """A digest of each imported module that is neither Python's nor an installed package's."""
+    own = {name: path for name, path in module_files().items() if name not in except_modules and not is_installed(path)}
+    return {name: hashlib.sha256(path.read_bytes()).hexdigest()[:12] for name, path in own.items() if path.is_file()}

@@ -1,6 +1,7 @@
 """Outside evidence that a measurement was disturbed."""
 
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -34,3 +35,19 @@ def time_yardstick() -> float:
     start_s = time.perf_counter()
     sum(len(str(number)) for number in range(10_000))
     return time.perf_counter() - start_s
+
+
+def crowding(pids: list[int], workers: int) -> str | None:
+    """A warning, if an env has pinned its processes so that they have fewer CPUs between them than they could use."""
+    allowed, narrowed = system.allowed_cpus(), []
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            if (own := system.allowed_cpus(pid)) < allowed:
+                narrowed.append(own)
+    shared = len(set[int]().union(*narrowed))
+    if shared < min(len(narrowed), len(allowed), workers):
+        return (
+            f"the env narrows its processes' CPU affinity, so its workers share {shared} of {len(allowed)} CPUs, "
+            "which lowers the rate: remove that pinning, or give each env a CPU of its own"
+        )
+    return None

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from vecbackends.process import system
-from vecbench.measure import affinity
 from vecbench.measure.harness import Harness
+from vecbench.measure.interference import crowding
 from vecbench.measure.remote import Remote
 from vecbench.measure.slicing import Turn
 from vecbench.model import Case, EpisodeEnds, Slices
@@ -65,7 +65,7 @@ class Member:
             self.call_s = spent_s / calls
         self.phases_s |= {"first step": round(first_s, 6), "warm-up": round(spent_s, 6)}
         self.pids = self.remote.pids()
-        if crowded := affinity.crowding(self.pids, self.case.workers):
+        if crowded := crowding(self.pids, self.case.workers):
             record.warn(crowded)
         self.rest()
 

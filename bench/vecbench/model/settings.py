@@ -71,7 +71,9 @@ class Settings(BaseModel):
     """Another way to give the workers."""
     full_grid: StrictBool | None = _setting(True, form=None)
     """If false, several worker counts are tried only at the largest size."""
-    batch_size: types.Axis[types.Count] | None = _setting(form=Form.LIST, usually="num_envs's largest proper divisor")
+    batch_size: types.Axis[types.Count] | None = _setting(
+        form=Form.LIST, usually="half of num_envs, or a divisor below"
+    )
     """How many envs an asynchronous backend returns from a call."""
     start_method: types.Axis[types.StartMethod] | None = _setting(["forkserver"], Form.LIST)
     """How worker processes start: fork, forkserver or spawn."""

@@ -25,11 +25,11 @@ def speed_text(section: Section, row: Measured) -> str:
     return text
 
 
-def speedup_text(row: Measured) -> str:
+def speedup_text(row: Measured, *, with_bounds: bool = True) -> str:
     reference, speedup = row.figures.reference, row.figures.speedup
     if reference is None or speedup is None or reference.entry == row.case.entry:
         return ""
-    return f", {times(speedup, reference.entry)}"
+    return f", {times(speedup if with_bounds else intervals.Estimate(speedup.value), reference.entry)}"
 
 
 def _has_intervals(ranking: Ranking) -> bool:

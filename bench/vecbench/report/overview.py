@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from vecbench.model import Run
 from vecbench.report import notes, style
+from vecbench.report.answer import speedup_text
 from vecbench.report.document import Chart
 from vecbench.report.env_charts import series
 from vecbench.report.sections import Section
@@ -25,15 +26,6 @@ def _best(section: Section) -> dict[str, Measured]:
     return {f"{label}, {setting(row.case)}": row for label, row in ordered}
 
 
-def _comparison(row: Measured, is_ranked: bool) -> str:
-    reference, speedup = row.figures.reference, row.figures.speedup
-    if not is_ranked:
-        return ", not ranked"
-    if reference is None or speedup is None or reference.entry == row.case.entry:
-        return ""
-    return f", {speedup.value:.2f}x {reference.entry}"
-
-
 def paint(axes: Axes, section: Section) -> None:
     best = _best(section)
     ranked = {row.case.case_id for row in section.ranking.measured} if section.ranking else set()
@@ -50,7 +42,7 @@ def paint(axes: Axes, section: Section) -> None:
             error_kw={"capsize": 3, "ecolor": "#333333", "linewidth": 1},
         )
     for place, row in enumerate(best.values()):
-        compared = _comparison(row, row.case.case_id in ranked)
+        compared = speedup_text(row, with_bounds=False) if row.case.case_id in ranked else ", not ranked"
         style.label_row(axes, place, f"{number(row.figures.fps.value)} fps{compared}")
     ceilings = [row.figures.fps.value for row in section.measured if row.case.ceiling]
     if ceilings:

@@ -1,7 +1,6 @@
 """Where the code in this process came from, for the gate to prove that each side runs its own."""
 
 import json
-import sys
 from importlib import metadata
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
@@ -9,11 +8,7 @@ from typing import Any
 from urllib.parse import unquote, urlparse
 
 from vecbackends.process import system
-
-
-def _module_files() -> dict[str, Path]:
-    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
-    return {name: Path(file).resolve() for name, file in files.items() if isinstance(file, str)}
+from vecbench.envs.source import module_files
 
 
 def _local_installs(loaded: set[Path]) -> list[dict[str, Any]]:
@@ -34,7 +29,7 @@ def _local_installs(loaded: set[Path]) -> list[dict[str, Any]]:
 
 def describe(env: Any) -> dict[str, Any]:
     """`env` is one that this process has made, or None for a native one."""
-    modules, libraries = _module_files(), system.loaded_libraries()
+    modules, libraries = {name: path.resolve() for name, path in module_files().items()}, system.loaded_libraries()
     own_class = modules.get(type(env.unwrapped).__module__) if env is not None else None
     return {
         "modules": {name: str(path) for name, path in modules.items()},

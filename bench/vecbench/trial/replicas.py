@@ -2,6 +2,7 @@
 
 import multiprocessing
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from time import perf_counter
@@ -59,17 +60,9 @@ class Replicas:
         burn(self._policy_s * calls)
         return span[0], span[1] + perf_counter() - before_s
 
-    def load(self) -> None:
-        self._all("load")
-
-    def build(self) -> Any:
-        return self._all("build")[0]
-
-    def reset(self) -> None:
-        self._all("reset")
-
-    def prepare(self) -> None:
-        self._all("prepare")
+    def __getattr__(self, phase: str) -> Callable[[], Any]:
+        """A phase that has nothing to add up, such as `build`, runs in every replica and gives the first's answer."""
+        return lambda: self._all(phase)[0]
 
     def warm_up(self, calls: int) -> tuple[float, float]:
         return self._with_policy(self._span("warm_up", calls), calls)

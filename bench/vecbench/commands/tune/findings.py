@@ -73,8 +73,11 @@ def _recommendation(run: Run, section: Section, ranking: Ranking) -> list[str]:
 
 
 def conclusion(run: Run, section: Section) -> list[str]:
-    advice = _recommendation(run, section, section.ranking) if section.ranking else []
-    return advice + answer(run, section)
+    if (ranking := section.ranking) is None:
+        return answer(run, section)
+    (advice, certainty, *caveats), (headline, *gaps) = _recommendation(run, section, ranking), answer(run, section)
+    is_fastest = ranking.pick.case == ranking.standings[0].row.case  # The headline would then only repeat the advice.
+    return [advice, certainty, *([] if is_fastest else [headline]), *gaps, *caveats]
 
 
 def publish_selection(folder: Path, backends: Sequence[str] | None, out: Output) -> Document:

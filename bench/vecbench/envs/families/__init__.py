@@ -2,4 +2,12 @@
 
 from vecbench.envs.families import atari, box2d, classic, minigrid, mujoco, text, toy_text
 
-FAMILIES = (classic.FAMILY, atari.FAMILY, mujoco.FAMILY, box2d.FAMILY, toy_text.FAMILY, minigrid.FAMILY, text.FAMILY)
+FAMILIES = (
+    classic.Classic(),
+    atari.Atari(),
+    mujoco.Mujoco(),
+    box2d.Box2D(),
+    toy_text.ToyText(),
+    minigrid.MiniGrid(),
+    text.Text(),
+)

@@ -77,6 +77,3 @@ class Atari(Family):
         if difference := equal_work.difference(spec):
             found["envpool"] = Match(*tasks["envpool"], difference=difference)
         return found
-
-
-FAMILY = Atari()

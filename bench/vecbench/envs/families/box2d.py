@@ -20,6 +20,3 @@ class Box2D(Family):
         options = native_options(spec, {"max_episode_steps": spec.max_episode_steps, **kwargs}, {"max_episode_steps"})
         difference = "EnvPool draws its frames in another way" if spec.name == "CarRacing" else NO_COMMON_START
         return {"envpool": Match(spec.id, options, difference=difference)}
-
-
-FAMILY = Box2D()

@@ -30,6 +30,3 @@ class Classic(Family):
         angles = np.arctan2(observation[1:end:2], observation[0:end:2])
         core.state = np.concatenate([angles, observation[end:]])
         return True
-
-
-FAMILY = Classic()

@@ -35,6 +35,3 @@ class MiniGrid(Family):
         same_start = spec.id.startswith("MiniGrid-Empty-") and "Random" not in spec.id
         match = Match(spec.id, native_options(spec, kwargs, ()), check_keys=_KEYS)
         return {"envpool": replace(match, check_steps=64) if same_start else replace(match, difference=NO_COMMON_START)}
-
-
-FAMILY = MiniGrid()

@@ -103,6 +103,3 @@ class Mujoco(Family):
             return False
         core.set_state(*_ALWAYS_RANDOM[core.spec.id](core, observation))
         return True
-
-
-FAMILY = Mujoco()

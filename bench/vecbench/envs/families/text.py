@@ -31,6 +31,3 @@ class Text(Family):
 
     def start_services(self, env_id: str, kwargs: Mapping[str, Any], scratch: str) -> object:
         return redis_server.start(scratch) if env_id in (ID, ALIAS) and kwargs.get("cache") else None
-
-
-FAMILY = Text()

@@ -21,6 +21,3 @@ class ToyText(Family):
             return {"envpool": Match(spec.id, options, check_steps=64)}
         task_id = "Taxi-v3" if spec.name == "Taxi" else spec.id
         return {"envpool": Match(task_id, options, difference=equal_work.difference(spec) or NO_COMMON_START)}
-
-
-FAMILY = ToyText()

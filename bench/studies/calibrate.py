@@ -86,19 +86,19 @@ def _gate(folder: Path, flags: list[str]) -> Result:
     return Result(verdict, took_s, run.ratios(case, twin))
 
 
-def gates(label: str, count: int, flags: list[str], loss: float = 0) -> list[Result]:
+def gates(label: str, count: int, flags: list[str], loss: float = 0) -> dict[str, str]:
     with repository() as folder:
         (folder / "working.py").write_text(ENV.format(work=round(WORK / (1 - loss))))
         results = [_gate(folder, [*flags, f"--seed={seed}"]) for seed in range(count)]
     ratios, times_s = [ratio for result in results for ratio in result.ratios], [result.took_s for result in results]
-    print(
-        f"{label}: {dict(Counter(result.verdict for result in results))}; "
-        f"median change {statistics.median(ratios) - 1:+.1%}, spread {statistics.stdev(map(math.log, ratios)):.1%}, "
-        f"{len(ratios) / count:.1f} pairs a run; "
-        f"median {statistics.median(times_s):.0f} s, longest {max(times_s):.0f} s",
-        flush=True,
-    )
-    return results
+    verdicts = Counter(result.verdict for result in results).most_common()
+    return {
+        "Code": label,
+        "Verdicts": ", ".join(f"{number} `{verdict}`" for verdict, number in verdicts),
+        "Median change": f"{statistics.median(ratios) - 1:+.1%}",
+        "Spread": f"{statistics.stdev(map(math.log, ratios)):.1%}",
+        "Median time": f"{statistics.median(times_s):.0f} s",
+    } | ({} if loss or "--tolerance" in flags else {"Smallest loss caught": smallest_loss_caught(results)})
 
 
 def smallest_loss_caught(results: list[Result], tolerance: float = 0.1) -> str:
@@ -112,38 +112,37 @@ def smallest_loss_caught(results: list[Result], tolerance: float = 0.1) -> str:
     return "none"
 
 
-def unchanged() -> None:
+def unchanged() -> parts.Rows:
     """30 gates on unchanged code."""
-    quiet = gates("Unchanged, quiet", 30, SERIAL)
-    print(f"  smallest loss caught: {smallest_loss_caught(quiet)}")
+    yield gates("Unchanged, quiet", 30, SERIAL)
 
 
-def hogged() -> None:
+def hogged() -> parts.Rows:
     """10 more beside a process that hogs a core."""
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
         try:
-            gates("Unchanged, beside a hog", 10, SERIAL)
+            yield gates("Unchanged, beside a hog", 10, SERIAL)
         finally:
             hog.kill()
 
 
-def loss() -> None:
+def loss() -> parts.Rows:
     """20 gates each on more work a step."""
-    gates("20% loss, 10% tolerance", 20, SERIAL, 0.2)
-    gates("8% loss, 3% tolerance", 20, [*SERIAL, "--tolerance", "0.03"], 0.08)
+    yield gates("20% loss, 10% tolerance", 20, SERIAL, 0.2)
+    yield gates("8% loss, 3% tolerance", 20, [*SERIAL, "--tolerance", "0.03"], 0.08)
 
 
-def small_loss() -> None:
+def small_loss() -> parts.Rows:
     """20 gates on a 5% loss, and 10 on unchanged code, at a tolerance of 2% and within 30 s."""
     flags = [*SERIAL, "--tolerance", "0.02", "--budget", "30"]
-    gates("5% loss, 2% tolerance", 20, flags, 0.05)
-    gates("Unchanged, 2% tolerance", 10, flags)
+    yield gates("5% loss, 2% tolerance", 20, flags, 0.05)
+    yield gates("Unchanged, 2% tolerance", 10, flags)
 
 
-def parallel() -> None:
+def parallel() -> parts.Rows:
     """10 gates each on an unchanged threaded and multi-process backend."""
     for kind, flags in PARALLEL.items():
-        print(f"  smallest loss caught: {smallest_loss_caught(gates(f'Unchanged, {kind}', 10, flags))}")
+        yield gates(f"Unchanged, {kind}", 10, flags)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,123 @@
+"""Fills in the generated parts of the docs: `make docs`.
+
+A part lies between `<!-- generated: NAME -->` and `<!-- end -->`. NAME is one of `WRITERS`, or else a file in
+results/studies/, with `/PART` for only one of that study's parts.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from vecbackends import registry
+from vecbackends.protocol import Workers
+from vecbench.commands.explain.figures import comparisons
+from vecbench.commands.explain.records import TrainingRun
+from vecbench.commands.run.findings import conclusion
+from vecbench.model.settings import SETTINGS
+from vecbench.plan.builtin import SUITES
+from vecbench.report.sections import make_sections
+from vecbench.report.wording import listed, with_interval
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
+
+ROOT = Path(__file__).parents[2]
+REFERENCE = ROOT / "results" / "reference"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+WORKERS = {Workers.ONE: "one", Workers.PER_ENV: "one for each env", Workers.ANY: "any number"}
+
+
+def _table(rows: list[dict[str, str]]) -> str:
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    lines = [headings, ["---"] * len(headings), *([row.get(heading, "") for heading in headings] for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _study(name: str) -> str:
+    study, _, wanted = name.partition("/")
+    stored = json.loads((ROOT / "results" / "studies" / f"{study}.json").read_text(encoding="utf-8"))
+    parts = [stored[wanted]] if wanted else list(stored.values())
+    command = f"make {study} ARGS={wanted}" if wanted else f"make {study}"
+    machines = listed(list(dict.fromkeys(part["machine"] for part in parts)))
+    return f"{_table([row for part in parts for row in part['rows']])}\n\nFrom `{command}`, on {machines}."
+
+
+def _settings() -> str:
+    rows = [
+        {
+            "Key": f"`{key}`",
+            "Flag": f"`{own.flag}`" if own.form else "",
+            "Default": own.default_text(),
+            "Meaning": own.meaning,
+        }
+        for key, own in SETTINGS.items()
+    ]
+    return _table(rows)
+
+
+def _backends() -> str:
+    built_in = {
+        name: registry.get(name) for name, place in registry.locations().items() if place.startswith("vecbackends.")
+    }
+    rows = [
+        {
+            "Name": f"`{name}`",
+            "What it is": backend.summary,
+            "Workers": WORKERS[backend.workers],
+            "Needs": backend.install.removeprefix("pip install "),
+            "`backend_kwargs`": ", ".join(f"`{option}`" for option in sorted(backend.options)),
+        }
+        for name, backend in built_in.items()
+    ]
+    return _table(rows)
+
+
+def _suites() -> str:
+    return _table([{"Suite": f"`{name}`", "What it measures": make.__doc__ or ""} for name, make in SUITES.items()])
+
+
+def _answer_for_pong() -> str:
+    run = store.read(REFERENCE)
+    (section,) = [each for each in make_sections(run, make_rows(run)) if "Pong" in each.env]
+    headline, *rest = conclusion(run, section)
+    return "\n".join(["```text", section.title, headline, *(f"- {line}" for line in rest), "```"])
+
+
+def _training() -> str:
+    rows = []
+    for folder in sorted(REFERENCE.glob("explain-*")):
+        run = store.read_as(TrainingRun, folder)
+        ((reference, *others),) = comparisons(run)
+        name = f"{run.learner.algo.upper()} on {reference.case.env}"
+        row = {
+            "Training": f"[{name}](../{folder.relative_to(ROOT)}/explain.md)",
+            "Share spent stepping": f"{reference.share('env'):.0%}",
+            "Most to gain": f"{reference.most_gain:.2f}x",
+        }
+        for own in others:
+            gain, alone = own.gain(reference), own.stepping_rate / reference.stepping_rate
+            row[f"`{own.case.backend}` steps"] = f"{alone:.2f}x"
+            row[f"`{own.case.backend}` trains"] = with_interval(gain, ratio=True) if gain else ""
+        rows.append(row)
+    return _table(rows)
+
+
+WRITERS: dict[str, Callable[[], str]] = {
+    "settings": _settings,
+    "backends": _backends,
+    "suites": _suites,
+    "answer": _answer_for_pong,
+    "training": _training,
+}
+
+
+def filled_in(text: str) -> str:
+    def write(found: re.Match[str]) -> str:
+        return f"{found[1]}\n{WRITERS[found[2]]() if found[2] in WRITERS else _study(found[2])}\n<!-- end -->"
+
+    return re.sub(r"^(<!-- generated: (\S+) -->)$.*?<!-- end -->", write, text, flags=re.DOTALL | re.MULTILINE)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(filled_in(page.read_text(encoding="utf-8")), encoding="utf-8")
