@@ -20,7 +20,7 @@ class UnsupportedError(Exception):
 
 
 class Workers(Enum):
-    """How many processes or threads step the envs."""
+    """How many processes or threads step the envs: one, one for each env, or as many as `Job.workers` says."""
 
     ONE = auto()
     PER_ENV = auto()
@@ -44,7 +44,10 @@ class NativeTask:
 
 @dataclass(frozen=True)
 class Job:
-    """One vector env to build. Env i is seeded with `seed + i`."""
+    """One vector env to build. Env i is seeded with `seed + i`, and `workers` is never above `num_envs`.
+
+    `start_method` and `native` are set only for a backend that declares them. `options` are its `--backend-kwargs`.
+    """
 
     env_fn: Callable[[], gym.Env[Any, Any]]
     num_envs: int
@@ -136,7 +139,10 @@ class Code:
 
 @dataclass(frozen=True)
 class Backend:
-    """One way to step many envs. Its module must be light: import the library inside `build`."""
+    """One way to step many envs. Its module must be light: import any library but Gymnasium inside `build`.
+
+    `summary` is its line in `vecbench list`. `tune` recommends it only if it has an `api` and `code`.
+    """
 
     summary: str
     build: Callable[[Job], Vector]
@@ -149,6 +155,7 @@ class Backend:
     native: str | None = None
     """The library whose own implementation of the env it steps, if not the Python env."""
     has_start_method: bool = False
+    """It starts processes through multiprocessing, with `Job.start_method`."""
     options: frozenset[str] = frozenset()
     """The backend kwargs that users may set."""
     ceiling: bool = False

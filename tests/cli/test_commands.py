@@ -74,7 +74,9 @@ def test_list_and_doctor(tmp_path):
 def test_verify_covers_every_backend(tmp_path):
     done = cli("verify", "--env", "CartPole-v1", "--start-method", "fork", cwd=tmp_path)
     assert done.returncode == 0
-    assert (done.stdout.count("identical to a plain loop"), done.stdout.count("of the Python env")) == (10, 4)
+    of_python_envs = sum(registry.get(name).native is None for name in registry.locations())
+    assert done.stdout.count("identical to a plain loop") == of_python_envs >= 10
+    assert done.stdout.count("of the Python env") == 4
 
 
 def test_a_terminal_gets_a_bar(tmp_path):

@@ -12,9 +12,11 @@ def test_the_trainer_chooses_the_backends_and_fixed_axes_stay_fixed():
         run = plan_search("CartPole-v1", flags, choose_trainer(trainer, flags.get("backends")))
         return run.live(run.plan.cases)
 
-    assert {case.backend for case in cases()} == {"dummy", "subproc", "envpool", "sharded"}
-    lockstep = {"gym-sync", "gym-async", "envpool-native", "gym-native", "ale", "sharded"}
-    assert {case.backend for case in cases(Api.GYMNASIUM)} == lockstep
+    for_sb3, for_gymnasium = ({case.backend for case in cases(trainer)} for trainer in (None, Api.GYMNASIUM))
+    assert for_sb3 >= {"dummy", "subproc", "envpool"}
+    assert for_gymnasium >= {"gym-sync", "gym-async", "envpool-native", "gym-native", "ale"}
+    assert for_sb3 & for_gymnasium == {"sharded"}
+    assert not (for_sb3 | for_gymnasium) & {"bare", "envpool-async", "sharded-pipe", "sharded-sb3", "torchrl", "ray"}
     assert {case.num_envs for case in cases(num_envs=6)} == {6}
     assert {case.workers for case in cases(workers=3) if case.backend != "dummy"} == {3}
     assert {(case.num_envs, case.workers) for case in cases(num_envs=8, envs_per_worker=4)} == {(8, 1), (8, 2)}

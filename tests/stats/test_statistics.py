@@ -73,8 +73,8 @@ def test_on_a_plateau_the_pick_is_its_start_and_never_a_case_measured_far_below(
     ("second", "start"),
     [
         ([200, 201, 199], "Fastest: subproc"),
-        ([101, 101, 101], "Tie"),
-        ([400, 90, 600], "Tie"),
+        ([101, 101, 101], "Tie between subproc and dummy. Slightly"),
+        ([400, 90, 600], "Tie between subproc and dummy, but only because the figures are too noisy"),
         ([200], "Fastest so far"),
     ],
 )

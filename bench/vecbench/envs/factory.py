@@ -119,10 +119,7 @@ def native_matches(env: EnvDefinition) -> dict[str, Match]:
     """How each native library does the env's work. Raises `UnsupportedError`, with the reason, if none can."""
     target = resolve(env.id)
     if target.spec is None or not (target.family or target.spec.vector_entry_point):
-        raise UnsupportedError(
-            "it has only its own envs, which stand in for some of Gymnasium's, given by id. "
-            "This one is written in Python: use another backend."
-        )
+        raise UnsupportedError("it runs only its own built-in envs, and not one that is written in Python.")
     if env.wrappers:
         raise UnsupportedError("a native env can't run Gymnasium wrappers. Drop them to compare.")
     if env.actions != "random":

@@ -7,6 +7,7 @@ from vecbench.stats import intervals
 from vecbench.stats.figures import Measured
 from vecbench.stats.ranking import Ranking, Standing
 
+_SLIGHT = 0.1
 _CHEAP_STEP_S = 0.001
 """Sending a step to a process and back costs well under this, so it can't be why a slower env gains nothing."""
 
@@ -45,7 +46,10 @@ def _headline(section: Section, ranking: Ranking) -> str:
         return f"Fastest: {fastest}"
     if not _has_intervals(ranking):
         return f"Fastest so far, in too few turns to be sure: {fastest}"
-    return f"Tie between {listed([row.case.entry for row in ranking.top])}. Slightly ahead is {fastest}"
+    names = listed([row.case.entry for row in ranking.top])
+    if any(each.share and not each.is_behind and each.share.value < 1 - _SLIGHT for each in ranking.standings):
+        return f"Tie between {names}, but only because the figures are too noisy. Ahead so far is {fastest}"
+    return f"Tie between {names}. Slightly ahead is {fastest}"
 
 
 def _gap(standing: Standing) -> str:

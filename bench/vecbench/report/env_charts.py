@@ -142,6 +142,7 @@ def paint_speedups(axes: Axes, section: Section) -> None:
             axes.plot([values[-1]] * 2, span, label=style.CEILING_LABEL, **style.CEILING)
     axes.axvline(1, color="black", linewidth=0.8)
     style.name_rows(axes, labels)
+    axes.grid(axis="y")
     axes.set_xscale("log")
     axes.set_xlim(min(values) / 1.15, max(values) * 1.15)
     spread = max(values) / min(values)

@@ -12,7 +12,9 @@ from vecbench.stats.ranking import best_setting
 _MEANINGS = {
     "steps/s": "A step is one transition of one env, and brackets hold 95% intervals.",
     "fps": "fps is steps/s times the frames that the simulator runs in a step.",
-    "speed-up": "Speed-up is against the backend marked as the reference, with as many envs and in the same turns.",
+    "speed-up": "A speed-up is against the reference backend with as many envs, measured side by side. It need not be "
+    "the ratio of two rows, and is surer than they are, since changes in the machine's speed cancel in it.",
+    "p50 ms": "p50 and p99 are the median and the 99th percentile of one call's time. CPUs is how many it kept busy.",
     "ceiling": "The ceiling for Python envs is the rate of bare, which steps them in plain loops and sends nothing. "
     "Its column gives each rate as a share of that, and native envs can pass it.",
     "1=": "1= marks the backends not shown to be slower than the fastest.",

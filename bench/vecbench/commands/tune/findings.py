@@ -50,7 +50,7 @@ def _certainty(run: Run, ranking: Ranking) -> str:
         doubts.append("larger cases were too slow to try")
     if doubts:
         budget_s = _settling_budget_s(run, [lead for _, lead in rivals])
-        return f"It is the best so far, but {listed(doubts)}. About --budget {budget_s} would settle it."
+        return f"It is the best so far, but {listed(doubts)}. About --budget {budget_s} (seconds) would settle it."
     if len(ranking.measured) == 1:
         return "No other case was measured."
     if ranking.pick.case == ranking.standings[0].row.case and len(ranking.top) == 1:
@@ -62,6 +62,8 @@ def _recommendation(run: Run, section: Section, ranking: Ranking) -> list[str]:
     pick = ranking.pick
     lines = [f"Use {case_text(section, pick.case)}: {speed_text(section, pick)}.", _certainty(run, ranking)]
     trials = run.record(pick.case).trials
+    if pick.case.workers > (cpus := run.machine.budget.cpus):
+        lines.append(f"That is more workers than your {cpus:g} CPUs, which mostly pays for an env that waits.")
     if run.record(pick.case).check == NOT_REPEATABLE:
         lines.append("The env does not repeat itself from a seed, so only the shapes of its output were checked.")
     if any(is_busy(trial.other_cpus, run.machine) for trial in trials):
@@ -76,7 +78,7 @@ def conclusion(run: Run, section: Section) -> list[str]:
     if (ranking := section.ranking) is None:
         return answer(run, section)
     (advice, certainty, *caveats), (headline, *gaps) = _recommendation(run, section, ranking), answer(run, section)
-    is_fastest = ranking.pick.case == ranking.standings[0].row.case  # The headline would then only repeat the advice.
+    is_fastest = [ranking.pick] == ranking.top  # The headline would then only repeat the advice.
     return [advice, certainty, *([] if is_fastest else [headline]), *gaps, *caveats]
 
 

@@ -134,7 +134,7 @@ def _settle(harness: Harness, goal: Goal) -> Case | None:
         if goal.max_memory_mb and memory_mb > goal.max_memory_mb:
             _over_limit(harness, case, goal, memory_mb, "needs" if record.cold else "would need about")
         elif record.cold is None:
-            record.warn(f"no time was left for a cold start; its memory is estimated at {memory_mb:,.0f} MB")
+            record.warn(f"no time was left to measure its memory, which is about {memory_mb:,.0f} MB in all")
     return case
 
 

@@ -22,7 +22,7 @@ def print_rate(env, seconds=2):
     steps, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
 {count}
-    print(f"{{steps / elapsed:,.0f}} steps/s now, episode statistics included. tune measured {measured}.")"""
+    print(f"{{steps / elapsed:,.0f}} steps/s now. tune measured {measured}. The machine's load moves both.")"""
 _COUNT_ALL = """\
         env.step(next(batches))
         steps += env.num_envs"""
