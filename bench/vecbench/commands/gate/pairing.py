@@ -51,7 +51,7 @@ def dropped_cases(
 
 
 class Pairer:
-    """Its `runtime_of` is the lab's."""
+    """Its `runtime_of` is the harness's."""
 
     def __init__(self, run: GateRun, sides: Sides) -> None:
         self._run, self._sides = run, sides
