@@ -35,6 +35,10 @@ class Ranking:
         """The fastest backend, and every other that was not shown to be slower."""
         return [standing.row for standing in self.standings if not standing.is_behind]
 
+    @property
+    def pick_wins(self) -> bool:
+        return self.top == [self.pick]
+
 
 def finalists_among(rows: list[Measured]) -> list[Measured]:
     """Where some were measured afresh after the survey, only those can stand for their backend."""

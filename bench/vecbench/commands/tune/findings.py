@@ -53,7 +53,7 @@ def _certainty(run: Run, ranking: Ranking) -> str:
         return f"It is the best so far, but {listed(doubts)}. About --budget {budget_s} (seconds) would settle it."
     if len(ranking.measured) == 1:
         return "No other case was measured."
-    if ranking.pick.case == ranking.standings[0].row.case and len(ranking.top) == 1:
+    if ranking.pick_wins:
         return "It is the fastest."
     return "Nothing else is clearly faster, and of the cases that are as fast it needs the fewest workers."
 
@@ -78,8 +78,8 @@ def conclusion(run: Run, section: Section) -> list[str]:
     if (ranking := section.ranking) is None:
         return answer(run, section)
     (advice, certainty, *caveats), (headline, *gaps) = _recommendation(run, section, ranking), answer(run, section)
-    is_fastest = [ranking.pick] == ranking.top  # The headline would then only repeat the advice.
-    return [advice, certainty, *([] if is_fastest else [headline]), *gaps, *caveats]
+    # Where the pick wins, the headline would only repeat the advice.
+    return [advice, certainty, *([] if ranking.pick_wins else [headline]), *gaps, *caveats]
 
 
 def publish_selection(folder: Path, backends: Sequence[str] | None, out: Output) -> Document:
