@@ -10,9 +10,9 @@ ALL := .venv/.installed-all
 EXTRAS_some := sb3,envpool,atari,mujoco,text
 EXTRAS_all := all,dev
 
-STUDIES := accuracy calibrate envpool_paper equal_work learning private_parts ray_cluster sharded tuning
+STUDIES := accuracy calibrate envpool_paper equal_work learning lockstep private_parts ray_cluster scripts sharded tuning
 
-.PHONY: install bench profile gate test test-slow test-lowest tools lint format docs notebooks microbench repeatability $(STUDIES)
+.PHONY: install bench profile gate rivals test test-portable test-windows test-slow test-rivals test-lowest tools lint format docs notebooks microbench repeatability $(STUDIES)
 
 install: $(ALL)
 
@@ -21,7 +21,10 @@ install: $(ALL)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[$(EXTRAS_$*)]'
 	touch $@ $(SOME)
 
-bench: $(if $(filter full,$(SUITE)),$(ALL),$(SOME))
+rivals: $(ALL)
+	sh bench/set_up_rivals.sh
+
+bench: $(if $(filter full rivals multi-agent jax,$(SUITE)),$(ALL),$(SOME))
 	$(BIN)/vecbench run $(SUITE) $(ARGS)
 
 profile: $(SOME)
@@ -37,10 +40,22 @@ tools: install
 # Each trial is a new interpreter, which would compile the sources again where Python may not cache them.
 test: tools
 	$(BIN)/python -m compileall -q backends bench tests/fixtures
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not slow' $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not slow and not rivals and not windows' $(ARGS)
+	$(MAKE) test-portable
+
+# The code that macOS runs, with what only Linux has taken away.
+test-portable: install
+	VECBENCH_PORTABLE=1 PYTHONPATH=$(CURDIR)/tests/fixtures $(BIN)/pytest --numprocesses 3 @tests/every_system.txt
+
+test-windows: install
+	sh tests/windows/set_up.sh
+	tests/windows/python -m pytest --numprocesses 2 @tests/every_system.txt tests/windows
 
 test-slow: tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
+
+test-rivals: rivals
+	$(BIN)/pytest --numprocesses 2 -m rivals $(ARGS)
 
 # The main job with the lowest version that pyproject.toml admits of each dependency.
 LOWEST := .venv/lowest
@@ -57,6 +72,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --follow-imports skip --cache-dir /dev/null backends/vecbackends/process/systems/interface.py backends/vecbackends/process/systems/windows*.py
 	$(BIN)/lint-imports --no-cache
 
 format: install

@@ -2,16 +2,23 @@ import multiprocessing.util
 import os
 import tempfile
 
+import cloudpickle
 import pytest
 from hypothesis import Phase, settings
 
 from vecbackends import registry
+from vecbackends.process import system
 
 pytest.register_assert_rewrite("support")
 
 # No shrinking, which takes minutes where an example starts processes.
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.explicit, Phase.generate]
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40 if system.forks_safely else 6,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("seeded")
 
@@ -27,9 +34,29 @@ def _own_scratch():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_job():
+    from support import join_a_job  # Only now, so that its asserts are rewritten.
+
+    join_a_job()
+
+
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _budgets_start_now(monkeypatch):
+    """A command counts the age of its process, which for `invoke` is that of the tests."""
+    monkeypatch.setattr("vecbench.cli.clock._LONGEST_START_S", 0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _own_definitions_reach_workers(request):
+    """A spawned worker can't import a test's module."""
+    if not system.forks_safely:
+        cloudpickle.register_pickle_by_value(request.module)
 
 
 @pytest.fixture

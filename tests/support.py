@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from typer.testing import CliRunner
 
 import vecbench
 from vecbackends import registry
+from vecbackends.process import system
+from vecbackends.process.systems.interface import of_each
 from vecbackends.protocol import Job
 from vecbench.cli.app import make_app
 from vecbench.commands.run import pipeline as running
@@ -26,16 +29,42 @@ from vecbench.measure import runner
 from vecbench.model import EnvDefinition, EnvFacts, Footprint, Interface, Slices, Trial
 from vecbench.trial.loop import StepLoop, Tally
 
+if sys.platform == "win32":
+    from vecbackends.process.systems import windows_api
+
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 BRIEF = {"seconds": 0.05, "rounds": 1, "num_envs": 2, "cold_num_envs": []}
 BRIEF_FLAGS = ["--seconds", "0.05", "--rounds", "1", "--num-envs", "2"]
 VECBENCH = [sys.executable, "-m", "vecbench"]
+QUICKEST = system.quickest_start_method
+START_METHODS = ["fork", "forkserver"] if system.forks_safely else ["spawn"]
+"""For the sharded envs, "forkserver" and "spawn" are the same."""
+KILLED = "exited with code 9" if sys.platform == "win32" else "was killed by SIGKILL"
+"""How a process ends that gets signal 9."""
 _MARK = "STARTED_BY_VECBENCH_TEST"
+_JOB = f"vecbench-tests-{os.getpid()}"
+_earlier = set()
+"""On Windows, the processes that were there when `nothing_left` began."""
+
+
+def join_a_job():
+    """On Windows, a job with no limits lists what the tests start.
+
+    A mark would not do, since reading a process's variables means reading its memory, which can hang under Wine.
+    """
+    if sys.platform == "win32":
+        windows_api.add_to_job(windows_api.new_job(0, _JOB), os.getpid())
+
+
+def _in_our_job():
+    return set(of_each(windows_api.processes_in_job(_JOB), lambda process: process))
 
 
 def descendants_left():
-    """Processes that inherited our mark, even if their parents are gone."""
+    """Processes that were started since `nothing_left` began, even if their parents are gone."""
+    if sys.platform == "win32":
+        return list(_in_our_job() - _earlier)
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -44,32 +73,56 @@ def descendants_left():
     return found
 
 
+def _on_linux(folder):
+    return Path(folder).iterdir() if sys.platform == "linux" else ()
+
+
 def _descriptors():
     """matplotlib keeps its fonts open."""
-    return sum(not path.resolve().name.endswith(".ttf") for path in Path("/proc/self/fd").iterdir())
+    return sum(not path.resolve().name.endswith(".ttf") for path in _on_linux("/proc/self/fd"))
 
 
 def _files():
-    return {*Path("/dev/shm").iterdir(), *Path(tempfile.gettempdir()).glob("vecbench-*")}
+    """All test processes share /dev/shm. A block that is named after another's scratch folder is that one's."""
+    scratch = Path(tempfile.gettempdir())
+    blocks = _on_linux("/dev/shm")
+    ours = [path for path in blocks if path.name.startswith(scratch.name) or not path.name.startswith("tests-")]
+    return {*ours, *scratch.glob("vecbench-*")}
 
 
-def _files_left(before):
-    """All test processes share /dev/shm, so a block that a living process has mapped may be another test's."""
-    new = _files() - before
-    shared = {path for path in new if path.parent.name == "shm"}
-    for process in psutil.process_iter() if shared else ():
+def _inodes_that_others_map():
+    inodes = set()
+    for pid in set(psutil.pids()) - {os.getpid()}:
         with suppress(OSError):
-            maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
-            inodes = {int(line.split()[4]) for line in maps if "/dev/shm/" in line}
-            if process.pid != os.getpid():
-                new -= {path for path in shared if not path.exists() or path.stat().st_ino in inodes}
-    return {path for path in new if path.exists()}
+            maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+            inodes |= {int(line.split()[4]) for line in maps if "/dev/shm/" in line}
+    return inodes
+
+
+def files_that_stay(paths, patience_s=60):
+    """A library's block doesn't say whose it is. Another test's is in use or goes when its trial ends; a leak stays."""
+    deadline = time.monotonic() + patience_s
+    while paths:
+        in_use, staying = _inodes_that_others_map(), set()
+        for path in paths:
+            with suppress(FileNotFoundError):
+                if not (path.parent.name == "shm" and path.stat().st_ino in in_use):
+                    staying.add(path)
+        paths = staying
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.05)
+    return paths
 
 
 @contextmanager
 def nothing_left(within_s=0):
     """Asserts that the block leaves no process, shared-memory block, scratch folder or descriptor."""
+    system.prepare_to_spawn()  # The resource tracker is no leak.
     os.environ[_MARK] = f"{os.getpid()}-{time.monotonic()}"
+    if sys.platform == "win32":
+        _earlier.clear()
+        _earlier.update(_in_our_job())
     files, descriptors = _files(), _descriptors()
     try:
         yield
@@ -77,9 +130,7 @@ def nothing_left(within_s=0):
         while descendants_left() and time.monotonic() < deadline:
             time.sleep(0.05)
         assert descendants_left() == []
-        while _files_left(files) and time.monotonic() < deadline + 2:
-            time.sleep(0.05)
-        assert _files_left(files) == set()
+        assert files_that_stay(_files() - files) == set()
         if _descriptors() > descriptors:
             gc.collect()  # A caught error's traceback may still refer to a mapped block.
         assert _descriptors() <= descriptors
@@ -102,7 +153,8 @@ def count_steps(vector, turns):
 
 def in_process(backend, env, num_envs=2):
     """A backend's vector over one of odd_envs.py's envs, without the harness."""
-    job = Job(EnvFactory(EnvDefinition(**env)), num_envs, num_envs, start_method="fork")
+    factory = partial(EnvFactory, EnvDefinition(**env), None)
+    job = Job(factory(0), num_envs, num_envs, start_method=QUICKEST, env_fn_of=factory)
     return closing(registry.get(backend).build(job))
 
 
@@ -142,7 +194,9 @@ def invoke(*arguments):
 
 
 def doc_blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.MULTILINE | re.DOTALL
+    )
 
 
 def link_distribution(name, site, *, itself=True):

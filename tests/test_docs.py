@@ -40,8 +40,9 @@ def test_the_examples(tmp_path):
     assert list(make_plan(read_file(tmp_path / "suite.toml"), 2).workloads) == ["ALE/Pong-v5", "warehouse-large"]
     names = {}
     exec(doc_blocks("backends.md", "python")[0], names)
-    (tmp_path / "sharded.py").write_text(doc_blocks("sharded.md", "python")[0])
-    subprocess.run([sys.executable, "sharded.py"], check=True)
+    for block in doc_blocks("sharded.md", "python"):
+        (tmp_path / "sharded.py").write_text(block)
+        subprocess.run([sys.executable, "sharded.py"], check=True)
     exec(doc_blocks("adding-a-backend.md", "python")[0], names)
     assert len(names["BACKEND"].build(Job(SyntheticEnv, 3)).reset()[0]) == 3
 

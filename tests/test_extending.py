@@ -44,7 +44,7 @@ def test_a_setting_touches_two_files():
 def test_a_backend_is_one_file_and_a_registry_line():
     Path("backends/vecbackends/adapters/same_step.py").write_text(doc_blocks("adding-a-backend.md", "python")[0])
     line = '    "same-step": "vecbackends.adapters.same_step:BACKEND",\n'
-    insert("backends/vecbackends/registry.py", line, before='    "bare": ')
+    insert("backends/vecbackends/registry.py", line, before='    "ray": ')
     vecbench("run", "--env", "synthetic", "--backend", "gym-sync,same-step", *BRIEF_FLAGS, "--out", "run")
     assert "same-step, 2 envs" in Path("run/overview.svg").read_text()
 

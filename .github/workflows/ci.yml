@@ -24,8 +24,25 @@ jobs:
       - run: make lint
         if: matrix.python == '3.11'
       - run: make test test-slow
-      - run: make test-lowest
+      - run: make test-rivals test-lowest
         if: matrix.python == '3.11'
+
+  other-systems:
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [windows-latest, macos-latest]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --constraint constraints.txt ".[sb3,envpool,mujoco,dev]" sb3-contrib
+      - run: python -m pytest --numprocesses 3 "@tests/every_system.txt"
+      - run: vecbench doctor
+      - run: vecbench run quick
 
   gate:
     if: github.event_name == 'pull_request'

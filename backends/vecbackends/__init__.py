@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vecbackends.envpool.vec_env import EnvPoolVecEnv
+    from vecbackends.joint_env import JointEnv
     from vecbackends.sharded.errors import WorkerError
     from vecbackends.sharded.vec_env import ShardedVecEnv
     from vecbackends.sharded.vector_env import ShardedVectorEnv
 
-__all__ = ["EnvPoolVecEnv", "ShardedVecEnv", "ShardedVectorEnv", "WorkerError"]
+__all__ = ["EnvPoolVecEnv", "JointEnv", "ShardedVecEnv", "ShardedVectorEnv", "WorkerError"]
 
 # Each name's module, and what to install for it.
 _HOMES = {
     "EnvPoolVecEnv": ("envpool.vec_env", "envpool stable-baselines3"),
+    "JointEnv": ("joint_env", "gymnasium"),
     "ShardedVecEnv": ("sharded.vec_env", "stable-baselines3"),
     "ShardedVectorEnv": ("sharded.vector_env", "gymnasium"),
     "WorkerError": ("sharded.errors", "cloudpickle"),

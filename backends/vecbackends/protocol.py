@@ -1,9 +1,11 @@
 """What an adapter gives the harness: a `Backend` that describes it, and a `Vector` for each build."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -60,10 +62,13 @@ class Job:
     """Every part of an observation is an array of one shape: no Text, Sequence, Graph or OneOf."""
     nested: bool = False
     """The observation space has a Dict or Tuple inside another."""
+    env_fn_of: Callable[[int], Callable[[], gym.Env[Any, Any]]] | None = None
+    """Gives the factory of env i, since that may differ from `env_fn`, which is env 0's."""
 
     @property
     def env_fns(self) -> list[Callable[[], gym.Env[Any, Any]]]:
-        return [self.env_fn] * self.num_envs
+        """One factory for each env. Build from these."""
+        return list(map(self.env_fn_of, range(self.num_envs))) if self.env_fn_of else [self.env_fn] * self.num_envs
 
 
 class Vector(ABC):
@@ -75,10 +80,14 @@ class Vector(ABC):
     """A later call may overwrite the observations that an earlier one returned."""
     notes: tuple[str, ...] = ()
     """What a reader of the figures should know about this build."""
+    compile_s: float | None = None
+    """How long it spent compiling its step and reset while it was built."""
 
     def __init__(self, raw: Any, job: Job, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
         self.raw = raw
         self.num_envs = job.num_envs
+        self.all_envs = job.num_envs
+        """More than `num_envs` where a call returns only some of them."""
         self.observation_space = observation_space
         self.action_space = action_space
         # The library's own bound method, so that the adapter adds nothing to the timed call.
@@ -121,6 +130,10 @@ class Vector(ABC):
     def finish(self) -> None:  # noqa: B027
         """Wait for work that is still going on. It ends each timed slice, so that nothing is done for free."""
 
+    def env_ids(self, result: Result) -> np.ndarray:
+        """The env that each row of `result` is from."""
+        return np.arange(self.num_envs)
+
     def take_ages(self, calls: int) -> np.ndarray | None:
         """Where rows are other envs in each call: for the oldest calls, each row's steps since its reset."""
         return None
@@ -161,14 +174,36 @@ class Backend:
     ceiling: bool = False
     """Not a way to train: the harness runs one independent copy a worker, as an upper bound."""
     lockstep: bool = True
-    """Every call steps every env. If not, it takes the option `batch_size`, and is never ranked."""
+    """Every call steps every env. If not, it takes the option `batch_size`, and is ranked apart."""
     code: Callable[[Job], Code] | None = None
     sb3_front: str | None = None
     """The `module:attribute` of the same backend as a `VecEnv`, which `tune` and `explain` use for that trainer."""
+    tells_env_ids: bool = False
+    """Its vector implements `env_ids`, so its output can be checked while it is not in lockstep."""
+    equal_shares: bool = False
+    """The number of workers must divide the number of envs."""
+    spins: bool = False
+    """Its workers poll while they wait, so they are stopped between turns."""
+    resets_ahead: bool = False
+    """It swaps in copies that were reset earlier, so only each env's first episode is that of a plain loop."""
+    forkable: bool = True
+    """Its imports start no threads, so its trials may be forks of a process that has done them."""
+
+    def fitted_workers(self, wanted: int, num_envs: int) -> int:
+        """The nearest count below that it can run. It is 1 only if that is wanted."""
+        if not self.equal_shares or num_envs % wanted == 0:
+            return wanted
+        counts = _divisors(num_envs)[1:]
+        return counts[max(0, bisect_left(counts, wanted) - 1)]
 
     def missing(self) -> str | None:
         """Why it can't run in this interpreter, with the remedy, or None."""
         return missing_modules(self.imports, self.install)
+
+
+@cache
+def _divisors(number: int) -> list[int]:
+    return [count for count in range(1, number + 1) if number % count == 0]
 
 
 def missing_modules(modules: Sequence[str], install: str) -> str | None:

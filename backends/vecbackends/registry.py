@@ -8,7 +8,7 @@ from vecbackends.protocol import Api, Backend
 
 ENTRY_POINT_GROUP = "vecbench.backends"
 
-PLAIN_LOOP = "vecbackends.adapters.bare:BACKEND"
+PLAIN_LOOP_NAME, PLAIN_LOOP = "bare", "vecbackends.adapters.bare:BACKEND"
 """The backend that the output of all others is checked against."""
 _BUILT_IN = {
     "dummy": "vecbackends.adapters.dummy:BACKEND",
@@ -23,17 +23,39 @@ _BUILT_IN = {
     "sharded": "vecbackends.adapters.sharded:BACKEND",
     "sharded-pipe": "vecbackends.adapters.sharded:PIPE_BACKEND",
     "sharded-sb3": "vecbackends.adapters.sharded:SB3_BACKEND",
+    "sharded-async": "vecbackends.adapters.sharded:ASYNC_BACKEND",
+    "sharded-background": "vecbackends.adapters.sharded:BACKGROUND_BACKEND",
+    "threads": "vecbackends.adapters.threads:BACKEND",
+    "pufferlib": "vecbackends.adapters.puffer:BACKEND",
+    "pufferlib-async": "vecbackends.adapters.puffer:ASYNC_BACKEND",
+    "tianshou": "vecbackends.adapters.tianshou_shmem:BACKEND",
+    "torchrl-async": "vecbackends.adapters.torchrl_async:BACKEND",
     "torchrl": "vecbackends.adapters.torchrl_parallel:BACKEND",
+    "supersuit": "vecbackends.adapters.supersuit_concat:BACKEND",
+    "gymnax": "vecbackends.adapters.gymnax_vmap:BACKEND",
     "ray": "vecbackends.adapters.ray_actors:BACKEND",
-    "bare": PLAIN_LOOP,
+    PLAIN_LOOP_NAME: PLAIN_LOOP,
 }
+_OPEN_TO_PLUG_INS = {
+    "sharded-async",
+    "sharded-background",
+    "threads",
+    "pufferlib",
+    "pufferlib-async",
+    "tianshou",
+    "torchrl-async",
+    "supersuit",
+    "gymnax",
+}
+"""A plug-in may have had one of these names first, and must keep working."""
 
 
 @cache
 def locations() -> dict[str, str]:
-    """Each backend's name, with the `module:attribute` of its `Backend`. Built-in names can't be taken."""
+    """Each backend's name, with the `module:attribute` of its `Backend`. Most built-in names can't be taken."""
     plugins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return _BUILT_IN | {name: plugins[name] for name in sorted(plugins) if name not in _BUILT_IN}
+    taken = _BUILT_IN.keys() - _OPEN_TO_PLUG_INS
+    return _BUILT_IN | {name: plugins[name] for name in sorted(plugins) if name not in taken}
 
 
 def load(location: str) -> Backend:

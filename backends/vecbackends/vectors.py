@@ -4,13 +4,36 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from vecbackends.protocol import Job, Result, UnsupportedError, Vector
 
 
-class SB3Vector(Vector):
+class WrappableVector(Vector):
+    """A vector that can be stepped through vector wrappers. `raw` stays the backend's own object."""
+
+    step_methods: tuple[str, ...] = ("step",)
+    """Those through which a wrapper steps the layer below it."""
+    _wrapper: Any = None
+
+    @property
+    def outermost(self) -> Any:
+        return self.raw if self._wrapper is None else self._wrapper
+
+    def step_through(self, wrapper: Any) -> None:
+        self._wrapper, self.step = wrapper, wrapper.step
+        self.observation_space = getattr(wrapper, "single_observation_space", wrapper.observation_space)
+        self.action_space = getattr(wrapper, "single_action_space", wrapper.action_space)
+        self._batched_space = batch_space(self.observation_space, self.num_envs)
+
+    def close(self) -> None:
+        self.outermost.close()
+
+
+class SB3Vector(WrappableVector):
     """A Stable-Baselines3 `VecEnv`. Pass `seeded` if it was built with the job's seed."""
+
+    step_methods = ("step_async", "step_wait")
 
     def __init__(self, raw: Any, job: Job, *, seeded: bool = False) -> None:
         super().__init__(raw, job, raw.observation_space, raw.action_space)
@@ -18,7 +41,7 @@ class SB3Vector(Vector):
             raw.seed(job.seed)
 
     def reset(self) -> Result:
-        observations = self.raw.reset()
+        observations = self.outermost.reset()
         return observations, np.zeros(self.num_envs), np.zeros(self.num_envs, bool), self.raw.reset_infos
 
     def end_flags(self, result: Result) -> bytes:
@@ -44,7 +67,7 @@ def require_sb3_spaces(job: Job) -> None:
         )
 
 
-class GymnasiumVector(Vector):
+class GymnasiumVector(WrappableVector):
     """A Gymnasium `VectorEnv`. Pass `seeded` if it was built with the job's seed."""
 
     def __init__(self, raw: Any, job: Job, *, resets_next_step: bool, seeded: bool = False) -> None:
@@ -54,7 +77,7 @@ class GymnasiumVector(Vector):
         self._seed = None if seeded else job.seed
 
     def reset(self) -> Result:
-        observations, info = self.raw.reset(seed=self._seed)
+        observations, info = self.outermost.reset(seed=self._seed)
         self._seed = None
         nothing = np.zeros(self.num_envs, bool)
         return observations, np.zeros(self.num_envs), nothing, nothing, info

@@ -15,7 +15,7 @@ import parts
 from vecbackends.protocol import UnsupportedError
 from vecbench.commands.verify import verify_backends
 from vecbench.envs.families import FAMILIES
-from vecbench.measure.harness import Progress
+from vecbench.measure.progress import Progress
 from vecbench.model import grouped
 
 _IDS_PER_JOB, _MOST_NAMED = 12, 12

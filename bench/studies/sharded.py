@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,24 +17,14 @@ import gymnasium as gym
 import numpy as np
 import psutil
 
+import leads
 import parts
 from vecbackends import ShardedVectorEnv
 from vecbench.commands.run import pipeline as running
 from vecbench.measure import runner
-from vecbench.model import CaseRecord, grouped
 from vecbench.plan.builtin import MAIN_ENVS
-from vecbench.report.wording import number, with_interval
-from vecbench.stats import comparison
 from vecbench.storage import store
 
-RIVALS = ["dummy", "subproc", "gym-sync", "gym-async"]
-ROWS = {
-    "`ShardedVectorEnv`": ("sharded", None),
-    "`ShardedVecEnv`": ("sharded-sb3", None),
-    "`ShardedVectorEnv` with `isolate=True`": ("isolated", None),
-    '`ShardedVectorEnv` with `transport="pipe"`': ("sharded-pipe", None),
-    "`ShardedVectorEnv` over the ceiling": ("sharded", "bare"),
-}
 START_UP = """
 import json, sys, time
 from functools import partial
@@ -57,37 +46,14 @@ if __name__ == "__main__":
 """
 
 
-def _compare(num_envs: int, rounds: int, rivals: list[str], more: list[str]) -> parts.Rows:
-    backends = [*rivals, "sharded", "sharded-sb3", *more, "bare"]
-    settings = {"num_envs": num_envs, "workers": 2, "rounds": rounds, "seconds": 0.6, "cold_num_envs": []}
-    run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": backends, **settings})
-    for case in [case for case in run.plan.cases if case.backend == "sharded"]:
-        isolated = replace(case, case_id=f"{case.case_id}_isolated", copy=2, backend_options={"isolate": True})
-        run.plan.cases.append(isolated)
-        run.records[isolated.case_id] = CaseRecord()
-    with tempfile.TemporaryDirectory() as folder:
-        run = store.read(running.measure(run, Path(folder)))
-    table: dict[str, dict[str, str]] = {}
-    for env, cases in grouped(run.plan.cases, lambda case: case.env).items():
-        trials = {"isolated" if case.copy > 1 else case.backend: run.record(case).trials for case in cases}
-        rates = {name: comparison.rate(trials[name]).value for name in rivals if trials[name]}
-        best = max(rates, key=rates.__getitem__)
-        table.setdefault("The fastest other backend", {})[env] = f"`{best}`, {number(rates[best])} steps/s"
-        for label, (name, other) in ROWS.items():
-            if name in trials and (ratio := comparison.paired(trials[name], trials[other or best])):
-                table.setdefault(label, {})[env] = with_interval(ratio, ratio=True)
-    for label, cells in table.items():
-        yield {f"{num_envs} envs": label, **cells}
-
-
-def speed() -> parts.Rows:
-    """8 envs on 2 workers, in 6 interleaved rounds, against the best other backend of Python envs and the ceiling."""
-    yield from _compare(8, 6, [*RIVALS, "torchrl"], ["sharded-pipe"])
-
-
 def speed_64() -> parts.Rows:
-    """The same for 64 envs, in 3 rounds."""
-    yield from _compare(64, 3, RIVALS, [])
+    """The suite `rivals` at 64 envs, in 3 rounds, with the backends in lockstep. Run `make rivals` first."""
+    stock = ["dummy", "subproc", "gym-sync", "gym-async", "torchrl", "tianshou@pandas2", "pufferlib@puffer"]
+    settings = {"envs": MAIN_ENVS, "num_envs": 64, "rounds": 3, "seconds": 0.8}
+    run = runner.new_run("rivals", {"backends": [*stock, "threads", "threads@3.14t", "sharded"], **settings})
+    run.plan.cases[:] = [case for case in run.plan.cases if not case.ceiling]
+    with tempfile.TemporaryDirectory() as folder:
+        yield from leads.sharded_over(store.read(running.measure(run, Path(folder))))
 
 
 def start_up() -> parts.Rows:
@@ -125,4 +91,4 @@ def soak() -> parts.Rows:
 
 
 if __name__ == "__main__":
-    parts.main(speed, speed_64, start_up, soak)
+    parts.main(speed_64, start_up, soak)

@@ -9,11 +9,14 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+import leads
+import parts
 from vecbackends import registry
 from vecbackends.protocol import Workers
 from vecbench.commands.explain.figures import comparisons
 from vecbench.commands.explain.records import TrainingRun
 from vecbench.commands.run.findings import conclusion
+from vecbench.model import Run
 from vecbench.model.settings import SETTINGS
 from vecbench.plan.builtin import SUITES
 from vecbench.report.sections import make_sections
@@ -36,10 +39,10 @@ def _table(rows: list[dict[str, str]]) -> str:
 def _study(name: str) -> str:
     study, _, wanted = name.partition("/")
     stored = json.loads((ROOT / "results" / "studies" / f"{study}.json").read_text(encoding="utf-8"))
-    parts = [stored[wanted]] if wanted else list(stored.values())
+    chosen = [stored[wanted]] if wanted else list(stored.values())
     command = f"make {study} ARGS={wanted}" if wanted else f"make {study}"
-    machines = listed(list(dict.fromkeys(part["machine"] for part in parts)))
-    return f"{_table([row for part in parts for row in part['rows']])}\n\nFrom `{command}`, on {machines}."
+    machines = listed(list(dict.fromkeys(part["machine"] for part in chosen)))
+    return f"{_table([row for part in chosen for row in part['rows']])}\n\nFrom `{command}`, on {machines}."
 
 
 def _settings() -> str:
@@ -64,7 +67,7 @@ def _backends() -> str:
             "Name": f"`{name}`",
             "What it is": backend.summary,
             "Workers": WORKERS[backend.workers],
-            "Needs": backend.install.removeprefix("pip install "),
+            "Needs": backend.install.removeprefix("pip install ").partition(",")[0],
             "`backend_kwargs`": ", ".join(f"`{option}`" for option in sorted(backend.options)),
         }
         for name, backend in built_in.items()
@@ -102,12 +105,22 @@ def _training() -> str:
     return _table(rows)
 
 
+def _compared(suite: str, rows: Callable[[Run], parts.Rows]) -> str:
+    run = store.read(REFERENCE / suite)
+    source = f"[`make bench SUITE={suite}`](../results/reference/{suite}/report.md)"
+    return f"{_table(list(rows(run)))}\n\nFrom {source}, on {run.machine.cpu} with {run.machine.budget.cpus:g} CPUs."
+
+
 WRITERS: dict[str, Callable[[], str]] = {
     "settings": _settings,
     "backends": _backends,
     "suites": _suites,
     "answer": _answer_for_pong,
     "training": _training,
+    "rivals": lambda: _compared("rivals", leads.sharded_over),
+    "rivals-async": lambda: _compared("rivals", leads.asynchronous_over),
+    "uneven": lambda: _compared("uneven", lambda run: leads.over(run, "bare", "Over the ceiling")),
+    "uneven-gain": lambda: _compared("uneven", lambda run: leads.over(run, "sharded", "Over `sharded`")),
 }
 
 

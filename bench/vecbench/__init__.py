@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vecbench.api import Results, load, run
+    from vecbench.api import Results, load, run, tune
     from vecbench.envs.synthetic_env import SyntheticEnv
     from vecbench.errors import InputError
     from vecbench.testing.contract import check_backend
     from vecbench.testing.pytest_benchmark import microbench
 
-__all__ = ["InputError", "Results", "SyntheticEnv", "check_backend", "load", "microbench", "run"]
+__all__ = ["InputError", "Results", "SyntheticEnv", "check_backend", "load", "microbench", "run", "tune"]
 
 _HOMES = {
     "InputError": "vecbench.errors",
@@ -20,6 +20,7 @@ _HOMES = {
     "load": "vecbench.api",
     "microbench": "vecbench.testing.pytest_benchmark",
     "run": "vecbench.api",
+    "tune": "vecbench.api",
 }
 
 

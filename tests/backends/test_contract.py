@@ -20,10 +20,13 @@ from vecbench.model import EnvDefinition
 from vecbench.testing.contract import build_small
 from vecbench.trial import trace
 
-ALL = list(registry.locations())
-SLOW_TO_START = dict.fromkeys(["ray", "torchrl"], pytest.mark.slow)
+ELSEWHERE = ("pufferlib", "pufferlib-async", "tianshou", "gymnax", "supersuit")
+"""These need other interpreters or other envs. See test_rivals.py, test_jax.py and test_pettingzoo.py."""
+ALL = [name for name in registry.locations() if name not in ELSEWHERE]
+SLOW_TO_START = dict.fromkeys(["ray", "torchrl", "torchrl-async"], pytest.mark.slow)
 # Ray takes seconds to start, so `verify` compares it once instead.
 OF_PYTHON_ENVS = [name for name in ALL if registry.get(name).native is None and name != "ray"]
+OF_PYTHON_ENVS.remove("sharded-background")  # Its later episodes are other ones: see test_background_reset.py.
 
 
 def build(name, num_envs, seed, env):
@@ -52,21 +55,27 @@ def test_the_example_plug_in_installs_and_appears_everywhere(tmp_path, monkeypat
     monkeypatch.syspath_prepend(tmp_path / "site")
     registry.locations.cache_clear()
     request.addfinalizer(registry.locations.cache_clear)
-    vecbench.check_backend("threads")
-    job = ["--env", "CartPole-v1", "--backend", "threads"]
+    vecbench.check_backend("my-threads")
+    job = ["--env", "CartPole-v1", "--backend", "my-threads"]
     assert "Envs on a thread pool" in invoke("list").output
     assert "identical to a plain loop" in invoke("verify", *job).output
     assert invoke("run", *job, *BRIEF_FLAGS, "--workers", 2, "--out", "run").exit_code == 0
-    assert ">threads, 2 envs on 2 workers<" in (tmp_path / "run/overview.svg").read_text()
+    assert ">my-threads, 2 envs on 2 workers<" in (tmp_path / "run/overview.svg").read_text()
 
 
-def test_asynchronous_envs_are_counted_by_their_own_steps_and_rest_between_slices():
-    job = Job(None, 6, 2, options={"batch_size": 2}, native=NativeTask("CartPole-v1", {"max_episode_steps": 2}))
-    with closing(registry.get("envpool-async").build(job)) as vector:
+@pytest.mark.parametrize(
+    ("name", "real_steps"),
+    [("envpool-async", 400), ("sharded-async", 400), pytest.param("torchrl-async", 600, marks=pytest.mark.slow)],
+)
+def test_asynchronous_envs_are_counted_by_their_own_steps_and_rest_between_slices(name, real_steps):
+    limit = {"max_episode_steps": 2}
+    make = EnvFactory(EnvDefinition("CartPole-v1", "CartPole-v1", limit))
+    job = Job(make, 6, 2, 0, "fork", {"batch_size": 2}, NativeTask("CartPole-v1", limit))
+    with closing(registry.get(name).build(job)) as vector:
         steps, episodes, lengths = count_steps(vector, [1, 1, 98, 200])
-        assert (steps == pytest.approx(400, abs=8), episodes == pytest.approx(200, abs=6)) == (True, True)
+        assert (steps, episodes) == (pytest.approx(real_steps, abs=8), pytest.approx(real_steps / 2, abs=6))
         assert lengths == 2 * episodes
-        resting = np.concatenate([vector._ids, *(result[4]["env_id"] for result in vector._received)])
+        resting = np.concatenate([vector.env_ids(result) for result in (vector._latest, *vector._received)])
         assert sorted(resting) == list(range(6))
 
 
@@ -78,6 +87,9 @@ def test_asynchronous_envs_are_counted_by_their_own_steps_and_rest_between_slice
         ("envpool", {}, 300),
         ("bare", {}, 300),
         ("sharded", {}, 300),
+        ("sharded-background", {}, 300),
+        ("sharded-async", {}, 200),
+        ("threads", {}, 300),
         ("sharded", {"autoreset_mode": "NextStep"}, 200),
         ("gym-sync", {"autoreset_mode": "SameStep"}, 300),
         ("gym-async", {"autoreset_mode": "SameStep"}, 300),

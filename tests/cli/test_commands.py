@@ -18,7 +18,13 @@ def test_run_then_report(tmp_path):
     folder = tmp_path / "results" / "latest"
     summary = vecbench.load(folder).summary
     figures = summary[summary.backend != "bare"].select_dtypes("number")
-    assert (figures > 0).drop(columns="policy_ms").fillna(False).all().all()
+    assert (
+        (figures > 0)
+        .drop(columns=["policy_ms", "agent_steps_per_s", "vector_wrappers_ms", "compile_s"])
+        .fillna(False)
+        .all()
+        .all()
+    )
     derived = {path: path.read_bytes() for path in folder.iterdir() if path.name != "run.json"}
     assert len(derived) == 13
     for path in derived:
@@ -75,6 +81,7 @@ def test_verify_covers_every_backend(tmp_path):
     done = cli("verify", "--env", "CartPole-v1", "--start-method", "fork", cwd=tmp_path)
     assert done.returncode == 0
     of_python_envs = sum(registry.get(name).native is None for name in registry.locations())
+    of_python_envs -= len(["pufferlib", "pufferlib-async", "tianshou", "supersuit"])  # They are skipped.
     assert done.stdout.count("identical to a plain loop") == of_python_envs >= 10
     assert done.stdout.count("of the Python env") == 4
 

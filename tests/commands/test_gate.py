@@ -112,6 +112,12 @@ sys.meta_path.append(Hook)
     assert gate("--base", "HEAD", "--env", "flat:Env", *spawned)[:2] == (1, {"flat:Env": "regression"})
 
 
+def test_a_slower_env_is_a_regression():
+    commit({"mine.py": FAST})
+    write({"mine.py": SLOW})
+    assert gate("--base", "HEAD", "--env", "mine:Env")[:2] == (1, {"mine:Env": "regression"})
+
+
 def test_new_lost_and_broken_envs():
     suite = 'envs = ["pack.same:Env", "pack.gone:Env", "{}"]'
     commit(dict.fromkeys(["pack/__init__.py", "pack/same.py", "pack/gone.py"], FAST))
@@ -193,11 +199,11 @@ def test_base_setup_builds_what_git_ignores():
         ([], "Name the base"),
         (["--base", "nosuch"], "Unknown ref 'nosuch'"),
         (["--base=--help"], "Unknown ref"),
-        (["--base", "HEAD", "--base-setup", "echo why; exit 7"], "code 7:\nwhy"),
+        (["--base", "HEAD", "--base-setup", "echo why&& exit 7"], "code 7:\nwhy"),
         (["--base", "HEAD", "--base-setup", "pip install -e ."], "your own environment"),
         (["--base", "HEAD", "--env", "mine:Evn"], "Did you mean 'Env'"),
         (["--base-python", "nosuch"], "no program nosuch"),
-        (["--base-python", "true"], "does not run as a Python"),
+        (["--base-python", "git"], "does not run as a Python"),
         (["--base-python", sys.executable], "both sides would be the same"),
     ],
 )

@@ -10,10 +10,12 @@ import pandas as pd
 import pytest
 
 from support import BRIEF_FLAGS, invoke, nothing_left, one
-from vecbackends.process import linux
+from vecbackends.process.systems import linux
+from vecbackends.sharded import channel
 from vecbench import load
 from vecbench.measure.profiling import flames, pyspy, stacks
-from vecbench.measure.profiling.activities import Sample
+from vecbench.measure.profiling.activities import WORKERS, Classifier, Sample
+from vecbench.measure.profiling.stacks import Frame
 from vecbench.model import Activity
 
 SLOW_TO_IMPORT = """
@@ -145,8 +147,15 @@ def test_odd_frames_are_read_whole_and_stay_text():
 
 def test_trials_and_their_forks_name_the_runner_to_yama(monkeypatch):
     calls = []
-    monkeypatch.setenv(linux.TRACER_VARIABLE, "1234")
+    monkeypatch.setenv(linux.Linux.TRACER_VARIABLE, "1234")
     monkeypatch.setattr(linux.ctypes, "CDLL", lambda _: type("Libc", (), {"prctl": lambda *a: calls.append(a[:2])}))
     monkeypatch.setattr(os, "register_at_fork", lambda after_in_child: after_in_child())
-    linux.permit_tracing()
+    linux.Linux().permit_tracing()
     assert [(option.to_bytes(4), pid.value) for option, pid in calls] == [(b"Yama", 1234)] * 2
+
+
+def test_a_sharded_worker_that_sleeps_on_its_mailbox_is_waiting():
+    lines = Path(channel.__file__).read_text().splitlines()
+    (line,) = [number for number, text in enumerate(lines, 1) if "lambda ms: acquire" in text]
+    frame = Frame("MailboxChannel.__init__.<locals>.<lambda>", channel.__file__, line)
+    assert Classifier([]).activity([frame], WORKERS) == "waiting"

@@ -4,10 +4,11 @@ import json
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
-from support import BRIEF, cli, environment, nothing_left, odd, one
+from support import BRIEF, cli, environment, invoke, made_up_run, nothing_left, odd, one
 from vecbackends import registry
 from vecbackends.protocol import Api, Job
 from vecbench import load
@@ -16,6 +17,7 @@ from vecbench.commands.tune.snippet import make_snippet
 from vecbench.measure import runner
 from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
+from vecbench.storage import store
 
 NEXT_STEP = ("envpool-native", "gym-sync", "gym-async")
 MINE = """
@@ -104,3 +106,23 @@ def test_sharded_is_tried_once_with_the_trainers_front():
         run = plan_search("synthetic", {"num_envs": 2, "workers": 2}, trainer)
         (case,) = [case for case in run.plan.cases if case.backend.startswith("sharded")]
         assert kind in registry.get(case.backend, trainer).code(Job(None, 2)).expression
+
+
+@pytest.mark.slow
+def test_background_reset_is_tried_where_resets_are_slow_and_never_recommended(tmp_path):
+    kwargs = {"step_ms": 1, "reset_ms": 60, "episode_steps": 30, "episode_jitter": 0.3, "sleep": True}
+    flags = ["--env-kwargs", json.dumps(kwargs), "--backend", "gym-sync,sharded", "--num-envs", 4, "--workers", 2]
+    cli("tune", "synthetic", *flags, "--budget", 30, "--out", "run", cwd=tmp_path)
+    row = one(load(tmp_path / "run").summary, backend="sharded-background")
+    assert (row.status, row.ranked) == ("ok", 0)
+    assert "background_reset" not in (tmp_path / "run/snippet.py").read_text()
+
+
+@pytest.mark.parametrize(("rate", "is_named"), [(1500, True), (1000, False)])
+def test_background_reset_is_named_only_where_it_pays(tmp_path, rate, is_named):
+    rates = {"sharded": [1000] * 3, "sharded-background": [rate] * 3}
+    run = made_up_run(lambda case: rates[case.backend], "tune", backends=list(rates), workers=2)
+    run.plan.cases[1] = replace(run.plan.cases[1], is_aside=True)
+    store.save(run, tmp_path)
+    output = invoke("report", tmp_path).output
+    assert ("Use sharded," in output, "background_reset=True ran at 1.50x" in output) == (True, is_named)

@@ -14,8 +14,9 @@ from vecbackends.protocol import UnsupportedError
 from vecbench.commands.verify import verify_backends
 from vecbench.envs.families import FAMILIES, atari, classic, mujoco
 from vecbench.measure import checks, runner
-from vecbench.measure.harness import Harness, Progress
+from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
+from vecbench.measure.progress import Progress
 
 
 @pytest.mark.slow
@@ -34,7 +35,7 @@ def test_envpool_agrees_with_every_classic_and_mujoco_env_and_with_atari_games()
 
 
 def test_no_id_is_ranked_unless_its_steps_are_compared():
-    for family in FAMILIES:
+    for family in [own for own in FAMILIES if own.name != "jax"]:  # test_jax.py has its interpreter.
         for module in family.imports:
             importlib.import_module(module)
         for spec in filter(family.has, gym.registry.values()):

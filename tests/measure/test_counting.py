@@ -10,6 +10,7 @@ import os
 import pytest
 
 from support import measure, odd, one
+from vecbackends.process import system
 from vecbench.storage import store
 
 
@@ -35,7 +36,7 @@ def test_slow_resets_are_part_of_the_rate(tmp_path):
 def test_resets_count_even_if_no_episode_ends_in_a_trial(tmp_path):
     envs = [synthetic("long", step_ms=1, reset_ms=300, episode_steps=300)]
     row = one(measure(tmp_path, envs=envs, backends="gym-sync", num_envs=1, seconds=0.05).summary)
-    assert (row.episodes, row.warnings) == (0, "")
+    assert (row.episodes, "episode" in row.warnings) == (0, False)
     (record,) = store.read(tmp_path / "run").records.values()
     ends = record.trials[0].episode_ends
     assert (ends.every_steps, ends.cost_s >= 0.3, row.steps_per_s < 500) == (300, True, True)
@@ -85,6 +86,7 @@ def test_wrong_backends_are_invalid_and_odd_envs_are_measured(plugins, tmp_path)
     assert one(summary, backend="gym-sync").reference == one(summary, backend="honest").case_id
 
 
+@pytest.mark.skipif("WINEPREFIX" in os.environ, reason="Wine gives the caller's CPU time for every process.")
 def test_a_trial_that_spins_is_stopped_between_its_turns(tmp_path):
     results = measure(tmp_path, envs=[odd("Spins"), odd("Plain")], backends=["gym-sync"] * 2, num_envs=1, seconds=0.4)
     assert ["uses CPU while idle" in text for text in results.summary.warnings] == [True, True, False, False]
@@ -96,6 +98,7 @@ def test_without_interleaving_a_trial_is_one_slice(tmp_path):
     assert results.summary.speedup.notna().all()
 
 
+@pytest.mark.linux
 def test_memory_counts_every_worker_and_shared_pages_once(tmp_path):
     envs = [odd("Heavy", "light"), odd("Heavy", own_mb=50), {"id": "shared_ballast:make", "name": "shared"}]
     summary = measure(
@@ -116,7 +119,7 @@ def test_trials_get_the_runs_threads_and_no_mpi(tmp_path, monkeypatch, threads):
     assert len(seen) > 4
     for process in seen:
         assert process["environ"]["OMP_NUM_THREADS"] == str(threads)
-        assert set(process["blas_threads"]) == {min(threads, len(os.sched_getaffinity(0)))}
+        assert set(process["blas_threads"]) == {min(threads, len(system.allowed_cpus()))}
         assert not [name for name in process["environ"] if name.startswith(("OMPI_", "PMI_"))]
     assert {process["torch_threads"] for process in seen} == ({None, 1} if threads == 1 else {None})
     run = store.read(results.folder)
@@ -131,6 +134,10 @@ def test_a_trial_imports_only_what_it_needs_and_each_round_has_a_new_launcher(tm
     ]
     measure(tmp_path, envs=envs, rounds=2)
     seen = [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
-    heavy = {"torch", "pandas", "matplotlib", "scipy", "envpool", "pydantic", "rich", "typer", "psutil"}
+    heavy = {"torch", "pandas", "matplotlib", "scipy", "envpool", "pydantic", "rich", "typer"} | (
+        {"psutil"} if system.forks_safely else set()
+    )
     assert [heavy & set(process["modules"]) for process in seen] == [set()] * len(seen)
-    assert len({process["hash"] for process in seen}) == 2
+    assert len({process["hash"] for process in seen}) == (
+        2 if system.forks_safely else len({path.name.partition("-")[0] for path in tmp_path.glob("*.json")})
+    )

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import venv
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import gymnasium
 import numpy as np
 import pytest
 
-from support import BRIEF, cli, measure, nothing_left, odd, one
+from support import BRIEF, KILLED, START_METHODS, cli, measure, nothing_left, odd, one
+from vecbackends.process import system
 from vecbench import InputError, load
 from vecbench.measure import runner, scheduler
 from vecbench.measure.harness import Harness
@@ -17,8 +19,11 @@ from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
 from vecbench.storage import store
 
-BACKENDS = ["dummy", "subproc", "gym-async", "bare"]
-FAULTS = {"raise": "ValueError: boom", "exit": "exited with code 3", "SIGKILL": "SIGKILL", "SIGSEGV": "SIGSEGV"}
+# Without a fork, each of Stable-Baselines3's processes would import torch.
+SERIAL, *BACKENDS = ["dummy", "subproc", "gym-async", "bare"] if system.forks_safely else ["gym-sync", "gym-async"]
+CASES = 6 if system.forks_safely else 2
+CRASHED = "an access violation" if sys.platform == "win32" else "SIGSEGV"
+FAULTS = {"raise": "ValueError: boom", "exit": "exited with code 3", "kill": KILLED, "segfault": CRASHED}
 
 
 @pytest.fixture(scope="module")
@@ -27,29 +32,29 @@ def crashes(tmp_path_factory):
     envs += [odd("Faulty", "late", how="raise", at=300) | {"seconds": 1}]
     envs += [odd(name) for name in ("raises_in_workers", "LambdaInfo", "Litters", "Plain")]
     folder = tmp_path_factory.mktemp("crashes")
-    return measure(folder, envs=envs, backends=BACKENDS, workers=2, start_method=["fork", "forkserver"], timeout=30)
+    return measure(folder, envs=envs, backends=[SERIAL, *BACKENDS], workers=2, start_method=START_METHODS, timeout=30)
 
 
 @pytest.mark.parametrize(("env", "cause"), [*FAULTS.items(), ("late", "ValueError: boom")])
 def test_a_crash_is_named_and_keeps_its_log(crashes, env, cause):
     rows = crashes.summary[crashes.summary.env == env]
-    assert len(rows) == 6
+    assert len(rows) == CASES
     for row in rows.itertuples():
         assert (row.status, cause in row.reason) == ("failed", True), (row.backend, row.start_method, row.reason)
         assert np.isnan(row.fps)
         log = (crashes.folder / "logs" / f"{row.case_id}.log").read_text()
         assert cause in log
-        assert env in ("exit", "SIGKILL") or "on_step" in log
+        assert env in ("exit", "kill") or "on_step" in log
 
 
 def test_the_other_cases_still_run(crashes):
     rows = crashes.summary[crashes.summary.env.isin(["Plain", "Litters"])]
-    assert rows.status.tolist() == ["ok"] * 12
+    assert rows.status.tolist() == ["ok"] * 2 * CASES
 
 
 @pytest.mark.parametrize(
     ("env", "cause", "working"),
-    [("LambdaInfo", "pickle", ["dummy", "bare"]), ("raises_in_workers", "licence", ["dummy"])],
+    [("LambdaInfo", "pickle", [SERIAL, "bare"]), ("raises_in_workers", "licence", [SERIAL])],
 )
 def test_faults_that_only_workers_meet(crashes, env, cause, working):
     for row in crashes.summary[crashes.summary.env == env].itertuples():
@@ -69,6 +74,7 @@ def test_hangs_name_their_phase(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.linux
 def test_a_lock_held_at_import_stops_fork_only(tmp_path):
     methods = ["fork", "forkserver", "spawn"]
     summary = measure(tmp_path, envs="locked_env:Locked", backends="gym-async", start_method=methods, timeout=4).summary
@@ -77,6 +83,7 @@ def test_a_lock_held_at_import_stops_fork_only(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.linux
 def test_forty_cycles_under_a_low_descriptor_limit(tmp_path):
     (tmp_path / "suite.toml").write_text(
         f'envs = "synthetic"\nbackends = {["gym-async"] * 40}\n'
@@ -93,9 +100,9 @@ def test_sizes_that_cannot_fit_in_memory_are_refused(tmp_path):
         measure(tmp_path, envs=[odd("Heavy", own_mb=300)], backends="gym-sync", num_envs=16_000)
 
 
-@pytest.mark.parametrize("how", ["taskset", "slurm"])
+@pytest.mark.parametrize("how", [pytest.param("taskset", marks=pytest.mark.linux), "slurm"])
 def test_a_small_budget_is_found_and_larger_cases_are_flagged(tmp_path, how):
-    limit = {"prefix": ["taskset", "-c", str(min(os.sched_getaffinity(0)))]}
+    limit = {"prefix": ["taskset", "-c", str(min(system.allowed_cpus()))]}
     flags = ["--env", "synthetic", "--backend", "bare", "--workers", "1,2", "--num-envs", 2, "--rounds", 1]
     cli(
         "run",
@@ -111,6 +118,7 @@ def test_a_small_budget_is_found_and_larger_cases_are_flagged(tmp_path, how):
     assert ["oversubscribed" in text for text in load(tmp_path / "run").summary.warnings] == [False, True]
 
 
+@pytest.mark.linux
 def test_trials_run_in_an_interpreter_that_lacks_this_project(tmp_path):
     venv.create(tmp_path / "other", symlinks=True)
     (site,) = (tmp_path / "other" / "lib").glob("python*/site-packages")
@@ -126,10 +134,10 @@ def test_trials_run_in_an_interpreter_that_lacks_this_project(tmp_path):
 
 
 def test_a_run_holds_no_home_path_or_host_name(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if sys.platform == "win32" else "HOME", str(tmp_path))
     (tmp_path / "mine.py").write_text("def make(): raise OSError(__file__)")
     results = measure(tmp_path, envs=[f"{tmp_path}/mine.py:make"], backends="gym-sync")
-    assert one(results.summary).reason == "in construction: OSError: <home>/mine.py."
+    assert one(results.summary).reason == f"in construction: OSError: <home>{os.sep}mine.py."
     for path in (results.folder / "run.json", *results.folder.glob("logs/*")):
         assert str(tmp_path) not in path.read_text()
         assert f'"{socket.gethostname()}"' not in path.read_text()

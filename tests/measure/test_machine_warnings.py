@@ -1,5 +1,7 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from vecbench.measure.machine import describe_machine
@@ -20,8 +22,27 @@ from vecbench.model import Budget
         ({}, 0, {"PMI_RANK": "0", "PYTHONDEVMODE": "1"}, ["MPI", "PYTHONDEVMODE"]),
     ],
 )
-def test_each_warning_is_given_when_it_applies(tmp_path, changes, other_cpus, environ, expected):
+def test_each_warning_is_given_when_it_applies(tmp_path, monkeypatch, changes, other_cpus, environ, expected):
+    monkeypatch.setattr(psutil, "sensors_battery", lambda: None)
     sound = {"logical_cpus": 4, "usable_cpus": 4, "physical_cores": 4, "inherited_threads": {}, "tracer": None}
     machine = replace(describe_machine(Budget(4, "CPU affinity", 8000, "")), **sound | changes)
     found = list(machine_warnings(machine, other_cpus, environ, tmp_path))
     assert [part in text for part, text in zip(expected, found, strict=True)] == [True] * len(expected)
+
+
+@pytest.mark.parametrize(
+    ("files", "is_mixed"),
+    [
+        ({"cpu_atom/cpus": "8-15"}, True),
+        ({"system/cpu/cpu0/cpu_capacity": "1024", "system/cpu/cpu1/cpu_capacity": "440"}, True),
+        ({"system/cpu/cpu0/cpu_capacity": "1024", "system/cpu/cpu1/cpu_capacity": "1001"}, False),
+    ],
+)
+@pytest.mark.parametrize("is_plugged", [True, False])
+def test_a_laptops_battery_and_slow_cores(tmp_path, monkeypatch, files, is_mixed, is_plugged):
+    monkeypatch.setattr(psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=is_plugged))
+    for name, text in files.items():
+        (path := tmp_path / "sys/devices" / name).parent.mkdir(parents=True)
+        path.write_text(text)
+    said = " ".join(machine_warnings(describe_machine(Budget(4, "CPU affinity", 8000, "")), 0, {}, tmp_path))
+    assert ("on battery" in said, "fast and slow cores" in said) == (not is_plugged, is_mixed)

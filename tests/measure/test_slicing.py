@@ -105,3 +105,10 @@ def test_counts_do_not_depend_on_where_slices_end(lengths, next_step, slices):
         totals += tally.add(Calls(0, 1, array("d", [1] * calls), bytes(flags[start : start + calls])))
         start += calls
     assert totals.tolist() == [sum(lengths), len(lengths), sum(lengths)]
+
+
+def test_a_slice_outlasts_the_wait_that_ends_it():
+    assert slicing.slice_length_s(0.08, 0, 0) == 0.08
+    assert slicing.slice_length_s(0.08, 0.01, 0) == pytest.approx(0.6)
+    assert slicing.slice_length_s(0.08, 5, 0) == 1
+    assert slicing.slice_length_s(0.08, 0, 0.1) == pytest.approx(2.4)

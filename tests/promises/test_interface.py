@@ -31,6 +31,7 @@ def test_each_public_name_keeps_its_parameters_members_and_pickled_path(name):
         kept = [[each.name, KINDS[each.kind.name]] for each in now]
         positional = [parameter for parameter in then["parameters"] if parameter[1] == "positional"]
         assert kept[: len(positional)] == positional
+        kept += [[own, "keyword"] for own, kind in kept if kind == "positional"]
         assert [parameter for parameter in then["parameters"] if parameter not in kept] == []
         added = [each for each in now if each.name not in dict(then["parameters"])]
         assert [each.name for each in added if each.default is each.empty] == []

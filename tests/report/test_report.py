@@ -14,7 +14,7 @@ from vecbench.storage import store
 COLUMNS = """case_id env env_options backend backend_options num_envs workers start_method policy_ms frame_skip rounds
 status reason warnings steps_per_s steps_per_s_low steps_per_s_high fps reference speedup speedup_low speedup_high
 steps calls episodes step_p50_ms step_p99_ms reset_ms setup_s cpu_cores memory_mb ceiling_share episode_steps
-ranked"""
+ranked python agent_steps_per_s vector_wrappers_ms compile_s memory_kind"""
 
 
 def published(run, tmp_path):

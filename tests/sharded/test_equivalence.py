@@ -1,6 +1,6 @@
 """Both fronts give what their library's own loop gives."""
 
-import os
+import mmap
 from contextlib import closing
 from functools import partial
 
@@ -20,59 +20,19 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from odd_envs import Masked
 from sharded_envs import INFOS, Reusing, Sampling
+from sharded_histories import (
+    ANY_SPACE,
+    ARRAYS,
+    CHOICE,
+    FLAT,
+    IMAGE,
+    LAYOUTS,
+    assert_same,
+    gymnasium_history,
+    sb3_history,
+)
+from support import QUICKEST, START_METHODS
 from vecbackends import ShardedVecEnv, ShardedVectorEnv
-
-IMAGE, CHOICE = spaces.Box(0, 255, (3, 8), np.uint8), spaces.Discrete(5, start=-1)
-ARRAYS = [IMAGE, CHOICE, spaces.Box(-1, 1, (), np.float64), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(3)]
-FLAT = [*ARRAYS, spaces.Dict(b=IMAGE, a=CHOICE), spaces.Tuple([CHOICE, IMAGE])]
-LOOSE = [spaces.Text(9), spaces.Sequence(CHOICE), spaces.Graph(IMAGE, CHOICE), spaces.OneOf([CHOICE, IMAGE])]
-ANY_SPACE = st.recursive(
-    st.sampled_from(ARRAYS + LOOSE),
-    lambda parts: (
-        st.builds(spaces.Tuple, st.lists(parts, min_size=1, max_size=2))
-        | st.builds(lambda a, b: spaces.Dict(z=a, y=b), parts, parts)
-    ),
-    max_leaves=4,
-)
-LAYOUTS = st.fixed_dictionaries(
-    {"workers": st.integers(1, 3), "isolate": st.booleans(), "transport": st.sampled_from(["shared", "pipe"])}
-)
-
-
-def assert_same(ours, theirs):
-    assert isinstance(ours, dict) if isinstance(theirs, dict) else type(ours) is type(theirs)
-    if isinstance(theirs, dict):
-        assert set(ours) == set(theirs)
-        for key in theirs:
-            assert_same(ours[key], theirs[key])
-    elif isinstance(theirs, tuple | list) or (isinstance(theirs, np.ndarray) and theirs.dtype == object):
-        for pair in zip(ours, theirs, strict=True):
-            assert_same(*pair)
-    else:
-        np.testing.assert_array_equal(ours, theirs, strict=True)
-
-
-def gymnasium_history(env, steps):
-    with closing(env):
-        env.action_space.seed(0)
-        history = [env.reset(seed=3)]
-        for _ in range(steps):
-            history.append(env.step(env.action_space.sample()))
-            ended = history[-1][2] | history[-1][3]
-            if env.metadata["autoreset_mode"].value == "Disabled" and ended.any():
-                history.append(env.reset(options={"reset_mask": ended}))
-        return history
-
-
-def sb3_history(env, steps, dtype=None):
-    with closing(env):
-        env.action_space.seed(0)
-        env.seed(3)
-        history = [env.reset()]
-        for _ in range(steps):
-            actions = np.array([env.action_space.sample() for _ in range(env.num_envs)], dtype)
-            history.append((env.step(actions), list(env.reset_infos)))
-        return history
 
 
 @pytest.mark.parametrize("in_series", [3, 4, 6])
@@ -82,7 +42,7 @@ def test_twelve_envs_in_series(dtype, in_series):
     space = spaces.Box(0, 255, (3, 8), dtype)
     env_fns, options = (
         [partial(Sampling, space, space, "numbers")] * 12,
-        {"in_series": in_series, "start_method": "fork"},
+        {"in_series": in_series, "start_method": QUICKEST},
     )
     assert_same(sb3_history(ShardedVecEnv(env_fns, **options), 100), sb3_history(DummyVecEnv(env_fns), 100))
     ours = ShardedVectorEnv(env_fns, **options)
@@ -99,7 +59,7 @@ def test_twelve_envs_in_series(dtype, in_series):
 )
 def test_it_equals_sync_vector_env(observed, acted, info, num_envs, mode, layout):
     env_fns = [partial(Sampling, observed, acted, info)] * num_envs
-    ours = ShardedVectorEnv(env_fns, autoreset_mode=mode, start_method="fork", **layout)
+    ours = ShardedVectorEnv(env_fns, autoreset_mode=mode, start_method=QUICKEST, **layout)
     assert_same(gymnasium_history(ours, 10), gymnasium_history(SyncVectorEnv(env_fns, autoreset_mode=mode), 10))
 
 
@@ -113,13 +73,14 @@ def test_it_equals_sync_vector_env(observed, acted, info, num_envs, mode, layout
 )
 def test_it_equals_dummy_vec_env(observed, acted, info, num_envs, dtype, layout):
     env_fns = [partial(Sampling, observed, acted, info)] * num_envs
-    ours = ShardedVecEnv(env_fns, "fork", **layout)
+    ours = ShardedVecEnv(env_fns, QUICKEST, **layout)
     assert_same(sb3_history(ours, 10, dtype), sb3_history(DummyVecEnv(env_fns), 10, dtype))
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("method", dict.fromkeys([*START_METHODS, "spawn"]))
 @settings(max_examples=12)
 @given(st.sampled_from(list(INFOS)), st.integers(1, 4), st.lists(st.integers(1, 9), max_size=4), LAYOUTS)
+@pytest.mark.linux  # Without a fork, each of SubprocVecEnv's workers would import torch.
 def test_it_equals_subproc_vec_env_with_any_workers_attributes_and_infos(method, info, num_envs, bonuses, layout):
     def history(env):
         env.set_attr("bonuses", list(bonuses))  # Each env takes one off in each step.
@@ -131,13 +92,13 @@ def test_it_equals_subproc_vec_env_with_any_workers_attributes_and_infos(method,
         ]
 
     env_fns = [partial(Sampling, IMAGE, CHOICE, info)] * num_envs
-    ours, theirs = history(ShardedVecEnv(env_fns, method, **layout)), history(SubprocVecEnv(env_fns, "fork"))
+    ours, theirs = history(ShardedVecEnv(env_fns, method, **layout)), history(SubprocVecEnv(env_fns, QUICKEST))
     for our, their in zip(ours, theirs, strict=True):
         assert_same(our, their)
         assert list(map(type, our[3])) == list(map(type, their[3]))
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("method", dict.fromkeys([*START_METHODS, "spawn"]))
 @pytest.mark.parametrize("env_id", ["HalfCheetah-v5", "CartPole-v1"])
 def test_real_envs_under_every_start_method(env_id, method):
     env_fns = [partial(gym.make, env_id, max_episode_steps=9)] * 3
@@ -149,13 +110,13 @@ def test_pipes_take_over_when_there_is_no_room_to_share(monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(os, "posix_fallocate", full)
+    monkeypatch.setattr(mmap, "mmap", full)
     env_fns = [partial(Sampling, IMAGE, CHOICE)] * 3
-    assert_same(sb3_history(ShardedVecEnv(env_fns, "fork", workers=2), 9), sb3_history(DummyVecEnv(env_fns), 9))
+    assert_same(sb3_history(ShardedVecEnv(env_fns, QUICKEST, workers=2), 9), sb3_history(DummyVecEnv(env_fns), 9))
 
 
 def test_results_are_the_callers_to_keep_even_if_the_env_reuses_them():
-    with closing(ShardedVecEnv([Reusing] * 2, "fork", workers=2)) as env:
+    with closing(ShardedVecEnv([Reusing] * 2, QUICKEST, workers=2)) as env:
         start, (first, second, _) = env.reset(), [env.step(np.zeros(2, int)) for _ in range(3)]
     assert (start.tolist(), first[0].tolist()) == ([[0], [0]], [[1], [1]])
     assert [info["seen"][0] for info in first[3] + second[3]] == [1, 1, 2, 2]
@@ -181,7 +142,7 @@ def test_the_rest_of_the_vec_env_interface():
             return [*seen, env.has_attr("plus"), env.has_attr("minus"), env.render(), env.get_images()]
 
     env_fns = [partial(named, number) for number in range(5)]
-    assert_same(tour(ShardedVecEnv(env_fns, "fork", workers=3)), tour(DummyVecEnv(env_fns)))
+    assert_same(tour(ShardedVecEnv(env_fns, QUICKEST, workers=3)), tour(DummyVecEnv(env_fns)))
 
 
 def test_the_rest_of_the_vector_env_interface():
@@ -194,7 +155,7 @@ def test_the_rest_of_the_vector_env_interface():
             return [*seen, [info["episode"]["l"] for info in infos if "episode" in info]]
 
     env_fns = [partial(named, number) for number in range(3)]
-    assert_same(tour(ShardedVectorEnv(env_fns, start_method="fork", workers=2)), tour(SyncVectorEnv(env_fns)))
+    assert_same(tour(ShardedVectorEnv(env_fns, start_method=QUICKEST, workers=2)), tour(SyncVectorEnv(env_fns)))
 
 
 @pytest.mark.parametrize(("algorithm", "env"), [(PPO, "Pendulum-v1"), (MaskablePPO, Masked)])
@@ -206,7 +167,7 @@ def test_training_gives_the_same_weights(algorithm, env):
         assert model.ep_info_buffer
         return torch.nn.utils.parameters_to_vector(model.policy.parameters())
 
-    options = {"workers": 2, "start_method": "forkserver" if algorithm is PPO else "fork"}
+    options = {"workers": 2, "start_method": "forkserver" if algorithm is PPO else QUICKEST}
     assert torch.equal(weights(vec_env_cls=ShardedVecEnv, vec_env_kwargs=options), weights())
 
 
@@ -230,7 +191,7 @@ def test_envs_that_share_an_info_or_change_their_actions():
             action *= 2
             return self.seen, 0, False, False, info
 
-    with closing(ShardedVectorEnv([Echo] * 4, workers=2, start_method="fork")) as env:
+    with closing(ShardedVectorEnv([Echo] * 4, workers=2, start_method=QUICKEST)) as env:
         env.reset()
         env.step_async(actions := np.arange(4, dtype=np.float32)[:, None])
         actions[:] = 7

@@ -1,7 +1,6 @@
 """Every failure has a name, and leaves nothing behind."""
 
 import gc
-import multiprocessing.resource_tracker
 import os
 import signal
 import subprocess
@@ -17,12 +16,12 @@ import psutil
 import pytest
 
 from sharded_envs import ACTIONS, Obedient
-from support import descendants_left, environment, nothing_left
+from support import KILLED, QUICKEST, START_METHODS, descendants_left, environment, nothing_left
 from vecbackends import ShardedVectorEnv, WorkerError
-from vecbackends.sharded import channel, pool
+from vecbackends.process import system
+from vecbackends.sharded import pool
 
-# "forkserver" starts workers exactly as "spawn" does, which test_equivalence.py covers.
-every_method = pytest.mark.parametrize("method", ["fork", "forkserver"])
+every_method = pytest.mark.parametrize("method", START_METHODS)
 SCRIPT = """
 import sys
 import numpy as np
@@ -34,11 +33,6 @@ if __name__ == "__main__":
     env.reset()
     {then}
 """
-
-
-@pytest.fixture(autouse=True)
-def _tracker_is_no_leak():
-    multiprocessing.resource_tracker.ensure_running()
 
 
 @contextmanager
@@ -96,7 +90,11 @@ def test_a_failure_in_a_constructor(method, deed, kind, words):
 @every_method
 @pytest.mark.parametrize(
     ("deeds", "words"),
-    [(["kill"], "SIGKILL"), (["hang", "exit"], "code 3"), (["exit with a helper"], "code 3")],
+    [
+        (["kill"], KILLED),
+        (["hang", "exit"], "code 3"),
+        pytest.param(["exit with a helper"], "code 3", marks=pytest.mark.linux),
+    ],
     ids=["killed", "beside a slow worker", "with a helper"],
 )
 @pytest.mark.filterwarnings("ignore:.*close_timeout")
@@ -114,7 +112,7 @@ def test_a_death_is_reported_without_waiting_for_other_processes(method, deeds, 
 def test_a_worker_that_died_while_idle(method):
     with obedient(method) as env:
         os.kill(env.call("witness")[1]["pid"], signal.SIGTERM)
-        with pytest.raises(WorkerError, match=r"env 1 .*SIGTERM"):
+        with pytest.raises(WorkerError, match=r"env 1 .*(SIGTERM|code 15)"):
             do(env), do(env)
 
 
@@ -125,6 +123,7 @@ def test_a_step_timeout_keeps_every_env_out_of_the_caller(method):
 
 
 @every_method
+@pytest.mark.filterwarnings("ignore:.*in progress")
 def test_close_returns_whatever_the_envs_do(method, tmp_path):
     hangs = partial(Obedient, when_closed="hang")
     env_fns, before = [hangs, partial(Obedient, mark=tmp_path / "closed"), hangs], signal.getsignal(signal.SIGTERM)
@@ -168,6 +167,7 @@ def test_workers_end_with_a_killed_parent_even_in_native_code(method):
         parent.kill()
 
 
+@pytest.mark.linux
 def test_without_closing_inherited_ends_a_parents_death_goes_unseen():
     sabotage = "from vecbackends.process import pipes; pipes.own = lambda *_: None"
     then = "print(*(seen['pid'] for seen in env.call('witness')), flush=True); input()"
@@ -182,6 +182,7 @@ def test_without_closing_inherited_ends_a_parents_death_goes_unseen():
 
 
 @every_method
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C would reach the tests' own console.")
 def test_ctrl_c_gives_one_traceback(method):
     then = "env.step(np.array([0, ACTIONS['announce']]))"
     # A job in the background inherits Ctrl-C as ignored.
@@ -203,7 +204,7 @@ def test_a_script_that_forgets_to_close_still_closes_its_envs(method, tmp_path):
 def test_a_script_without_a_main_guard_is_told_so():
     with (
         nothing_left(within_s=30),
-        script("forkserver", "pass", "ShardedVectorEnv([Obedient] * 3, workers=3)") as parent,
+        script("forkserver", "pass", "ShardedVectorEnv([Obedient] * 3, workers=3, context=sys.argv[1])") as parent,
     ):
         assert 'if __name__ == "__main__"' in parent.communicate(timeout=60)[1].splitlines()[-1]
 
@@ -221,10 +222,11 @@ def test_workers_are_light_and_tame(method, monkeypatch):
 
 
 @pytest.mark.parametrize(("cpus", "spins"), [(3, True), (2.5, False)])
+@pytest.mark.linux
 def test_it_spins_only_with_cpus_to_spare_and_never_when_idle(cpus, spins, monkeypatch):
     monkeypatch.setattr(pool, "cpu_budget", lambda: (cpus, "test"))
-    monkeypatch.setattr(channel.os, "sched_yield", lambda: Path("spun").touch())
-    with obedient("fork") as env:
+    monkeypatch.setattr(system, "yield_cpu", lambda: Path("spun").touch())
+    with obedient(QUICKEST) as env:
         workers = [psutil.Process(seen["pid"]) for seen in env.call("witness")[1:]]
         time.sleep(0.1)
         before = [worker.cpu_times()[:2] for worker in workers]
@@ -233,9 +235,10 @@ def test_it_spins_only_with_cpus_to_spare_and_never_when_idle(cpus, spins, monke
     assert Path("spun").exists() == spins
 
 
+@pytest.mark.linux
 def test_many_calls_and_many_pools_leave_nothing():
     for _ in range(20):
-        with obedient("fork") as env:
+        with obedient(QUICKEST) as env:
             for _ in range(500):
                 rewards = do(env)[1]
         assert rewards.tolist() == [500] * 3

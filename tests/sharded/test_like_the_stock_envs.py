@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from sharded_envs import Clipping, Database, Obedient, Rewarding, step_in_a_pool
-from support import environment
+from support import QUICKEST, START_METHODS, environment
 from vecbackends import ShardedVecEnv, ShardedVectorEnv
 
 NOISY = """
@@ -86,16 +86,17 @@ def python(*arguments):
 
 def test_workers_share_nothing_that_a_module_makes_at_import():
     for name, text in {"noisy.py": NOISY, "script.py": DRAW, "lines.txt": "first\nsecond\nthird\n"}.items():
-        Path(name).write_text(text)
+        Path(name).write_text(text, newline="")
     *draws, lines = zip(*json.loads(python("script.py")), strict=True)
     assert ([len(set(own)) for own in draws], lines) == ([3] * 5, ("first\n",) * 3)
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver"])
+@pytest.mark.parametrize("method", START_METHODS)
 def test_classes_of_a_notebook_reach_the_envs_and_come_back(method):
     python("-c", NOTEBOOK, method)
 
 
+@pytest.mark.linux  # Under spawn, a worker's copy of the function can't be pickled again, as in SubprocVecEnv.
 def test_an_env_of_the_main_script_starts_a_process_in_a_lone_worker():
     Path("script.py").write_text(HELPED)
     assert python("script.py") == "(0, 0)\n"
@@ -103,7 +104,7 @@ def test_an_env_of_the_main_script_starts_a_process_in_a_lone_worker():
 
 @pytest.mark.parametrize("workers", [1, 2, 4])
 def test_each_env_gets_and_gives_its_own_copy_of_a_value(workers):
-    with closing(ShardedVecEnv([Obedient] * 4, "fork", workers=workers)) as env:
+    with closing(ShardedVecEnv([Obedient] * 4, QUICKEST, workers=workers)) as env:
         env.set_attr("queue", queue := [1, 2, 3, 4])
         for fetched in env.get_attr("queue"):
             fetched.clear()
@@ -114,7 +115,7 @@ def test_each_env_gets_and_gives_its_own_copy_of_a_value(workers):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_read_only_actions_can_be_changed_in_place(transport, dtype):
     actions = np.frombuffer(np.array([5, -5], dtype).tobytes(), dtype).reshape(2, 1)
-    with closing(ShardedVectorEnv([Clipping] * 2, start_method="fork", workers=2, transport=transport)) as env:
+    with closing(ShardedVectorEnv([Clipping] * 2, start_method=QUICKEST, workers=2, transport=transport)) as env:
         env.reset()
         assert env.step(actions)[1].tolist() == [1, -1]
 
@@ -156,14 +157,14 @@ def test_an_env_is_closed_by_its_own_thread_and_its_error_is_raised(tmp_path):
 
 def test_it_works_inside_a_worker_of_a_pool():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        assert pool.map(step_in_a_pool, ["fork", None]) == [[1, 1]] * 2
+        assert pool.map(step_in_a_pool, [QUICKEST, None]) == [[1, 1]] * 2
 
 
 def test_a_reward_of_none_is_nan_and_an_array_is_named():
-    with closing(ShardedVecEnv([partial(Rewarding, None)] * 2, "fork", workers=2)) as env:
+    with closing(ShardedVecEnv([partial(Rewarding, None)] * 2, QUICKEST, workers=2)) as env:
         env.reset()
         assert np.isnan(env.step(np.zeros(2, int))[1]).all()
-    with closing(ShardedVecEnv([Obedient, partial(Rewarding, np.ones(2))], "fork", workers=2)) as env:
+    with closing(ShardedVecEnv([Obedient, partial(Rewarding, np.ones(2))], QUICKEST, workers=2)) as env:
         env.reset()
         with pytest.raises(ValueError, match=r"reward must be one number.*shape \(2,\)\.\nRaised by env 1"):
             env.step(np.zeros(2, int))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +13,7 @@ from vecbackends.protocol import Backend, Job, Result, UnsupportedError, Vector,
 _SIMPLE = (gym.spaces.Box, gym.spaces.Discrete)
 
 
-def _make(env_fn: Callable[[], gym.Env[Any, Any]], seed: int) -> Any:
+def wrapped(env_fn: Callable[[], gym.Env[Any, Any]], seed: int) -> Any:
     from torchrl.envs import GymWrapper
 
     env: Any = env_fn()
@@ -29,29 +29,27 @@ def _make(env_fn: Callable[[], gym.Env[Any, Any]], seed: int) -> Any:
     return GymWrapper(env, categorical_action_encoding=True, from_pixels=False)
 
 
+def simple_spaces(job: Job) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    """The env's observation and action spaces, if TorchRL is measured on such."""
+    with closing(job.env_fn()) as sample:
+        space = sample.observation_space
+        parts = list(space.spaces.values()) if isinstance(space, gym.spaces.Dict) else [space]
+        if not all(isinstance(part, _SIMPLE) for part in (*parts, sample.action_space)):
+            raise UnsupportedError("it is measured on Box and Discrete spaces, and Dicts of them as observations.")
+        return space, sample.action_space
+
+
 class TorchRLVector(Vector):
-    def __init__(self, raw: Any, job: Job, sample: gym.Env[Any, Any]) -> None:
-        super().__init__(raw, job, sample.observation_space, sample.action_space)
-        self.step = self._step
-        self._state: Any = None
-        self._keys = list(space.spaces) if isinstance(space := sample.observation_space, gym.spaces.Dict) else None
-        self._key = raw.observation_keys[0]
-        raw.start()
-        raw.seed_next_reset()
+    """What TorchRL's two pools share."""
 
-    def _observations(self) -> Any:
-        if self._keys is None:
-            return self._state.get(self._key).numpy()
-        return {key: self._state.get(key).numpy() for key in self._keys}
+    def _observations(self, state: Any) -> Any:
+        if isinstance(self.observation_space, gym.spaces.Dict):
+            return {key: state.get(key).numpy() for key in self.observation_space.spaces}
+        return state.get(self._key).numpy()
 
-    def _step(self, actions: Any) -> Result:
-        stepped, self._state = self.raw.step_and_maybe_reset(self._state.set("action", actions))
-        after = stepped.get("next")
-        return self._observations(), after.get("reward").numpy()[:, 0], after.get("done").numpy(), None
-
-    def reset(self) -> Result:
-        self._state = self.raw.reset()
-        return self._observations(), np.zeros(self.num_envs), np.zeros(self.num_envs, bool), None
+    @cached_property
+    def _key(self) -> Any:
+        return self.raw.observation_keys[0]
 
     def batch(self, actions: Any) -> Any:
         import torch
@@ -68,6 +66,24 @@ class TorchRLVector(Vector):
     def info_values(self, result: Result, key: str) -> Sequence[Any]:
         raise UnsupportedError("TorchRL passes on no infos. Use --actions mask-method:NAME.")
 
+
+class ParallelVector(TorchRLVector):
+    def __init__(self, raw: Any, job: Job, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
+        super().__init__(raw, job, observation_space, action_space)
+        self.step = self._step
+        self._state: Any = None
+        raw.start()
+        raw.seed_next_reset()
+
+    def _step(self, actions: Any) -> Result:
+        stepped, self._state = self.raw.step_and_maybe_reset(self._state.set("action", actions))
+        after = stepped.get("next")
+        return self._observations(self._state), after.get("reward").numpy()[:, 0], after.get("done").numpy(), None
+
+    def reset(self) -> Result:
+        self._state = self.raw.reset()
+        return self._observations(self._state), np.zeros(self.num_envs), np.zeros(self.num_envs, bool), None
+
     def call(self, method: str) -> Sequence[Any]:
         return list(self.raw.call_method(method))
 
@@ -75,13 +91,9 @@ class TorchRLVector(Vector):
 def build(job: Job) -> Vector:
     from torchrl.envs import ParallelEnv
 
-    with closing(job.env_fn()) as sample:
-        space = sample.observation_space
-        parts = list(space.spaces.values()) if isinstance(space, gym.spaces.Dict) else [space]
-        if not all(isinstance(part, _SIMPLE) for part in (*parts, sample.action_space)):
-            raise UnsupportedError("it is measured on Box and Discrete spaces, and Dicts of them as observations.")
-        makers = [partial(_make, job.env_fn, job.seed + index) for index in range(job.num_envs)]
-        return TorchRLVector(ParallelEnv(job.num_envs, makers, mp_start_method=job.start_method), job, sample)
+    spaces = simple_spaces(job)
+    makers = [partial(wrapped, env_fn, job.seed + index) for index, env_fn in enumerate(job.env_fns)]
+    return ParallelVector(ParallelEnv(job.num_envs, makers, mp_start_method=job.start_method), job, *spaces)
 
 
 BACKEND = Backend(

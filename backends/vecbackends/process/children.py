@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from vecbackends.process import system
 from vecbackends.process.environment_variables import MPI_PREFIXES, THREAD_VARIABLES, adapt_for_child
 
 _starting = threading.Lock()
@@ -20,16 +21,15 @@ def _renew_lock() -> None:
     _starting = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+system.after_fork(_renew_lock)
 
 
 @contextmanager
 def starting_a_child(threads: int | None) -> Iterator[None]:
     """Start a process inside this. A new interpreter imports the user's script before any code of ours runs."""
-    with _starting:
+    with _starting, system.starting_a_worker():
         changed = (*MPI_PREFIXES, *THREAD_VARIABLES)
         before = {name: value for name, value in os.environ.items() if name.startswith(changed)}
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         collecting, caller = gc.isenabled(), multiprocessing.current_process()
         is_daemon = caller.daemon
         try:
@@ -45,7 +45,17 @@ def starting_a_child(threads: int | None) -> Iterator[None]:
             os.environ.update(before)
             if collecting:
                 gc.enable()
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+@contextmanager
+def default_start_method(method: str | None) -> Iterator[None]:
+    """For a library that starts its processes in multiprocessing's default way, and has no option for another."""
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method(method, force=True)
+    try:
+        yield
+    finally:
+        multiprocessing.set_start_method(before, force=True)
 
 
 def set_up_child(threads: int | None, *, is_fork: bool) -> None:
@@ -56,7 +66,7 @@ def set_up_child(threads: int | None, *, is_fork: bool) -> None:
     # Ctrl-C goes to every process of the terminal, and is the caller's to handle.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    system.allow_interrupts()
     multiprocessing.current_process().daemon = False  # Or it could start no processes of its own.
     if is_fork:
         reseed_libraries()

@@ -5,13 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-
-def read_text(path: Path) -> str:
-    """A kernel file's content, or nothing where this kernel lacks or hides it."""
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
+from vecbackends.process import system
+from vecbackends.process.systems.kernel_files import read_text
 
 
 def parse_limit(text: str) -> float | None:
@@ -29,7 +24,7 @@ def cgroup_folders(root: Path, controller: str) -> Iterator[Path]:
 
 
 def _cpu_limits(root: Path, environ: Mapping[str, str]) -> Iterator[tuple[float, str]]:
-    yield len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, "CPU affinity"
+    yield len(system.allowed_cpus()), "CPU affinity"
     for folder in cgroup_folders(root, "cpu"):
         version_1 = [read_text(folder / f"cpu.cfs_{part}_us") for part in ("quota", "period")]
         for pair in (read_text(folder / "cpu.max").split(), version_1):

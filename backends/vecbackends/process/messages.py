@@ -1,33 +1,33 @@
-"""JSON messages, with descriptors attached, over a socket. Never stdout: envs print."""
+"""JSON messages, with descriptors attached, over a two-way pipe. Never stdout: envs print."""
 
 import json
 import socket
-import struct
 from collections.abc import Sequence
+from multiprocessing.connection import Connection
 from typing import Any
 
-_HEADER = struct.Struct("!I")
+
+def as_socket(link: Connection) -> socket.socket:
+    own = socket.fromfd(link.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+    own.setblocking(True)  # After a program's `socket.setdefaulttimeout`, the link itself would stop blocking.
+    return own
 
 
-def send(link: socket.socket, message: Any, descriptors: Sequence[int] = ()) -> None:
-    body = json.dumps(message).encode()
-    packet = _HEADER.pack(len(body)) + body
-    sent = socket.send_fds(link, [packet], descriptors) if descriptors else 0
-    if sent < len(packet):
-        link.sendall(packet[sent:])
+def send(link: Connection, message: Any, descriptors: Sequence[int] = ()) -> None:
+    """Descriptors go only to launchers and profiled trials, which need a system that forks.
+
+    multiprocessing's way to pass them differs between Pythons, and each side may run another.
+    """
+    link.send_bytes(json.dumps([message, len(descriptors)]).encode())
+    if descriptors:
+        with as_socket(link) as own:
+            socket.send_fds(own, [b"."], descriptors)
 
 
-def receive(link: socket.socket) -> tuple[Any, list[int]]:
-    """The next message and its descriptors. Raises `EOFError` if the other side has gone."""
-    start, descriptors, _, _ = socket.recv_fds(link, _HEADER.size, 3)
-    (size,) = _HEADER.unpack(start + _read(link, _HEADER.size - len(start)))
-    return json.loads(_read(link, size)), descriptors
-
-
-def _read(link: socket.socket, size: int) -> bytes:
-    content = bytearray()
-    while len(content) < size:
-        if not (part := link.recv(size - len(content))):
-            raise EOFError
-        content += part
-    return bytes(content)
+def receive(link: Connection) -> tuple[Any, list[int]]:
+    """The next message and its descriptors. Raises `EOFError` or `OSError` if the other side has gone."""
+    message, count = json.loads(link.recv_bytes())
+    if not count:
+        return message, []
+    with as_socket(link) as own:
+        return message, socket.recv_fds(own, 1, count)[1]

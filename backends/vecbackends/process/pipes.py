@@ -6,7 +6,6 @@ caller drops a worker's ends once it has started, and every fork of either side 
 Otherwise a second worker, or a helper that an env forks, would keep a dead process's pipes open.
 """
 
-import os
 import weakref
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -34,7 +33,7 @@ class Pipes(NamedTuple):
 def own(*ends: Connection) -> None:
     """Keep these ends out of every process that this one forks or runs."""
     for end in ends:
-        os.set_inheritable(end.fileno(), False)
+        system.keep_from_children(end)
         _owned.add(end)
 
 
@@ -46,7 +45,7 @@ def _close_inherited() -> None:
     _owned.clear()
 
 
-os.register_at_fork(after_in_child=_close_inherited)
+system.after_fork(_close_inherited)
 
 
 def make_pipes() -> tuple[Pipes, Pipes]:

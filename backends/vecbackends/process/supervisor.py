@@ -1,17 +1,20 @@
 """Makes sure that nothing outlives a host.
 
 Every host has a supervisor for a parent, which runs none of the user's code. The supervisor tells the runner how
-the host ended, and kills all descendants when the lifeline closes, whether the runner closed it or died.
+the host ended, and kills all descendants when the runner asks for that on the lifeline, or dies.
 """
 
 import os
 import select
 import signal
 import socket
+import sys
+import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from vecbackends.process import messages, system
@@ -31,11 +34,32 @@ def run_and_exit(work: Callable[[], object]) -> NoReturn:
         os._exit(code)
 
 
-def supervise(serve: Callable[[], object], link: socket.socket, lifeline: socket.socket) -> None:
-    """Run `serve`, which uses `link`, in a child. Returns once no descendant is left."""
+def supervise_command(command: Sequence[str], link: Connection, lifeline: Connection) -> None:
+    """Run a host that inherits `link`, where it can't be a fork. Returns once no descendant is left."""
+    system.become_supervisor()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    host = system.start(command, [link.fileno()], detached=False, stdin=sys.stdin, stdout=sys.stdout, stderr=sys.stderr)
+    link.close()
+
+    def report_its_end() -> None:
+        with suppress(OSError):
+            messages.send(lifeline, {"exit_code": host.wait()})
+
+    try:
+        with suppress(OSError):
+            messages.send(lifeline, {"supervisor": os.getpid()})
+            threading.Thread(target=report_its_end, daemon=True).start()
+            lifeline.poll(None)
+    finally:
+        _kill_all(lambda: system.descendants(os.getpid()))
+
+
+def supervise(serve: Callable[[], object], link: Connection, lifeline: Connection) -> None:
+    """Run `serve`, which uses `link`, in a fork. Returns once no descendant is left."""
     with suppress(PermissionError):
         os.setsid()  # Out of reach of the terminal's Ctrl-C, which is the runner's to handle.
-    system.adopt_orphans()
+    system.become_supervisor()
     host = os.fork()
     if host == 0:
         lifeline.close()
@@ -48,10 +72,10 @@ def supervise(serve: Callable[[], object], link: socket.socket, lifeline: socket
             messages.send(lifeline, {"supervisor": os.getpid()})
             _watch(host, lifeline)
     finally:
-        _kill_descendants()
+        _kill_all(lambda: system.descendants(os.getpid()) if _reap()[1] else [])
 
 
-def _watch(host: int, lifeline: socket.socket) -> None:
+def _watch(host: int, lifeline: Connection) -> None:
     wake, alarm = socket.socketpair()
     alarm.setblocking(False)
     signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
@@ -82,12 +106,11 @@ def _reap() -> tuple[dict[int, int], bool]:
         codes[pid] = os.waitstatus_to_exitcode(status)
 
 
-def _kill_descendants() -> None:
+def _kill_all(find: Callable[[], list[int]]) -> None:
     start = time.monotonic()
-    while _reap()[1] and (waited_s := time.monotonic() - start) < _GIVE_UP_S:
-        pids = system.descendants(os.getpid())
+    while (pids := find()) and (waited_s := time.monotonic() - start) < _GIVE_UP_S:
         # The tracker ends by itself once the others have, after unlinking what they leaked.
         trackers = {pid for pid in pids if waited_s < _TRACKER_GRACE_S and system.is_resource_tracker(pid)}
-        system.signal_all(set(pids) - trackers, signal.SIGKILL)
-        system.signal_all(trackers, signal.SIGCONT)
+        system.kill(set(pids) - trackers)
+        system.resume(trackers)
         time.sleep(0.003)

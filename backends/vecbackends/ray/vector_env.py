@@ -1,32 +1,29 @@
 """The sharded engine with Ray actors for workers."""
 
-import pickle
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection
 from typing import Any
 
 import ray
 
+from vecbackends.process.systems.interface import Memory
 from vecbackends.ray.session import session
-from vecbackends.sharded import errors
 from vecbackends.sharded.errors import WorkerError
-from vecbackends.sharded.shard import EnvFn, Shard
+from vecbackends.sharded.shard import EnvFn
 from vecbackends.sharded.vector_env import ShardedVectorEnv
-from vecbackends.sharded.worker import Commands, WorkerConfig, reply
+from vecbackends.sharded.worker import Commands, WorkerConfig, greet
+from vecbackends.sharded.workers import Reply, Workers
 
 _CLOSE_S = 5
 
 
 class Actor:
     def build(self, config: WorkerConfig) -> bytes:
-        try:
-            self._shard = Shard(config.factories(), config.envs.start, config.mode)
-        except Exception as error:
-            return reply((False, errors.pack(error)))
-        self._commands = Commands(self._shard, config.envs, -1)
-        return reply((True, self._shard.describe()))
+        self._shard, greeting = greet(config)
+        if self._shard:
+            self._commands = Commands(self._shard, config.envs, None)
+        return greeting
 
     def answer(self, request: bytes) -> bytes:
         return self._commands.answer(request)
@@ -35,16 +32,17 @@ class Actor:
         return str(ray.get_runtime_context().get_node_id())
 
     def close(self) -> None:
-        self._shard.close()
+        if self._shard:
+            self._shard.close()
 
 
-class RayWorkers:
+class RayWorkers(Workers):
     def __init__(self) -> None:
-        self.envs: list[range] = []
+        super().__init__()
         self.actors: list[Any] = []
         self._pending: list[Any] = []
 
-    def start(self, method: str, configs: list[WorkerConfig], memory: Connection) -> None:
+    def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None:
         if len(configs) > (cpus := ray.cluster_resources().get("CPU", 0)):
             raise ValueError(f"{len(configs)} workers need as many CPUs, and the Ray cluster has {cpus:g}.")
         kind: Any = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Actor)
@@ -55,17 +53,16 @@ class RayWorkers:
     def send(self, number: int, request: bytes) -> None:
         self._pending[number] = self.actors[number].answer.remote(request)
 
-    def receive(self, number: int, deadline_s: float) -> tuple[bool, Any]:
+    def receive(self, number: int, deadline_s: float) -> Reply:
         try:
-            found: tuple[bool, Any] = pickle.loads(ray.get(self._pending[number]))
+            return self._unpickled(number, ray.get(self._pending[number]))
         except ray.exceptions.RayActorError as error:
             raise WorkerError(f"The actor of envs {self.envs[number][0]} to {self.envs[number][-1]} died.") from error
-        return found
 
     def ask_to_stop(self) -> None:
         self._pending = [actor.close.remote() for actor in self.actors]
 
-    def close(self, deadline_s: float) -> None:
+    def close(self, deadline_s: float, quietly: bool = False) -> None:
         with suppress(ray.exceptions.RayError):
             if self.actors and ray.is_initialized():
                 ray.wait(self._pending, num_returns=len(self._pending), timeout=_CLOSE_S)
@@ -80,7 +77,9 @@ class RayVectorEnv(ShardedVectorEnv):
             package = type(env_fns[0]).__module__.partition(".")[0]
             stack.enter_context(session(address, workers, package))
             self._workers = RayWorkers()
-            super().__init__(env_fns, autoreset_mode="SameStep", workers=workers, isolate=True, transport="pipe")
+            super().__init__(
+                env_fns, shared_memory=False, context="spawn", autoreset_mode="SameStep", workers=workers, isolate=True
+            )
             self._session = stack.pop_all()
 
     def _make_workers(self) -> RayWorkers:
@@ -92,6 +91,6 @@ class RayVectorEnv(ShardedVectorEnv):
         alive = sum(node["Alive"] for node in ray.nodes())
         return f"{len(nodes)} of {alive} nodes ({' + '.join(map(str, sorted(nodes.values())))} actors)"
 
-    def close_extras(self, **kwargs: Any) -> None:
+    def close_extras(self, timeout: float | None = None, terminate: bool = False, **_: Any) -> None:
         with getattr(self, "_session", ExitStack()):
-            super().close_extras()
+            super().close_extras(timeout, terminate)

@@ -1,16 +1,24 @@
 """The arrays of one step, laid out in a block of memory that may be shared."""
 
-from collections.abc import Iterator, Mapping
+import math
+import mmap
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from vecbackends.sharded.infos import RECORD_BYTES
+
 Path = tuple[Any, ...]
 """The keys that lead to a part of a Dict or Tuple observation."""
 _FIXED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _ALIGNMENT = 64
+_MOST_LAST_BYTES = 2**12
+"""An env with larger observations is slow enough that pickling one for each episode costs nothing."""
+_ALL = slice(None)
 
 
 def _leaves(space: Space[Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -39,37 +47,54 @@ class Layout:
     """Where each array lies. Parts of an observation that have no fixed shape are loose: they get pickled."""
 
     def __init__(self, observation_space: Space[Any], action_space: Space[Any], num_envs: int) -> None:
-        self.observation_space, self.num_envs = observation_space, num_envs
+        self.observation_space, self.action_space = observation_space, action_space
         leaves = list(_leaves(observation_space))
         self.fixed = [path for path, space in leaves if isinstance(space, _FIXED)]
         self.loose = [path for path, space in leaves if not isinstance(space, _FIXED)]
         self.has_actions = isinstance(action_space, _FIXED)
-        rows: list[tuple[Any, Any]] = [((), np.float64), ((), np.bool_), ((), np.bool_)]
-        rows += [(space.shape, space.dtype) for _, space in leaves if isinstance(space, _FIXED)]
-        rows += [(action_space.shape, action_space.dtype)] if self.has_actions else []
+        observed: list[tuple[Any, Any]] = [(own.shape, own.dtype) for _, own in leaves if isinstance(own, _FIXED)]
+        self.has_lasts = self.fixed == [()] and _row_bytes(*observed[0]) <= _MOST_LAST_BYTES
+        flags = [((), np.bool_)] * 3
+        rows = [*flags, ((), np.float64), ((RECORD_BYTES,), np.uint8), observed[0] if self.has_lasts else ((0,), bool)]
+        rows += [*observed, (action_space.shape, action_space.dtype)] if self.has_actions else observed
         self.arrays, self.size = [], 0
         for shape, dtype in rows:
-            self.arrays.append(((num_envs, *shape), dtype, self.size))
-            size = num_envs * int(np.prod(shape)) * np.dtype(dtype).itemsize
-            self.size += -(-size // _ALIGNMENT) * _ALIGNMENT
+            self.arrays.append(((num_envs, *shape), np.dtype(dtype).str, self.size))
+            self.size += -(-num_envs * _row_bytes(shape, dtype) // _ALIGNMENT) * _ALIGNMENT
+
+
+def _row_bytes(shape: tuple[int, ...], dtype: Any) -> int:
+    return math.prod(shape) * int(np.dtype(dtype).itemsize)
 
 
 class Buffers:
-    """The rows of `envs` in `memory`, or in private memory."""
+    """The rows of `envs` in `memory`, or in private memory.
 
-    def __init__(self, layout: Layout, envs: range, memory: Any = None) -> None:
-        self._layout = layout
+    `ended` is `terminated | truncated`. `records` holds infos, and `lasts` the last observation of an episode.
+    """
+
+    def __init__(self, layout: Layout, envs: range, memory: mmap.mmap | bytearray | None = None) -> None:
         if memory is None:
-            arrays = [np.zeros((len(envs), *shape[1:]), dtype) for shape, dtype, _ in layout.arrays]
-        else:
-            whole = [np.ndarray(shape, dtype, memory, offset) for shape, dtype, offset in layout.arrays]
-            arrays = [array[envs.start : envs.stop] for array in whole]
+            layout = Layout(layout.observation_space, layout.action_space, len(envs))
+            envs, memory = range(len(envs)), bytearray(layout.size)
+        self._layout, self._find, self._envs = layout, memory.find, envs
+        whole = [np.ndarray(shape, dtype, memory, offset) for shape, dtype, offset in layout.arrays]
+        arrays = [array[envs.start : envs.stop] for array in whole]
         self.actions = arrays.pop() if layout.has_actions else None
-        self.results = arrays
-        self.rewards, self.terminated, self.truncated, *self._fixed = arrays
+        self.results, self.has_loose = arrays, bool(layout.loose)
+        self.ended, self.terminated, self.truncated, self.rewards, self.records, self.lasts, *self._fixed = arrays
         self.plain = self._fixed[0] if layout.fixed == [()] else None
         """The observations, where they are one array."""
-        self._row_shape = layout.observation_space.shape or ()
+        self.find_end = partial(memory.find, b"\1", envs.start, envs.stop)  # `ended` comes first in the memory.
+        """It gives -1 if no env has ended, in a fraction of the time that numpy takes."""
+        self._last_form = (self.lasts.dtype, self.lasts.shape[1:]) if layout.has_lasts and self.lasts.ndim > 1 else None
+
+    def ended_rows(self) -> list[int]:
+        rows, place, envs = [], self.find_end(), self._envs
+        while place >= 0:
+            rows.append(place - envs.start)
+            place = self._find(b"\1", place + 1, envs.stop)
+        return rows
 
     def put(self, row: int, observation: Any) -> list[Any]:
         """Store an observation, and return its loose parts."""
@@ -77,28 +102,31 @@ class Buffers:
             array[row] = _part(observation, path)
         return [_part(observation, path) for path in self._layout.loose]
 
-    def observations(self, loose: list[list[Any]]) -> Any:
-        """A batch that is the caller's to keep. `loose` has each env's loose parts."""
+    def observations(self, results: Sequence[tuple[Any, Any, list[list[Any]]]], copy: bool = True) -> Any:
+        """A batch, from the buffers and the loose parts in each shard's result."""
         if self.plain is not None:
-            return self.plain.copy()
-        leaves: dict[Path, Any] = dict(zip(self._layout.loose, zip(*loose, strict=True), strict=False))
-        leaves.update(zip(self._layout.fixed, [array.copy() for array in self._fixed], strict=True))
+            return self.plain.copy() if copy else self.plain
+        loose = zip(*(parts for _, _, own in results for parts in own), strict=True)
+        leaves: dict[Path, Any] = dict(zip(self._layout.loose, loose, strict=False))
+        leaves.update(zip(self._layout.fixed, [own.copy() if copy else own for own in self._fixed], strict=True))
         return _assemble(self._layout.observation_space, leaves)
 
-    def freeze(self, observation: Any) -> Any:
-        """A copy for `thaw`. An array like the buffer's becomes bytes, which pickle many times faster."""
-        plain = self.plain
-        is_alike = type(observation) is np.ndarray and plain is not None and observation.dtype == plain.dtype
-        return observation.tobytes() if is_alike and observation.shape == self._row_shape else [deepcopy(observation)]
+    def keep_last(self, row: int, observation: Any) -> list[Any]:
+        """Store an episode's last observation. If `lasts` would change its type, it gives a copy in a list instead."""
+        if type(observation) is np.ndarray and (observation.dtype, observation.shape) == self._last_form:
+            self.lasts[row] = observation
+            return []
+        return [deepcopy(observation)]
 
-    def thaw(self, frozen: Any) -> Any:
-        if type(frozen) is list:
-            return frozen[0]
-        return np.ndarray(self._row_shape, self._fixed[0].dtype, bytearray(frozen))
+    def take(self, other: "Buffers", rows: np.ndarray) -> None:
+        """Copy those rows of another's results, as many as this one has."""
+        for ours, theirs in zip(self.results, other.results, strict=True):
+            theirs.take(rows, 0, ours, "clip")
 
-    def dump(self) -> list[bytes]:
-        return [array.tobytes() for array in self.results]
+    def dump(self, rows: slice = _ALL) -> list[bytes]:
+        return [array[rows].tobytes() for array in self.results]
 
-    def load(self, dumped: list[bytes]) -> None:
+    def load(self, dumped: list[bytes], rows: slice = _ALL) -> None:
         for array, content in zip(self.results, dumped, strict=True):
-            array[...] = np.frombuffer(content, array.dtype).reshape(array.shape)
+            part = array[rows]
+            part[...] = np.frombuffer(content, array.dtype).reshape(part.shape)

@@ -1,74 +1,162 @@
-"""Messages over a pair of pipes. A side never has more than one on its way."""
+"""Messages between the caller and one worker. `EOFError` and `BrokenPipeError` mean that the other side has gone."""
 
+import mmap
 import os
 import select
 import struct
-from time import perf_counter
+from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.context import BaseContext
+from typing import Any
 
-SPIN_S = 0.001
-"""Waking a sleeping process costs tens of microseconds or more, which is a whole step of a cheap env."""
-_SELFISH_S, _SPIN_TRIES = 50e-6, 8
-_RECURS_S, _MOST_REST_S = 0.01, 0.25
+from vecbackends.process import system
+from vecbackends.sharded.spinning import Spinner
+
+Message = bytes | bytearray
+Bells = tuple[Any, Any]
+"""The semaphores that announce a request and a reply."""
 _HEADER = struct.Struct("Q")
-_EMPTY = _HEADER.pack(0)
-_FIRST_READ = 2**12
+_BOX_BYTES = 2**14
+MAILBOX_BYTES = 2 * _BOX_BYTES
+"""The shared memory that a `MailboxChannel` needs: a box for each direction."""
+_HEAD_BYTES = 16
+_ROOM = _BOX_BYTES - _HEAD_BYTES
+_IN_THE_PIPE = -1
 
 
-class Channel:
-    """It borrows its descriptors. `EOFError` and `BrokenPipeError` mean that the other side has gone."""
+def packet(message: bytes) -> bytes:
+    return _HEADER.pack(len(message)) + message
+
+
+class PipeChannel:
+    """Any number of messages may be on their way. It borrows its descriptors."""
 
     def __init__(self, read_fd: int, write_fd: int, spins: bool) -> None:
-        self._read_fd, self._write_fd = read_fd, write_fd
-        self._spins, self._tries_left = spins, _SPIN_TRIES
-        self._spin_again_s, self._rest_s = 0.0, SPIN_S
+        self.read_fd, self.write_fd, self.spins = read_fd, write_fd, spins
         poller = select.poll()
         poller.register(read_fd, select.POLLIN)
-        self._poll = poller.poll
+        self._wait = Spinner(partial(poller.poll, 0), poller.poll, spins).wait
 
-    def send(self, payload: bytes) -> None:
-        packet = _HEADER.pack(len(payload)) + payload if payload else _EMPTY
-        sent = os.write(self._write_fd, packet)
-        while sent < len(packet):
-            sent += os.write(self._write_fd, memoryview(packet)[sent:])
+    def send(self, message: bytes) -> None:
+        whole = packet(message)
+        sent = os.write(self.write_fd, whole)
+        while sent < len(whole):
+            sent += os.write(self.write_fd, memoryview(whole)[sent:])
 
-    def wait(self, timeout_ms: float | None = None) -> bool:
-        """Whether there is something to receive. It spins first, unless that has been in vain several times."""
-        poll = self._poll
-        if not self._spins or (now_s := perf_counter()) < self._spin_again_s:
-            return bool(poll(timeout_ms))
-        until_s, polite_s = now_s + SPIN_S, now_s + _SELFISH_S
-        while self._tries_left and now_s < until_s:
-            if poll(0):
-                self._tries_left = _SPIN_TRIES
-                return True
-            if (now_s := perf_counter()) > polite_s:
-                os.sched_yield()  # Anything else that wants this core gets it.
-                if perf_counter() - now_s > SPIN_S / 2:
-                    self._back_off(now_s)
-                    break
-        ready = bool(poll(timeout_ms))
-        self._tries_left = _SPIN_TRIES if perf_counter() < until_s else max(0, self._tries_left - 1)
-        return ready
-
-    def _back_off(self, now_s: float) -> None:
-        """Something did want it. A sleeper gets its core back much sooner, so sleep, for longer if this recurs."""
-        recurs = now_s < self._spin_again_s + _RECURS_S
-        self._rest_s = min(2 * self._rest_s, _MOST_REST_S) if recurs else SPIN_S
-        self._spin_again_s = perf_counter() + self._rest_s
-
-    def receive(self) -> bytes | bytearray:
-        start = os.read(self._read_fd, _FIRST_READ)
-        if start == _EMPTY:
-            return b""
-        if len(start) < _HEADER.size:  # A pipe doesn't split so small a part of a write.
-            raise EOFError
-        size, have = _HEADER.unpack_from(start)[0], len(start) - _HEADER.size
-        if have == size:
-            return start[_HEADER.size :]
-        payload = bytearray(size)
-        payload[:have] = start[_HEADER.size :]
+    def _read(self, size: int) -> Message:
+        start = os.read(self.read_fd, size)
+        if (have := len(start)) == size:
+            return start
+        content = bytearray(size)
+        content[:have] = start
         while have < size:
-            if not (more := os.readv(self._read_fd, [memoryview(payload)[have:]])):
+            if not (more := os.readv(self.read_fd, [memoryview(content)[have:]])):
                 raise EOFError
             have += more
-        return payload
+        return content
+
+    def read(self) -> Message:
+        """The next message, however long that takes."""
+        (size,) = _HEADER.unpack(self._read(_HEADER.size))
+        return self._read(size) if size else b""
+
+    def receive(self, timeout_ms: float | None = None) -> Message | None:
+        """The next message, or None if the wait ends without one."""
+        return self.read() if (timeout_ms is None and not self.spins) or self._wait(timeout_ms) else None
+
+    def hang_up(self) -> None:
+        """Closing the pipes says it all."""
+
+
+class ConnectionChannel:
+    """A `PipeChannel` for pipes that are not descriptors. Each message gets a first byte, so that none is empty."""
+
+    def __init__(self, reader: Connection, writer: Connection, spins: bool) -> None:
+        self.reader, self._writer, self.spins = reader, writer, spins
+        self._wait = Spinner(reader.poll, lambda ms: reader.poll(ms and ms / 1000), spins).wait
+
+    def send(self, message: bytes) -> None:
+        self._writer.send_bytes(b"." + message)
+
+    def read(self) -> Message:
+        try:
+            return self.reader.recv_bytes()[1:]
+        except BrokenPipeError:
+            raise EOFError from None
+
+    def receive(self, timeout_ms: float | None = None) -> Message | None:
+        try:
+            return self.read() if self._wait(timeout_ms) else None
+        except BrokenPipeError:
+            raise EOFError from None
+
+    def hang_up(self) -> None:
+        """Closing the pipes says it all."""
+
+
+ThroughPipes = PipeChannel | ConnectionChannel
+
+
+def through_pipes(reader: Connection, writer: Connection, spins: bool) -> ThroughPipes:
+    if system.pipes_are_descriptors:
+        return PipeChannel(reader.fileno(), writer.fileno(), spins)
+    return ConnectionChannel(reader, writer, spins)
+
+
+def make_bells(context: BaseContext) -> Bells | None:
+    """None on a machine whose semaphores are slow, or that has none, as where /dev/shm is missing."""
+    if not system.has_timed_semaphores:
+        return None
+    try:
+        return context.Semaphore(0), context.Semaphore(0)
+    except (OSError, ImportError):
+        return None
+
+
+def _box(memory: mmap.mmap, start: int) -> tuple[memoryview, memoryview]:
+    """Its head, which has the message's size and whether the sender has hung up, and its content."""
+    whole = memoryview(memory)[start : start + _BOX_BYTES]
+    return whole[:_HEAD_BYTES].cast("q"), whole[_HEAD_BYTES:]
+
+
+class MailboxChannel:
+    """One message at a time in each direction, through shared memory, with no system call while both sides spin.
+
+    A message that doesn't fit goes through `pipes`. `ring` alone sends an empty one.
+    """
+
+    def __init__(self, pipes: ThroughPipes, bells: Bells, memory: mmap.mmap, start: int, *, is_caller: bool) -> None:
+        ours, theirs = (0, 1) if is_caller else (1, 0)
+        self._out_head, self._out = _box(memory, start + ours * _BOX_BYTES)
+        self._in_head, self._in = _box(memory, start + theirs * _BOX_BYTES)
+        # These methods don't refer to their semaphores, whose names can so be removed as soon as both sides have them.
+        self._pipes, self.ring, self._acquire = pipes, bells[ours].release, (acquire := bells[theirs].acquire)
+        self._wait = Spinner(partial(acquire, False), lambda ms: acquire(True, ms and ms / 1000), pipes.spins).wait
+
+    def send(self, message: bytes) -> None:
+        if (size := len(message)) > _ROOM:
+            self._out_head[0] = _IN_THE_PIPE
+            self.ring()
+            self._pipes.send(message)
+            return
+        if size:
+            self._out[:size], self._out_head[0] = message, size
+        self.ring()
+
+    def receive(self, timeout_ms: float | None = None) -> Message | None:
+        """The next message, or None if the wait ends without one."""
+        if not (self._acquire(False) or self._wait(timeout_ms)):
+            return None
+        if self._in_head[1]:
+            raise EOFError
+        if not (size := self._in_head[0]):
+            return b""
+        self._in_head[0] = 0
+        return self._pipes.read() if size == _IN_THE_PIPE else self._in[:size].tobytes()
+
+    def hang_up(self) -> None:
+        self._out_head[1] = True
+        self.ring()
+
+
+Channel = ThroughPipes | MailboxChannel

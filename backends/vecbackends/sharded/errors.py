@@ -11,8 +11,20 @@ class WorkerError(RuntimeError):
     """A worker died or timed out. The vector env can only be closed after it."""
 
 
+class WorkerDiedError(WorkerError, EOFError):
+    """It is an `EOFError` too, which is what a dead worker gives under `SubprocVecEnv` and `AsyncVectorEnv`."""
+
+
 class WorkerTimeoutError(WorkerError, TimeoutError):
     pass
+
+
+class DeadlinePassed(BaseException):
+    """It never leaves the engine. It is no `Exception`, so that it can't be taken for an env's error."""
+
+    def __init__(self, number: int | None = None) -> None:
+        self.number = number
+        """The worker that was being waited for, or None for the caller's own envs."""
 
 
 def note_env_index(error: BaseException, index: int) -> None:

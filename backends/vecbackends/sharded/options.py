@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, TypedDict
 
+from vecbackends.process import system
 from vecbackends.process.limits import split_envs
-from vecbackends.sharded.processes import START_METHODS
 
+START_METHODS = ("fork", "forkserver", "spawn")
 Transport = Literal["shared", "pipe"]
 
 
@@ -19,6 +20,7 @@ class Keywords(TypedDict, total=False):
     step_timeout: float | None
     close_timeout: float
     threads: int | None
+    background_reset: bool
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Options:
     step_timeout: float | None = None
     close_timeout: float = 5.0
     threads: int | None = 1
+    background_reset: bool = False
+    batch_size: int | None = None
+    most_workers: int | None = None
 
     @classmethod
     def given(cls, start_method: str | None, keywords: Keywords) -> "Options":
@@ -41,7 +46,7 @@ class Options:
         return cls(start_method, **keywords)
 
     def __post_init__(self) -> None:
-        for name in ("workers", "in_series", "threads"):
+        for name in ("workers", "in_series", "threads", "batch_size"):
             value = getattr(self, name)
             if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1):
                 raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
@@ -52,6 +57,8 @@ class Options:
                 raise ValueError(f"{name} must be a number of seconds above 0, not {value!r}.")
         if self.workers and self.in_series:
             raise ValueError("Give workers or in_series, not both.")
+        if self.batch_size and self.background_reset:
+            raise ValueError("Give batch_size or background_reset, not both.")
         if self.transport not in ("shared", "pipe"):
             raise ValueError(f"transport must be 'shared' or 'pipe', not {self.transport!r}.")
         if self.start_method not in (None, *START_METHODS):
@@ -59,10 +66,20 @@ class Options:
 
     @property
     def caller_steps(self) -> bool:
-        """An env in the caller could not be stopped when its time is up."""
-        return not self.isolate and self.step_timeout is None
+        """An env in the caller could not be stopped when its time is up, nor step while the caller does other work."""
+        return not (self.isolate or self.step_timeout or self.batch_size)
+
+    @property
+    def uses_mailboxes(self) -> bool:
+        """A mailbox holds one message, and with a batch size several are on their way."""
+        return self.transport == "shared" and not self.batch_size
 
     def shards(self, num_envs: int, cpus: float) -> list[range]:
-        if self.in_series:
-            return split_envs(num_envs, math.ceil(num_envs / self.in_series))
-        return split_envs(num_envs, min(num_envs, self.workers or max(1, int(cpus))))
+        if self.batch_size and self.batch_size > num_envs:
+            raise ValueError(f"batch_size must be at most the number of envs, {num_envs}, not {self.batch_size}.")
+        limit = system.most_pipes_in_a_wait if self.batch_size else math.inf
+        default = max(1, int(min(cpus, limit)))
+        wanted = math.ceil(num_envs / self.in_series) if self.in_series else self.workers or default
+        if (workers := min(num_envs, wanted, self.most_workers or num_envs)) > limit:
+            raise ValueError(f"With a batch_size, this system can wait for up to {limit} workers, not {workers}.")
+        return split_envs(num_envs, workers)

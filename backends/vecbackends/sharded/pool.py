@@ -1,14 +1,13 @@
 """The engine behind both fronts: shards of envs, one of them in the caller and the others in workers."""
 
-import math
-import time
+import multiprocessing
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from enum import Enum
 from functools import partial
-from multiprocessing.connection import Connection
+from math import inf
 from multiprocessing.util import Finalize
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -17,36 +16,43 @@ from gymnasium.vector import AutoresetMode
 
 from vecbackends.process import pipes, system
 from vecbackends.process.limits import cpu_budget
+from vecbackends.process.systems.interface import Memory
 from vecbackends.process.timeouts import finishes_within
-from vecbackends.sharded import processes
+from vecbackends.sharded import processes, registrations
 from vecbackends.sharded.buffers import Buffers, Layout
-from vecbackends.sharded.errors import WorkerError
+from vecbackends.sharded.channel import MAILBOX_BYTES
+from vecbackends.sharded.errors import DeadlinePassed, WorkerError
 from vecbackends.sharded.options import Options
 from vecbackends.sharded.pickling import dump_factories, dumps, main_classes, ship
-from vecbackends.sharded.shard import EnvFn, Shard, ShardResult, copy_info, own_copy
+from vecbackends.sharded.shard import EnvFn, Shard, ShardResult, Targets, own_copy
+from vecbackends.sharded.spares import Renewals
+from vecbackends.sharded.states import State, refusal
 from vecbackends.sharded.worker import WorkerConfig
 from vecbackends.sharded.workers import LocalWorkers, Workers
 
-
-class _State(Enum):
-    """Each value is what to tell a caller that needed another state."""
-
-    NEEDS_RESET = "Call reset() first."
-    READY = "Call step_async() before step_wait()."
-    STEPPING = "A step is in progress: call step_wait() first."
-    BROKEN = "This vector env lost a worker or was interrupted in mid-call. Close it, and build a new one."
-    CLOSED = "This vector env is closed."
+Work = Callable[[], Any]
+# These are quicker to look up than members.
+_NEEDS_RESET, _READY, _STEPPING, _BROKEN = State.NEEDS_RESET, State.READY, State.STEPPING, State.BROKEN
+_IDLE = (State.READY, State.NEEDS_RESET, State.SENT)
+_HURRIED_CLOSE_S = 1.0
 
 
-_NEEDS_RESET, _READY, _STEPPING, _BROKEN, _CLOSED = _State  # Quicker to look up than members.
+def _within(work: Work, limit_s: float) -> Any:
+    results = []
+    if not finishes_within(lambda: results.append(work()), max(limit_s, 1e-6)):
+        raise DeadlinePassed
+    return results[0]
 
 
 def _abandon(workers: Workers, limit_s: float) -> None:
-    workers.close(time.monotonic() + limit_s)
+    workers.close(monotonic() + limit_s)
 
 
 class Pool:
-    """`check` gets every env's spaces, and returns the observation space to batch by or raises."""
+    """Each kind of call is begun and then finished. `state` says which is pending.
+
+    `check` gets every env's spaces, and returns the observation space to batch by or raises.
+    """
 
     def __init__(
         self,
@@ -60,32 +66,37 @@ class Pool:
         if not env_fns or not all(map(callable, env_fns)):
             raise ValueError("env_fns must be a list of one or more functions that each make an env.")
         self.num_envs, self.shards = len(env_fns), options.shards(len(env_fns), cpus)
-        self._options, self._forks, self._state, self._deadline_s = options, pipes.forks, _BROKEN, math.inf
+        self._homes = [number for number, envs in enumerate(self.shards) for _ in envs]
+        """The shard of each env."""
+        self._options, self._forks, self.state, self._began_s = options, pipes.forks, _BROKEN, 0.0
         self._own: Shard | None = None
-        self._workers = workers or LocalWorkers()
+        self._usual_actions: tuple[Any, tuple[int, ...]] | None = None
+        """The type and shape of those that can go through the buffer."""
+        self._renewals = Renewals(self.shards) if options.background_reset else None
+        self._own_step: Callable[[], ShardResult] | None = None
+        self._step_limit_s = options.step_timeout
+        self.workers = workers or LocalWorkers()
         # At exit this runs before multiprocessing ends the workers, so their envs get closed.
-        self._finalizer = Finalize(self, _abandon, (self._workers, options.close_timeout), exitpriority=10)
+        self._finalizer = Finalize(self, _abandon, (self.workers, options.close_timeout), exitpriority=10)
         method, remote = options.start_method or "forkserver", self.shards[options.caller_steps :]
-        self._numbers, spins = range(len(remote)), len(remote) + 1 <= cpus
+        self._numbers, self._inherited = range(len(remote)), main_classes() if method == "fork" else {}
         pack: Any = list if method == "fork" else dump_factories
-        self._inherited = main_classes() if method == "fork" else {}
+        config = partial(WorkerConfig, mode=mode, spins=len(remote) + 1 <= cpus, options=options)
         try:
             with system.anonymous_file() as memory:
-                configs = [
-                    WorkerConfig(envs, pack(env_fns[envs.start : envs.stop]), mode, spins, options.threads)
-                    for envs in remote
-                ]
-                self._workers.start(method, configs, memory)
+                known = registrations.dump() if remote and method != "fork" else b""
+                configs = [config(envs, pack(env_fns[envs.start : envs.stop]), registered=known) for envs in remote]
+                self.workers.start(method, configs, memory)
                 if options.caller_steps:  # Only now, so that no fork holds a copy of these envs.
-                    self._own = Shard(env_fns[: self.shards[0].stop], 0, mode)
+                    self._own = config(self.shards[0], env_fns[: self.shards[0].stop]).make_shard()
                 self._handshake(memory, check, method)
         except BaseException:
-            self.close(quickly=True)
+            self.close(min(options.close_timeout, _HURRIED_CLOSE_S))
             raise
 
-    def _handshake(self, memory: Connection, check: Callable[..., Space[Any]], method: str) -> None:
+    def _handshake(self, memory: Memory, check: Callable[..., Space[Any]], method: str) -> None:
         try:
-            described = self._gather(self._own.describe if self._own else None, self._numbers, _BROKEN)
+            described = self._gather(self._own.describe if self._own else None, self._numbers, _BROKEN, _BROKEN)
         except WorkerError as error:
             if method != "fork" and "code 1." in str(error):
                 error.add_note(processes.GUARD_HINT)
@@ -95,162 +106,221 @@ class Pool:
         )
         self.observation_space = check(list(observation_spaces), list(action_spaces))
         self.action_space, self.metadata = action_spaces[0], dict(metadata[0])
-        layout = Layout(self.observation_space, self.action_space, self.num_envs)
-        block = (
-            system.map_shared(memory, layout.size) if self._options.transport == "shared" and self._numbers else None
-        )
-        self.shared = block is not None
-        whole = block if self.shared else bytearray(layout.size)
+        self.layout = layout = Layout(self.observation_space, self.action_space, self.num_envs)
+        block = None
+        if self._options.transport == "shared" and self._numbers:
+            block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers))
+        self._shared = block is not None
+        whole = block if self._shared else bytearray(layout.size)
         self.buffers = Buffers(layout, range(self.num_envs), whole)
-        self._rows = [Buffers(layout, envs, whole) for envs in self._workers.envs]
-        self._shared_actions = self.buffers.actions if self.shared else None
+        self._rows = [Buffers(layout, envs, whole) for envs in self.workers.envs]
+        self._usual_own_step = self._own.step if self._own else None
         if self._own:
+            self._own.copies_results = True
             self._own.attach(Buffers(layout, self.shards[0], whole))
-        self._send([self._request("attach", layout, self.shared)] * len(self._numbers))
-        self._gather(None, self._numbers, _NEEDS_RESET)
+        self._send([self._request("attach", layout, len(block or b""))] * len(self._numbers))
+        self._gather(None, self._numbers, _NEEDS_RESET, _BROKEN)
+        self.workers.choose_channels(block, layout.size)
+        if (actions := self.buffers.actions) is not None and (self._shared or not self._numbers):
+            self._usual_actions = actions.dtype, actions.shape
 
-    def _require(self, *states: _State) -> None:
-        if self._state not in states:
-            raise RuntimeError(self._state.value)
-        if pipes.forks != self._forks:
+    def _require(self, *states: State) -> None:
+        if pipes.forks != self._forks and self.state is not State.CLOSED:
             raise RuntimeError("A sharded vector env can't be used in a fork of the process that built it.")
+        if self.state is State.OVERDUE and states[0] in _IDLE:
+            self.state = _BROKEN
+            for number in self._overdue:
+                self.workers.receive(number, inf)
+            self.state = self._state_after_overdue
+        if self.state not in states:
+            raise refusal(self.state, states[0])
 
     def _request(self, name: str, *arguments: Any) -> bytes:
         """For arguments that may be of any class, even one that was defined in a notebook."""
         return dumps(("shipped", (ship((name, arguments), self._inherited),)))
 
-    def _send(self, requests: Sequence[bytes], numbers: Sequence[int] | None = None) -> None:
-        self._state = _BROKEN  # Until every reply is in.
+    def _send(self, requests: Iterable[bytes], numbers: Sequence[int] | None = None) -> None:
+        self.state, self._began_s = _BROKEN, monotonic()  # Until every request is out.
         for number, request in zip(self._numbers if numbers is None else numbers, requests, strict=True):
-            self._workers.send(number, request)
+            self.workers.send(number, request)
 
     def _gather(
-        self,
-        own_work: Callable[[], Any] | None,
-        numbers: Sequence[int],
-        then: _State,
-        after_error: _State | None = None,
-        deadline_s: float = math.inf,
+        self, own_work: Work | None, numbers: Sequence[int], then: State, after_error: State, deadline_s: float = inf
     ) -> list[Any]:
         """Do the caller's share, and take each worker's reply. An env's error waits until all are in."""
-        results, first_error = [], None
+        self.state, results, first_error = _BROKEN, [], None
         if own_work:
             try:
                 results.append(own_work())
             except Exception as error:
                 first_error = error
         for number in numbers:
-            succeeded, result = self._workers.receive(number, deadline_s)
+            succeeded, content = self.workers.receive(number, deadline_s)
             if succeeded:
-                results.append(result)
+                results.append(content)
             elif first_error is None:
-                first_error = result
-        self._state = then if first_error is None else after_error or then
-        if first_error is not None:
-            try:
-                raise first_error
-            finally:
-                del first_error  # Or it and this frame would keep each other, and the shared block, alive.
-        return results
+                first_error = content
+        if first_error is None:
+            self.state = then
+            return results
+        self.state = after_error
+        try:
+            raise first_error
+        finally:
+            first_error = content = None  # Or the error and this frame would keep each other, and the shared block.
 
-    def _shard_results(self, own_work: Callable[[], ShardResult] | None, deadline_s: float) -> list[ShardResult]:
-        results = self._gather(own_work, self._numbers, _READY, _NEEDS_RESET, deadline_s)
-        if not self.shared:
-            for place, rows in enumerate(self._rows, own_work is not None):
-                results[place], dumped = results[place]
-                rows.load(dumped)
-        return results
+    def _gather_within(
+        self,
+        timeout_s: float | None,
+        own_work: Work | None,
+        numbers: Sequence[int],
+        then: State,
+        after_error: State,
+        limit_s: float | None = None,
+    ) -> list[Any]:
+        """After `timeout_s` it only stops waiting. `limit_s` after the call began, it kills those that are late."""
+        fatal_s = self._began_s + (limit_s or inf)
+        deadline_s = fatal_s if timeout_s is None else min(fatal_s, monotonic() + timeout_s)
+        if own_work and deadline_s < inf:
+            # The caller's envs start only now, so they get the head start that the workers have had.
+            own_work = partial(_within, own_work, deadline_s - self._began_s)
+        try:
+            return self._gather(own_work, numbers, then, after_error, deadline_s)
+        except DeadlinePassed as passed:
+            late = numbers if passed.number is None else numbers[numbers.index(passed.number) :]
+        if deadline_s == fatal_s:
+            self.workers.kill_late(late)
+        self.state, self._overdue, self._state_after_overdue = State.OVERDUE, late, after_error
+        raise multiprocessing.TimeoutError(f"The envs did not finish within the timeout of {timeout_s:g} s.")
 
-    def reset(self, requests: list[dict[str, Any] | None]) -> list[ShardResult]:
-        """See `Shard.reset`. There is one result a shard, and the rest is in `buffers`."""
-        if self._state is _STEPPING:
-            self.finish_step()
-        allowed = (_READY,) if None in requests else (_READY, _NEEDS_RESET)  # Only a full reset can be the first.
-        self._require(*allowed)
-        self._send([self._request("reset", requests[envs.start : envs.stop]) for envs in self._workers.envs])
+    def _load_dumps(self, results: list[Any]) -> None:
+        """Without shared memory, each worker's result comes with the content of its buffers."""
+        for place, rows in enumerate(self._rows, self._own is not None):
+            results[place], dumped = results[place]
+            rows.load(dumped)
+
+    def begin_reset(self, requests: list[dict[str, Any] | None]) -> None:
+        """See `Shard.reset`."""
+        self._require(*((_READY,) if None in requests else _IDLE))  # Only a full reset can be the first.
+        self._send([self._request("reset", requests[envs.start : envs.stop]) for envs in self.workers.envs])
+        self._reset_requests, self.state = requests, State.RESETTING
+
+    def finish_reset(self, timeout_s: float | None = None) -> list[ShardResult]:
+        """There is one result a shard, and the rest is in `buffers`."""
+        self._require(State.RESETTING)
         own = self._own
-        return self._shard_results((lambda: deepcopy(own.reset(requests))) if own else None, math.inf)
+        own_work = (lambda: deepcopy(own.reset(self._reset_requests))) if own else None
+        results = self._gather_within(timeout_s, own_work, self._numbers, _READY, _NEEDS_RESET)
+        if not self._shared:
+            self._load_dumps(results)
+        return results
 
     def begin_step(self, actions: Any) -> None:
         """`actions` has one entry an env. On a cheap env every line of this and `finish_step` shows."""
-        if self._state is not _READY or pipes.forks != self._forks:
+        if self.state is not _READY or pipes.forks != self._forks:
             self._require(_READY)
-        shared = self._shared_actions
+        due = self._renewals.due(self.buffers.ended_rows()) if self._renewals else None
         # Actions of another type are pickled, since a cast could change what the env does.
-        is_array = type(actions) is np.ndarray
-        if is_array and shared is not None and actions.dtype == shared.dtype and actions.shape == shared.shape:
-            shared[...] = actions
-            self._state = _BROKEN
-            for number in self._numbers:
-                self._workers.send(number, b"")
+        if not due and type(actions) is np.ndarray and (actions.dtype, actions.shape) == self._usual_actions:
+            self.buffers.actions[...], self.state = actions, _BROKEN  # type: ignore[index]
+            for ring in self.workers.rings:
+                ring()
+            self._began_s, self._own_step, self.state = monotonic(), self._usual_own_step, _STEPPING
         else:
-            count = len(actions) if isinstance(actions, list | tuple) or np.ndim(actions) else None
-            if count != self.num_envs:
-                raise ValueError(f"Expected {self.num_envs} actions, one for each env, not {count or repr(actions)}.")
-            shares = [actions[envs.start : envs.stop] for envs in self._workers.envs]
-            if is_array and not actions.dtype.hasobject:
-                self._send([dumps(("step", (share,))) for share in shares])
-            else:
-                self._send([self._request("step", share) for share in shares])
-        if self._options.step_timeout:
-            self._deadline_s = time.monotonic() + self._options.step_timeout
-        # A copy, as the workers have, so that neither the env nor the caller can change the other's.
-        self._actions, self._state = actions.copy() if is_array else deepcopy(actions), _STEPPING
+            self._begin_other_step(actions, due or [[]] * len(self.shards))
 
-    def _step_own(self) -> ShardResult:
-        result = infos, episode_ends, loose = self._own.step(self._actions)  # type: ignore[union-attr]
-        # What comes from a worker is a copy by nature. These must be too, since an env may reuse its objects.
-        if loose or type(infos) is list:
-            return deepcopy(result)
-        if episode_ends:
-            return infos, [(index, last, copy_info(info)) for index, last, info in episode_ends], loose
+    def _begin_other_step(self, actions: Any, due: list[list[int]]) -> None:
+        require_actions(actions, self.num_envs)
+        shares = [actions[envs.start : envs.stop] for envs in self.workers.envs]
+        renewed = due[self._options.caller_steps :]
+        self._send([self._action_request("step", *each) for each in zip(shares, renewed, strict=True)])
+        # A copy, as the workers have, so that neither the env nor the caller can change the other's.
+        own = actions.copy() if type(actions) is np.ndarray else deepcopy(actions)
+        self._own_step, self.state = partial(self._step_own, own, due[0]) if self._own else None, _STEPPING
+
+    def _action_request(self, name: str, actions: Any, rows: list[int]) -> bytes:
+        is_plain = actions is None or (type(actions) is np.ndarray and not actions.dtype.hasobject)
+        return dumps((name, (actions, rows))) if is_plain else self._request(name, actions, rows)
+
+    def _step_own(self, actions: Any, renewed: list[int]) -> ShardResult:
+        assert self._own is not None
+        result = self._own.step(actions)
+        self._own.renew(renewed)
         return result
 
-    def finish_step(self) -> list[ShardResult]:
-        if self._state is not _STEPPING:
-            raise RuntimeError(self._state.value)
-        self._state = _BROKEN
-        return self._shard_results(self._step_own if self._own else None, self._deadline_s)
-
-    def observations(self, results: list[ShardResult]) -> Any:
-        if (plain := self.buffers.plain) is not None:
-            return plain.copy()
-        return self.buffers.observations([parts for _, _, loose in results for parts in loose])
-
-    def _apply_own(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
-        """Its results are copies, as those from workers are."""
-        assert self._own is not None
-        return [own_copy(result) for result in self._own.apply(function, targets)]
-
-    def apply(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
-        """`function(env, *arguments)` for each target's index and arguments, with the results in that order."""
-        self._require(_READY, _NEEDS_RESET)
-        before, everyone = self._state, range(self.num_envs)
-        targets = [(everyone[index], arguments) for index, arguments in targets]
-        places = [[place for place, (index, _) in enumerate(targets) if index in envs] for envs in self.shards]
-        shares = [[targets[place] for place in own] for own in places]
-        theirs = {number: share for number, share in enumerate(shares[self._options.caller_steps :]) if share}
-        self._send([self._request("apply", function, share) for share in theirs.values()], list(theirs))
-        own_work = partial(self._apply_own, function, shares[0]) if self._own and shares[0] else None
-        results = [None] * len(targets)
-        for own, found in zip(filter(None, places), self._gather(own_work, list(theirs), before), strict=True):
-            for place, result in zip(own, found, strict=True):
-                results[place] = result
+    def finish_step(self, timeout_s: float | None = None) -> list[ShardResult]:
+        if self.state is not _STEPPING:
+            self._require(_STEPPING)
+        if timeout_s is None and self._step_limit_s is None:
+            results = self._gather(self._own_step, self._numbers, _READY, _NEEDS_RESET)
+        else:
+            results = self._gather_within(
+                timeout_s, self._own_step, self._numbers, _READY, _NEEDS_RESET, self._step_limit_s
+            )
+        if not self._shared:
+            self._load_dumps(results)
         return results
 
-    def close(self, *, quickly: bool = False) -> None:
-        if self._state is _CLOSED or pipes.forks != self._forks:
+    def begin_apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> None:
+        """`function(env, *arguments)` for each target's index and arguments. What `changes` them reaches spares."""
+        self._require(*_IDLE)
+        before, everyone = self.state, range(self.num_envs)
+        places: dict[int, list[int]] = {}
+        for place, (index, _) in enumerate(targets):
+            places.setdefault(self._homes[index], []).append(place)
+        shares = {
+            shard: [(everyone[targets[place][0]], targets[place][1]) for place in places[shard]]
+            for shard in sorted(places)
+        }
+        own_share = shares.pop(0, None) if self._own else None
+        numbers = [shard - self._options.caller_steps for shard in shares]
+        self._send([self._request("apply", function, share, changes) for share in shares.values()], numbers)
+        own_work = partial(self._apply_own, function, own_share, changes) if own_share else None
+        self._applying = (own_work, numbers, before, before)
+        self._places, self.state = [place for shard in sorted(places) for place in places[shard]], State.CALLING
+
+    def _apply_own(self, function: Callable[..., Any], targets: Targets, changes: bool) -> list[Any]:
+        """Its results are copies, as those from workers are."""
+        assert self._own is not None
+        return [own_copy(result) for result in self._own.apply(function, targets, changes)]
+
+    def finish_apply(self, timeout_s: float | None = None) -> list[Any]:
+        """The results, in the order of the targets."""
+        self._require(State.CALLING)
+        found = [result for own in self._gather_within(timeout_s, *vars(self).pop("_applying")) for result in own]
+        by_place = dict(zip(self._places, found, strict=True))
+        return [by_place[place] for place in range(len(found))]
+
+    def apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> list[Any]:
+        self.begin_apply(function, targets, changes)
+        return self.finish_apply()
+
+    def wait_for_spares(self) -> None:
+        """Until the resets that are going on in the background are over."""
+        self._require(_READY)
+        self._send([dumps(("wait_for_spares", ()))] * len(self._numbers))
+        self._gather(self._own.wait_for_spares if self._own else None, self._numbers, _READY, _READY)
+
+    def close(self, limit_s: float | None = None) -> None:
+        """Envs get `limit_s` to close, or else `close_timeout`. With 0, workers are killed without a word."""
+        if self.state is State.CLOSED or pipes.forks != self._forks:
             return
-        limit_s = min(self._options.close_timeout, 1.0 if quickly else math.inf)
-        deadline_s, self._state = time.monotonic() + limit_s, _CLOSED
+        limit_s = self._options.close_timeout if limit_s is None else limit_s
+        deadline_s, self.state = monotonic() + limit_s, State.CLOSED
         self._finalizer.cancel()
-        self._workers.ask_to_stop()
+        self.workers.ask_to_stop()
         try:
-            if self._own and not finishes_within(self._own.close, limit_s):
+            if self._own and not finishes_within(self._own.close, limit_s or _HURRIED_CLOSE_S):
                 warnings.warn("An env in the caller did not close within close_timeout.", stacklevel=3)
         finally:
             # The shared block goes with the last array that lies in it.
-            for name in ("buffers", "_rows", "_shared_actions"):
+            for name in ("buffers", "_rows"):
                 vars(self).pop(name, None)
             self._own = None
-            self._workers.close(deadline_s)
+            self.workers.close(deadline_s, quietly=not limit_s)
+
+
+def require_actions(actions: Any, count: int) -> None:
+    given = len(actions) if isinstance(actions, list | tuple) or np.ndim(actions) else None
+    if given != count:
+        raise ValueError(f"Expected {count} actions, one for each env, not {given or repr(actions)}.")

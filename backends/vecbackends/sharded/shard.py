@@ -15,10 +15,15 @@ from vecbackends.sharded.errors import note_env_index
 
 Env = gym.Env[Any, Any]
 EnvFn = Callable[[], Env]
-EpisodeEnd = tuple[int, Any, packing.Info]
-"""An env that was reset in the same step: its index, frozen last observation, and the info of the reset."""
+Targets = Sequence[tuple[int, tuple[Any, ...]]]
+"""Indices of envs, each with its arguments."""
+EpisodeEnd = tuple[int, list[Any], packing.Info]
+"""What the buffers lack of an env that was reset in the same step, if anything.
+
+It holds the env's place among those stepped, what `Buffers.keep_last` gave, and the info of the reset.
+"""
 ShardResult = tuple[packing.Packed, list[EpisodeEnd], list[list[Any]]]
-"""What the buffers don't hold: the infos, the episodes that ended, and each env's loose parts (see `Layout`)."""
+"""What the buffers don't hold: the infos, the ends of episodes, and each env's loose parts (see `Layout`)."""
 
 
 def own_copy(value: Any) -> Any:
@@ -28,7 +33,7 @@ def own_copy(value: Any) -> Any:
     return value
 
 
-def copy_info(info: Any) -> packing.Info:
+def _copy_info(info: Any) -> packing.Info:
     return {} if info is None or (type(info) is dict and not info) else deepcopy(info)
 
 
@@ -44,7 +49,10 @@ class Shard:
     def __init__(self, env_fns: Sequence[EnvFn], first: int, mode: AutoresetMode) -> None:
         self._first = first
         self._same_step, self._next_step = mode is AutoresetMode.SAME_STEP, mode is AutoresetMode.NEXT_STEP
+        self.copies_results = False
+        """An env may reuse its objects, so a step's result must be a copy unless it is pickled at once."""
         self._envs: list[Env] = []
+        self._made: set[int] = set()
         try:
             for make in env_fns:
                 self._envs.append(self._checked(make()))
@@ -52,78 +60,103 @@ class Shard:
             note_env_index(error, first + len(self._envs))
             self.close()
             raise
-        self._due_reset = [False] * len(self._envs)
+        self._rows, self._ended = range(len(self._envs)), [False] * len(self._envs)
         self._loose: list[list[Any]] = [[] for _ in self._envs]
 
     def _checked(self, env: Any) -> Env:
         if not isinstance(env, gym.Env):
             raise TypeError(f"An env factory must return a gymnasium.Env, not {type(env).__name__}.")
-        if any(env.unwrapped is other.unwrapped for other in self._envs):
+        if id(env.unwrapped) in self._made:
             raise ValueError("Two factories returned the same env. Each call must make a new one.")
+        self._made.add(id(env.unwrapped))
         return env
 
     def describe(self) -> list[tuple[Any, ...]]:
         return [(env.observation_space, env.action_space, env.metadata, env.render_mode) for env in self._envs]
 
     def attach(self, buffers: Buffers) -> None:
-        self.buffers = buffers
+        self.buffers, self._packer = buffers, packing.Packer(buffers.records)
         # A memoryview takes single values faster than an array.
-        self._scalars: list[Any] = [array.data for array in (buffers.rewards, buffers.terminated, buffers.truncated)]
+        views: list[Any] = [own.data for own in (buffers.rewards, buffers.terminated, buffers.truncated, buffers.ended)]
+        self._rewards, self._terminated, self._truncated, self._ended_in_buffer = views
+        actions: Any = buffers.actions
+        self._actions, self._actions_are_arrays, self._has_loose = actions, np.ndim(actions) > 1, buffers.has_loose
 
-    def step(self, actions: Any) -> ShardResult:
-        buffers, due_reset, infos, episode_ends = self.buffers, self._due_reset, [], []
-        plain, (rewards, terminations, truncations) = buffers.plain, self._scalars
-        row, has_other_class = 0, False
+    def _restart(self, row: int) -> tuple[Any, Any]:
+        """Begin the next episode."""
+        env = self._envs[row]
+        return env.reset()
+
+    def step(self, actions: Any = None, rows: range | None = None) -> ShardResult:
+        """Step the envs in `rows`, or all. Each gets `actions[row]`, or else its action in the buffer.
+
+        On a cheap env every line here shows.
+        """
+        if actions is None:  # An env may keep its action, unless that is a number.
+            actions = self._actions.copy() if self._actions_are_arrays else self._actions
+        envs, ended, plain, rewards = self._envs, self._ended, self.buffers.plain, self._rewards
+        packer, misfits, episode_ends, rows, row = self._packer, {}, [], rows or self._rows, 0
+        packed: packing.Packed = packer.signature
         try:
-            for row, env in enumerate(self._envs):
-                if due_reset[row]:
-                    observation, info = env.reset()
-                    rewards[row] = terminations[row] = truncations[row] = due_reset[row] = False
+            for row in rows:
+                if ended[row] and self._clear_end(row):
+                    (observation, info), rewards[row] = self._restart(row), 0
                 else:
+                    env = envs[row]
                     observation, reward, terminated, truncated, info = env.step(actions[row])
                     try:
                         rewards[row] = reward
                     except TypeError:
                         rewards[row] = _odd_reward(reward)
-                    terminations[row], truncations[row] = terminated, truncated
                     if terminated or truncated:
-                        due_reset[row] = self._next_step
+                        self._terminated[row], self._truncated[row] = terminated, truncated
+                        self._ended_in_buffer[row] = ended[row] = True
                         if self._same_step:
-                            # Copies, since the reset may overwrite what the step returned.
-                            last = buffers.freeze(observation)
-                            info = copy_info(info)
-                            observation, reset_info = env.reset()
-                            episode_ends.append((self._first + row, last, copy(reset_info)))
+                            last, info = self.buffers.keep_last(row, observation), _copy_info(info)
+                            observation, reset_info = self._restart(row)
+                            if last or reset_info or type(reset_info) is not dict:
+                                episode_ends.append((row - rows.start, last, _copy_info(reset_info)))
                 if plain is not None:
                     plain[row] = observation
                 else:
-                    self._loose[row] = buffers.put(row, observation)
-                # A copy, since envs may share one dict.
-                if type(info) is dict:
-                    infos.append(info.copy())
-                else:
-                    infos.append({} if info is None else copy(info))
-                    has_other_class = True
+                    self._loose[row] = self.buffers.put(row, observation)
+                if (packed or info or type(info) is not dict) and not packer.put(row, info):
+                    misfits[row] = {} if info is None else copy(info)  # Envs may share one dict.
         except Exception as error:
             note_env_index(error, self._first + row)
             raise
-        packed = infos if has_other_class else packing.pack(infos) if any(infos) else None
-        return packed, episode_ends, self._loose if plain is None else []
+        if misfits:
+            packed = packer.with_misfits(misfits, rows)
+        loose = self._loose[rows.start : rows.stop] if self._has_loose else []
+        if self.copies_results and (loose or misfits):
+            return deepcopy((packed, episode_ends, loose))
+        return packed, episode_ends, loose
+
+    def _clear_end(self, row: int) -> bool:
+        """Take back the flags of the step before. Returns whether this step is to reset the env."""
+        self._terminated[row] = self._truncated[row] = self._ended_in_buffer[row] = self._ended[row] = False
+        return self._next_step
+
+    def _reset_one(self, row: int, keywords: dict[str, Any]) -> tuple[Any, Any]:
+        env = self._envs[row]
+        return env.reset(**keywords)
 
     def reset(self, requests: Sequence[dict[str, Any] | None]) -> ShardResult:
         """Each request is the keywords of that env's `reset`, or None to leave it alone."""
 
-        def reset_one(env: Env, row: int, keywords: dict[str, Any] | None) -> packing.Info:
+        def reset_row(_: Env, row: int, keywords: dict[str, Any] | None) -> packing.Info:
             if keywords is None:
                 return {}
-            observation, info = env.reset(**keywords)
-            self._loose[row], self._due_reset[row] = self.buffers.put(row, observation), False
-            return copy(info)
+            observation, info = self._reset_one(row, keywords)
+            self._loose[row], self._rewards[row] = self.buffers.put(row, observation), 0
+            self._clear_end(row)
+            own: packing.Info = copy(info)
+            return own
 
-        targets = [(self._first + row, (row, requests[row])) for row in range(len(self._envs))]
-        return self.apply(reset_one, targets), [], self._loose
+        targets = [(self._first + row, (row, requests[row])) for row in self._rows]
+        return self.apply(reset_row, targets), [], self._loose
 
-    def apply(self, function: Callable[..., Any], targets: Sequence[tuple[int, tuple[Any, ...]]]) -> list[Any]:
+    def apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> list[Any]:
         """`function(env, *arguments)` for each target's env and arguments.
 
         Each env gets a copy of its own, as it would in a process of its own.
@@ -137,10 +170,23 @@ class Shard:
                 raise
         return results
 
+    def renew(self, rows: Sequence[int]) -> None:
+        """Have the next `catch_up` reset these envs' spare copies, if they have any."""
+
+    def catch_up(self) -> None:
+        """Do what was put off until the caller had its answer."""
+
+    def wait_for_spares(self) -> None:
+        """Until no spare copy is being reset."""
+
+    def _closers(self) -> list[Callable[[], None]]:
+        envs, self._envs = self._envs, []
+        return [env.close for env in envs]
+
     def close(self) -> None:
         """Closes every env, even if one raises."""
-        for name in ("buffers", "_scalars"):
+        for name in ("buffers", "_packer", "_actions", "_rewards", "_terminated", "_truncated", "_ended_in_buffer"):
             vars(self).pop(name, None)
         with ExitStack() as closing:
-            while self._envs:
-                closing.callback(self._envs.pop().close)
+            for close in reversed(self._closers()):
+                closing.callback(close)

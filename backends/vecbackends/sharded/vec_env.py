@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from multiprocessing.process import BaseProcess
 from typing import Any, Unpack
 
 import gymnasium as gym
@@ -9,11 +10,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from vecbackends.sharded import infos as packing
 from vecbackends.sharded import operations
+from vecbackends.sharded.batching import InfoLister, each_info
 from vecbackends.sharded.options import Keywords, Options
 from vecbackends.sharded.pool import Pool
-from vecbackends.sharded.shard import EnvFn, ShardResult
+from vecbackends.sharded.shard import EnvFn
+from vecbackends.sharded.states import State
+from vecbackends.sharded.workers import LocalWorkers
 
 
 class ShardedVecEnv(VecEnv):
@@ -27,51 +30,61 @@ class ShardedVecEnv(VecEnv):
     :param step_timeout: Seconds after which a step raises `TimeoutError`. It implies `isolate`.
     :param close_timeout: Seconds that envs get to close.
     :param threads: BLAS, OpenMP, torch and OpenCV threads in each worker, or None to leave them alone.
+    :param background_reset: Hide slow resets behind a spare copy of each env. See docs/sharded.md for what it suits.
     """
 
     def __init__(self, env_fns: Sequence[EnvFn], start_method: str | None = None, **options: Unpack[Keywords]) -> None:
-        self._pool = pool = Pool(
-            env_fns, AutoresetMode.SAME_STEP, Options.given(start_method, options), lambda observed, _: observed[0]
-        )
+        given, self._workers = Options.given(start_method, options), LocalWorkers()
+        self._pool = pool = Pool(env_fns, AutoresetMode.SAME_STEP, given, lambda seen, _: seen[0], self._workers)
         try:
             super().__init__(pool.num_envs, pool.observation_space, pool.action_space)
         except BaseException:
             pool.close()
             raise
-        self.metadata = pool.metadata
+        self.metadata, self._lister = pool.metadata, InfoLister(pool.buffers, pool.shards)
 
-    def _infos(self, results: list[ShardResult]) -> list[packing.Info]:
-        shards = zip(self._pool.shards, results, strict=True)
-        return [info for envs, (packed, _, _) in shards for info in packing.unpack(packed, len(envs))]
+    @property
+    def waiting(self) -> bool:
+        return self._pool.state is State.STEPPING
+
+    @property
+    def closed(self) -> bool:
+        return self._pool.state is State.CLOSED
+
+    @property
+    def processes(self) -> list[BaseProcess]:
+        """The workers, apart from the caller."""
+        return self._workers.lend_processes()
 
     def reset(self) -> Any:
-        wanted = zip(self._seeds, self._options, strict=True)
-        results = self._pool.reset([{"seed": seed} | ({"options": own} if own else {}) for seed, own in wanted])
+        pool, wanted = self._pool, zip(self._seeds, self._options, strict=True)
+        if self.waiting:
+            pool.finish_step()
+        pool.begin_reset([{"seed": seed} | ({"options": own} if own else {}) for seed, own in wanted])
+        results = pool.finish_reset()
         self._reset_seeds()
         self._reset_options()
-        self.reset_infos = self._infos(results)
-        return self._pool.observations(results)
+        self.reset_infos = each_info(pool.buffers, pool.shards, results)
+        return pool.buffers.observations(results)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._pool.begin_step(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        results, buffers = self._pool.finish_step(), self._pool.buffers
-        infos = self._infos(results)
-        for info, only_truncated in zip(infos, (buffers.truncated > buffers.terminated).tolist(), strict=True):
-            info["TimeLimit.truncated"] = only_truncated
-        for _, episode_ends, _ in results:
-            for index, last, reset_info in episode_ends:
-                infos[index]["terminal_observation"], self.reset_infos[index] = buffers.thaw(last), reset_info
-        dones = buffers.terminated | buffers.truncated
-        return self._pool.observations(results), buffers.rewards.astype(np.float32), dones, infos
+        pool = self._pool
+        results, buffers = pool.finish_step(), pool.buffers
+        infos = self._lister.of_step(results, self.reset_infos)
+        return buffers.observations(results), buffers.rewards.astype(np.float32), buffers.ended.copy(), infos
 
     def close(self) -> None:
+        vars(self).pop("_lister", None)  # It holds on to the shared block.
         self._pool.close()
 
-    def _apply(self, function: Callable[..., Any], indices: VecEnvIndices, *arguments: Any) -> list[Any]:
+    def _apply(
+        self, function: Callable[..., Any], indices: VecEnvIndices, *arguments: Any, changes: bool = False
+    ) -> list[Any]:
         chosen = [int(indices)] if isinstance(indices, np.integer) else self._get_indices(indices)
-        return self._pool.apply(function, [(index, arguments) for index in chosen])
+        return self._pool.apply(function, [(index, arguments) for index in chosen], changes)
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         if self.render_mode != "rgb_array":
@@ -86,12 +99,13 @@ class ShardedVecEnv(VecEnv):
         return self._apply(operations.call_own, indices, "get_wrapper_attr", attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        self._apply(setattr, indices, attr_name, value)
+        self._apply(setattr, indices, attr_name, value, changes=True)
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
-        return self._apply(operations.call_method, indices, method_name, method_args, method_kwargs)
+        changes = bool(method_args or method_kwargs)
+        return self._apply(operations.call_method, indices, method_name, method_args, method_kwargs, changes=changes)
 
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None

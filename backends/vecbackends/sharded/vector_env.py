@@ -1,148 +1,178 @@
 """The sharded engine behind Gymnasium's `VectorEnv` interface."""
 
-from collections.abc import Sequence
-from numbers import Integral
+import warnings
+from collections.abc import Callable, Sequence
+from multiprocessing.process import BaseProcess
 from typing import Any, Unpack
 
 import numpy as np
 from gymnasium import Space, spaces
-from gymnasium.spaces.utils import is_space_dtype_shape_equiv
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, iterate
 
-from vecbackends.sharded import infos as packing
-from vecbackends.sharded import operations
-from vecbackends.sharded.options import Keywords, Options
+from vecbackends.process.limits import split_envs
+from vecbackends.sharded import async_arguments, operations
+from vecbackends.sharded.async_arguments import ObservationMode
+from vecbackends.sharded.batching import InfoBatcher
+from vecbackends.sharded.buffers import Buffers
+from vecbackends.sharded.first_ready import FirstReadyPool
+from vecbackends.sharded.options import Keywords
 from vecbackends.sharded.pool import Pool
 from vecbackends.sharded.shard import EnvFn, ShardResult
+from vecbackends.sharded.states import PENDING, State
 from vecbackends.sharded.workers import LocalWorkers, Workers
 
+Seed = int | Sequence[int | None] | None
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
+_WORKER_PLACE = 5
 
 
 class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
-    """A `VectorEnv` that steps several envs in each of a few processes.
+    """A drop-in for `AsyncVectorEnv` that steps several envs in each of a few processes.
 
-    `autoreset_mode` and `observation_mode` are Gymnasium's. The other options are those of `ShardedVecEnv`.
+    The arguments up to `max_concurrency` are Gymnasium's. With a `batch_size`, it also has EnvPool's `async_reset`,
+    `send` and `recv`. The other options are those of `ShardedVecEnv`.
     """
+
+    def __class_getitem__(cls, types: Any) -> Any:
+        """Programs may write `AsyncVectorEnv[ObsType, ActType]`."""
+        return cls
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+        if keywords.get("worker") is None and not any(arguments[_WORKER_PLACE : _WORKER_PLACE + 1]):
+            return super().__new__(cls)
+        warnings.warn("A worker function serves one env a process, so this is a plain AsyncVectorEnv.", stacklevel=2)
+        return AsyncVectorEnv(*arguments, **keywords)
 
     def __init__(
         self,
         env_fns: Sequence[EnvFn],
+        shared_memory: bool = True,
+        copy: bool = True,
+        context: str | None = None,
+        daemon: bool = True,
+        worker: Callable[..., None] | None = None,
+        observation_mode: ObservationMode = "same",
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        max_concurrency: int | None = None,
         *,
         start_method: str | None = None,
-        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
-        observation_mode: str | tuple[Space[Any], Space[Any]] = "same",
+        batch_size: int | None = None,
         **options: Unpack[Keywords],
     ) -> None:
-        if observation_mode not in ("same", "different") and not isinstance(observation_mode, tuple):
-            raise ValueError(f"observation_mode must be 'same', 'different' or two spaces, not {observation_mode!r}.")
+        async_arguments.check_observation_mode(observation_mode)
+        self.env_fns, self.shared_memory, self.copy, self.context = env_fns, shared_memory, copy, context
+        self.daemon, self.worker, self.max_concurrency, self.batch_size = daemon, worker, max_concurrency, batch_size
         self.autoreset_mode, self.observation_mode = AutoresetMode(autoreset_mode), observation_mode
-        self._pool = pool = Pool(
-            env_fns, self.autoreset_mode, Options.given(start_method, options), self._adopt_spaces, self._make_workers()
-        )
+        given = async_arguments.pool_options(shared_memory, context, max_concurrency, start_method, batch_size, options)
+        if self.autoreset_mode is AutoresetMode.DISABLED and (batch_size or given.background_reset):
+            raise ValueError("batch_size and background_reset need envs that reset themselves. Change autoreset_mode.")
+        kind = FirstReadyPool if batch_size else Pool
+        self._pool = pool = kind(env_fns, self.autoreset_mode, given, self._adopt_spaces, self._make_workers())
         self.num_envs, self.render_mode = pool.num_envs, pool.render_modes[0]
         self.metadata = pool.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = pool.observation_space, pool.action_space
         self.action_space = batch_space(pool.action_space, self.num_envs)
         self._actions_are_nested = isinstance(pool.action_space, spaces.Dict | spaces.Tuple)
-        self._must_reset_by_hand = self.autoreset_mode is AutoresetMode.DISABLED
-        self._everyone, self._ended = np.ones(self.num_envs, bool), np.zeros(self.num_envs, bool)
+        same_step, singles = (
+            self.autoreset_mode is AutoresetMode.SAME_STEP,
+            split_envs(batch_size or 0, batch_size or 0),
+        )
+        self._batcher = InfoBatcher(pool.buffers, pool.shards, same_step)
+        self._ready = Buffers(pool.layout, range(batch_size or 0))
+        """The rows of the batch that `recv` gives."""
+        self._ready_batcher = InfoBatcher(self._ready, singles, same_step)
+        self._results: list[ShardResult] = []
+
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # So that `help` shows these parameters.
 
     def _make_workers(self) -> Workers:
         return LocalWorkers()
 
     def _adopt_spaces(self, observed: list[Space[Any]], acted: list[Space[Any]]) -> Space[Any]:
-        mode, single = self.observation_mode, observed[0]
-        if isinstance(mode, tuple):
-            self.observation_space, single = mode
-        else:
-            self.observation_space = (
-                batch_space(single, len(observed)) if mode == "same" else batch_differing_spaces(observed)
-            )
-        for index, (observation_space, action_space) in enumerate(zip(observed, acted, strict=True)):
-            if not (
-                observation_space == single if mode == "same" else is_space_dtype_shape_equiv(observation_space, single)
-            ):
-                raise ValueError(
-                    f"Env {index} has the observation space {observation_space}, not {single}. "
-                    "If only their bounds differ, pass observation_mode='different'."
-                )
-            if action_space != acted[0]:
-                raise ValueError(f"Env {index} has the action space {action_space}, not {acted[0]}.")
+        self.observation_space, single = async_arguments.observation_spaces(self.observation_mode, observed, acted)
         return single
 
-    def reset(
-        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        seeds: Any = [None] * self.num_envs if seed is None else seed
-        if isinstance(seeds, Integral):
-            seeds = range(int(seeds), int(seeds) + self.num_envs)
-        if len(seeds) != self.num_envs:
-            raise ValueError(f"Expected {self.num_envs} seeds, one for each env, not {len(seeds)}.")
-        mask = self._everyone
-        if options is not None and "reset_mask" in options:
-            options = dict(options)
-            mask = np.asarray(options.pop("reset_mask"))
-            if mask.shape != (self.num_envs,) or mask.dtype != bool or not mask.any():
-                raise ValueError(f"reset_mask must be {self.num_envs} booleans, of which at least one is true.")
-        requests = [{"seed": own, "options": options} if due else None for own, due in zip(seeds, mask, strict=True)]
-        results = self._pool.reset(requests)
-        self._ended[mask] = False
-        return self._pool.observations(results), self._batch_infos(results)
+    @property
+    def observations(self) -> Any:
+        """The latest batch, which the next call overwrites."""
+        return self._pool.buffers.observations(self._results, copy=False)
 
-    def step_async(self, actions: Any) -> None:
-        if self._must_reset_by_hand and self._ended.any():
-            raise RuntimeError(f"Env {self._ended.argmax()} has ended, and autoreset is disabled. Reset it first.")
-        if self._actions_are_nested:
-            actions = list(iterate(self.action_space, actions))
-        self._pool.begin_step(actions)
+    @property
+    def processes(self) -> list[BaseProcess]:
+        """The workers, apart from the caller."""
+        workers = self._pool.workers
+        return workers.lend_processes() if isinstance(workers, LocalWorkers) else []
 
-    def step_wait(self) -> Step:
+    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if self._pool.state is State.STEPPING:
+            self._pool.finish_step()
+        self.reset_async(seed, options)
+        return self.reset_wait()
+
+    def reset_async(self, seed: Seed = None, options: dict[str, Any] | None = None) -> None:
+        self._pool.begin_reset(async_arguments.reset_requests(self.num_envs, seed, options))
+
+    def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
         pool = self._pool
-        results, buffers = pool.finish_step(), pool.buffers
-        if self._must_reset_by_hand:
-            self._ended = buffers.terminated | buffers.truncated
-        return (
-            pool.observations(results),
-            buffers.rewards.copy(),
-            buffers.terminated.copy(),
-            buffers.truncated.copy(),
-            self._batch_infos(results),
-        )
+        self._results = results = pool.finish_reset(timeout)
+        return pool.buffers.observations(results, self.copy), self._batcher.one_by_one(results)
 
     def step(self, actions: Any) -> Step:
         self.step_async(actions)
         return self.step_wait()
 
-    def _batch_infos(self, results: list[ShardResult]) -> dict[str, Any]:
-        shards, episode_ends = [], []
-        for packed, own, _ in results:
-            shards.append(packed)
-            episode_ends += own
-        if not episode_ends:
-            batched = packing.batch_columns(shards, self._everyone) if any(shards) else {}
-            if batched is not None:
-                return batched
-        batched, after_reset = {}, {}
-        if episode_ends:
-            lasts, ended = np.empty(self.num_envs, object), np.zeros(self.num_envs, bool)
-            for index, last, info in episode_ends:
-                lasts[index], ended[index], after_reset[index] = self._pool.buffers.thaw(last), True, info
-            batched = {"final_obs": lasts, "_final_obs": ended, "final_info": {}, "_final_info": ended.copy()}
-            if not (any(shards) or any(after_reset.values())):
-                return batched
-        for envs, packed in zip(self._pool.shards, shards, strict=True):
-            for index, info in zip(envs, packing.unpack(packed, len(envs)), strict=True):
-                if index in after_reset:
-                    batched, info = self._add_info(batched, {"final_info": info}, index), after_reset[index]
-                batched = self._add_info(batched, info, index)
-        return batched
+    def step_async(self, actions: Any) -> None:
+        self._pool.begin_step(list(iterate(self.action_space, actions)) if self._actions_are_nested else actions)
+
+    def step_wait(self, timeout: float | None = None) -> Step:
+        pool = self._pool
+        self._results = results = pool.finish_step(timeout)
+        buffers = pool.buffers
+        return (
+            buffers.observations(results, self.copy),
+            buffers.rewards.copy(),
+            buffers.terminated.copy(),
+            buffers.truncated.copy(),
+            self._batcher.of_step(results),
+        )
+
+    def _first_ready(self) -> FirstReadyPool:
+        if not isinstance(self._pool, FirstReadyPool):
+            raise RuntimeError("async_reset(), send() and recv() need a batch_size. Give one to ShardedVectorEnv.")
+        return self._pool
+
+    def async_reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> None:
+        """Reset every env. `recv` gives their first observations."""
+        self._first_ready()
+        if options and "reset_mask" in options:
+            raise ValueError("async_reset() resets every env, so it takes no reset_mask.")
+        self.reset_async(seed, options)
+
+    def send(self, actions: Any, env_ids: Any) -> None:
+        """Have those envs take a step, with one action each. It returns at once."""
+        nested = self._actions_are_nested
+        self._first_ready().send(list(iterate(self.action_space, actions)) if nested else actions, env_ids)
+
+    def recv(self) -> Step:
+        """The results of the first `batch_size` envs to finish. `info["env_id"]` says which they are."""
+        ids, results = self._first_ready().receive()
+        ready = self._ready
+        ready.take(self._pool.buffers, ids)
+        info = self._ready_batcher.of_step(results) | {"env_id": ids, "_env_id": np.ones(len(ids), bool)}
+        return ready.observations(results), ready.rewards.copy(), ready.terminated.copy(), ready.truncated.copy(), info
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of every env, or get an attribute that is not callable."""
+        self.call_async(name, *args, **kwargs)
+        return self.call_wait()
+
+    def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
         targets = [(index, (name, args, kwargs)) for index in range(self.num_envs)]
-        return tuple(self._pool.apply(operations.call_or_get, targets))
+        self._pool.begin_apply(operations.call_or_get, targets, changes=bool(args or kwargs))
+
+    def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
+        return tuple(self._pool.finish_apply(timeout))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -153,7 +183,7 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         if len(values) != self.num_envs:
             raise ValueError(f"Expected {self.num_envs} values, one for each env, not {len(values)}.")
         targets = [(index, ("set_wrapper_attr", name, value)) for index, value in enumerate(values)]
-        self._pool.apply(operations.call_own, targets)
+        self._pool.apply(operations.call_own, targets, changes=True)
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")
@@ -166,6 +196,11 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
         return self.get_attr("np_random_seed")
 
-    def close_extras(self, **kwargs: Any) -> None:
+    def close_extras(self, timeout: float | None = None, terminate: bool = False, **_: Any) -> None:
+        """`timeout` takes the place of `close_timeout`. With `terminate`, the workers are killed at once."""
         if hasattr(self, "_pool"):
-            self._pool.close()
+            pending = self._pool.state
+            vars(self).pop("_batcher", None)  # It holds on to the shared block.
+            self._pool.close(0 if terminate else timeout)
+            if pending in PENDING and not self.batch_size:
+                warnings.warn(f"close() was called while a {pending.value} was in progress.", stacklevel=3)

@@ -1,110 +1,186 @@
 """The caller's side of the workers: requests, replies, deaths and deadlines."""
 
 import math
+import mmap
 import pickle
 import time
 import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from functools import partial
 from multiprocessing.process import BaseProcess
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 from vecbackends.process import exits
 from vecbackends.process.exits import describe_exit
 from vecbackends.process.pipes import Pipes, make_pipes
+from vecbackends.process.systems.interface import Memory
 from vecbackends.sharded import processes
-from vecbackends.sharded.channel import Channel
-from vecbackends.sharded.errors import WorkerError, WorkerTimeoutError
-from vecbackends.sharded.worker import NOTHING, WorkerConfig
+from vecbackends.sharded.channel import (
+    MAILBOX_BYTES,
+    Bells,
+    Channel,
+    MailboxChannel,
+    Message,
+    ThroughPipes,
+    through_pipes,
+)
+from vecbackends.sharded.errors import DeadlinePassed, WorkerDiedError, WorkerTimeoutError
+from vecbackends.sharded.worker import USUAL, WorkerConfig
 
-_LOOK_MS = 250
-
-
-def _look_ms(deadline_s: float) -> float:
-    return min(_LOOK_MS, max(0, deadline_s - time.monotonic()) * 1000)
-
-
-class Workers(Protocol):
-    """The worker processes, numbered from 0. On start-up, each builds its envs and sends back their spaces."""
-
-    envs: list[range]
-
-    def start(self, method: str, configs: list[WorkerConfig], memory: Connection) -> None: ...
-
-    def send(self, number: int, request: bytes) -> None: ...
-
-    def receive(self, number: int, deadline_s: float) -> tuple[bool, Any]: ...
-
-    def ask_to_stop(self) -> None: ...
-
-    def close(self, deadline_s: float) -> None: ...
+Reply = tuple[bool, Any]
+"""Whether a request succeeded, and its result or its error."""
+LOOK_MS = 200
+"""How often a waiting caller looks whether a worker has died."""
 
 
-class LocalWorkers:
+def look_ms(deadline_s: float) -> float:
+    return min(LOOK_MS, max(0, deadline_s - time.monotonic()) * 1000)
+
+
+class Workers(ABC):
+    """The workers, numbered from 0. On start-up, each builds its envs and sends back their spaces."""
+
     def __init__(self) -> None:
         self.envs: list[range] = []
-        self._pipes: list[Pipes] = []
-        self._channels: list[Channel] = []
-        self._processes: list[BaseProcess] = []
-        self._stuck: set[int] = set()
+        self.rings: list[Callable[[], None]] = []
+        """Each sends its worker an empty request, which is a step with the actions in the shared buffer."""
+        self._usual: dict[int, Reply] = {}
 
-    def start(self, method: str, configs: list[WorkerConfig], memory: Connection) -> None:
-        for config in configs:
-            ours, theirs = make_pipes()
-            try:
-                self._processes.append(processes.start(method, config, theirs, memory))
-            finally:
-                theirs.close()
-            self.envs.append(config.envs)
-            self._pipes.append(ours)
-            self._channels.append(Channel(ours.replies.fileno(), ours.commands.fileno(), config.spins))
+    @abstractmethod
+    def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None: ...
+
+    def choose_channels(self, block: mmap.mmap | None, start: int) -> None:
+        """This ends the start-up. From `start` on, the block has room for each worker's mailbox."""
+        self.rings = [partial(self.send, number, b"") for number in range(len(self.envs))]
+
+    @abstractmethod
+    def send(self, number: int, request: bytes) -> None: ...
+
+    @abstractmethod
+    def receive(self, number: int, deadline_s: float) -> Reply:
+        """It raises `DeadlinePassed` if that comes first."""
+
+    def kill_late(self, numbers: Sequence[int]) -> NoReturn:
+        """The first of these has overrun `step_timeout`, and the others may have."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def ask_to_stop(self) -> None:
+        """Have the workers close their envs and leave."""
+
+    @abstractmethod
+    def close(self, deadline_s: float, quietly: bool = False) -> None:
+        """Whoever has not left by the deadline is killed. May be called twice."""
 
     def name(self, number: int) -> str:
         envs = self.envs[number]
         return f"The worker of env {envs.start}" if len(envs) == 1 else f"The worker of envs {envs[0]} to {envs[-1]}"
 
-    def _died(self, number: int) -> NoReturn:
+    def _unpickled(self, number: int, message: Message) -> Reply:
+        if not message:
+            return self._usual[number]
+        try:
+            status, content = pickle.loads(message)
+        except Exception as error:
+            error.add_note(f"{self.name(number)} sent something that can't be unpickled here.")
+            return False, error
+        if status == USUAL:
+            self._usual[number] = True, content
+        return bool(status), content
+
+
+class LocalWorkers(Workers):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pipe_channels: list[ThroughPipes] = []
+        self._channels: list[Channel] = []
+        self._pipes: list[Pipes] = []
+        self._processes: list[BaseProcess] = []
+        self._bells: list[Bells | None] = []
+        self._stuck: set[int] = set()
+        self._lent: list[BaseProcess] = []
+
+    def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None:
+        for config in configs:
+            ours, theirs = make_pipes()
+            try:
+                process, bells = processes.start(method, config, theirs, memory)
+            finally:
+                theirs.close()
+            self._processes.append(process)
+            self._bells.append(bells)
+            self.envs.append(config.envs)
+            self._pipes.append(ours)
+            self.pipe_channels.append(through_pipes(ours.replies, ours.commands, config.spins))
+            self._channels.append(self.pipe_channels[-1])
+
+    def choose_channels(self, block: mmap.mmap | None, start: int) -> None:
+        """Each worker is told where its mailbox is, or nothing if it is to keep to its pipes."""
+        super().choose_channels(block, start)
+        for number, (pipes, bells) in enumerate(zip(self.pipe_channels, self._bells, strict=True)):
+            own_start = start + number * MAILBOX_BYTES
+            self.send(number, str(own_start).encode() if block and bells else b"")
+            if block and bells:
+                self._channels[number] = mailbox = MailboxChannel(pipes, bells, block, own_start, is_caller=True)
+                self.rings[number] = mailbox.ring
+        self._bells.clear()
+
+    def lend_processes(self) -> list[BaseProcess]:
+        """Once a user holds them, they stay usable after `close`, which costs two descriptors each."""
+        self._lent = self._lent or list(self._processes)
+        return self._lent
+
+    def died(self, number: int) -> NoReturn:
         code = exits.exit_code(self._processes[number], 0.5)
-        raise WorkerError(f"{self.name(number)} {'has gone' if code is None else describe_exit(code)}.") from None
+        raise WorkerDiedError(f"{self.name(number)} {'has gone' if code is None else describe_exit(code)}.") from None
+
+    def require_alive(self) -> None:
+        """A death closes no mailbox, nor a pipe that native code holds open."""
+        for number, process in enumerate(self._processes):
+            if process.exitcode is not None:
+                self.died(number)
 
     def send(self, number: int, request: bytes) -> None:
         try:
             self._channels[number].send(request)
         except BrokenPipeError:
-            self._died(number)
+            self.died(number)
 
-    def receive(self, number: int, deadline_s: float = math.inf) -> tuple[bool, Any]:
-        """Whether the request succeeded, and its result or its error."""
-        channel = self._channels[number]
-        while not channel.wait(_LOOK_MS if deadline_s == math.inf else _look_ms(deadline_s)):
-            # Another worker may have died meanwhile, or this one while native code holds its pipe open.
-            for other in range(len(self.envs)):
-                if self._processes[other].exitcode is not None:
-                    self._died(other)
-            if time.monotonic() >= deadline_s:
-                self._stuck = {late for late in range(number, len(self.envs)) if not self._channels[late].wait(0)}
-                for late in self._stuck:
-                    self._pipes[late].lifeline.close()
-                raise WorkerTimeoutError(f"{self.name(number)} did not finish within step_timeout, and was killed.")
+    def read(self, number: int) -> Reply:
+        """The reply that has begun to come through that worker's pipe."""
         try:
-            reply = channel.receive()
+            return self._unpickled(number, self.pipe_channels[number].read())
         except EOFError:
-            self._died(number)
-        try:
-            found: tuple[bool, Any] = pickle.loads(reply) if reply else (True, NOTHING)
-        except Exception as error:
-            error.add_note(f"{self.name(number)} sent something that can't be unpickled here.")
-            return False, error
-        return found
+            self.died(number)
+
+    def receive(self, number: int, deadline_s: float) -> Reply:
+        while True:
+            try:
+                message = self._channels[number].receive(LOOK_MS if deadline_s == math.inf else look_ms(deadline_s))
+            except EOFError:
+                self.died(number)
+            if message is not None:
+                return self._unpickled(number, message) if message else self._usual[number]
+            self.require_alive()
+            if time.monotonic() >= deadline_s:
+                raise DeadlinePassed(number)
+
+    def kill_late(self, numbers: Sequence[int]) -> NoReturn:
+        self._stuck = {numbers[0], *(number for number in numbers[1:] if self._channels[number].receive(0) is None)}
+        for number in self._stuck:
+            self._processes[number].kill()
+        raise WorkerTimeoutError(f"{self.name(numbers[0])} did not finish within step_timeout, and was killed.")
 
     def ask_to_stop(self) -> None:
-        """Have the workers close their envs and leave."""
+        while self._channels:
+            self._channels.pop().hang_up()
         for pipes in self._pipes:
             pipes.commands.close()
             pipes.replies.close()
 
-    def close(self, deadline_s: float) -> None:
-        """Whoever has not left by the deadline is killed. May be called twice."""
+    def close(self, deadline_s: float, quietly: bool = False) -> None:
         self.ask_to_stop()
         late = []
         try:
@@ -112,10 +188,11 @@ class LocalWorkers:
                 if exits.exit_code(self._processes[number], max(0, deadline_s - time.monotonic())) is None:
                     late.append(number)
         finally:
+            self._bells, self.rings = [], []
             while self._pipes:
                 self._pipes.pop().close()
             while self._processes:
                 with suppress(ValueError):
-                    exits.end(self._processes.pop())
-        for number in set(late) - self._stuck:
+                    exits.end(self._processes.pop(), release=not self._lent)
+        for number in () if quietly else set(late) - self._stuck:
             warnings.warn(f"{self.name(number)} did not end within close_timeout, and was killed.", stacklevel=4)

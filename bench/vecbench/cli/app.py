@@ -1,4 +1,7 @@
-"""Builds the command line from the modules in commands/, each of which has a function `command`."""
+"""Builds the command line from the modules in commands/, each of which has a function `command`.
+
+One that reads its arguments in a way of its own also has a class `PARSER`.
+"""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -22,5 +25,6 @@ def make_app(arguments: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        app.command(name)(with_exit_codes()(import_module(f"vecbench.cli.commands.{name}").command))
+        module = import_module(f"vecbench.cli.commands.{name}")
+        app.command(name, cls=getattr(module, "PARSER", None))(with_exit_codes()(module.command))
     return app

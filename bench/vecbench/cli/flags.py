@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import shlex
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import wraps
@@ -12,10 +11,13 @@ from typing import Annotated, Any
 import typer
 
 from vecbench.errors import InputError
+from vecbench.model import command_line
 from vecbench.model.settings import SETTINGS, Form, Setting
 
 Command = Callable[..., None]
-ONLY_FOR_RUN = ("budget", "interleave", "profile")
+ONLY_FOR_RUN = ("budget", "interleave", "profile", "python")
+SCRIPT = "vecbench.script"
+"""The key of a script's command line in a context's `meta`."""
 
 Suite = Annotated[str | None, typer.Argument(help="A built-in suite (see `vecbench list`) or a TOML file.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run's folder (default: a new one in results/).")]
@@ -89,14 +91,24 @@ def json_object(flag: str, text: str | None) -> Any:
     return value
 
 
+def given_parameters(context: typer.Context) -> list[Any]:
+    """Those that are not at their defaults."""
+    values = context.params
+    return [own for own in context.command.params if values.get(own.name or "") not in (None, False, (), own.default)]
+
+
+def _words(parameter: Any, value: Any) -> list[str]:
+    flag = [parameter.opts[0]] if parameter.opts[0].startswith("-") else []
+    if value is True:
+        return flag
+    values = value if isinstance(value, list | tuple) else [value]
+    return [word for each in values for word in (*flag, str(each))]
+
+
 def invocation(context: typer.Context) -> str:
     """The command line that does the same again, into a new folder."""
     words = ["vecbench", context.info_name or ""]
-    for parameter in context.command.params:
-        value = context.params.get(parameter.name or "")
-        if parameter.name == "out" or value in (None, False, parameter.default):
-            continue
-        flag = [parameter.opts[0]] if parameter.opts[0].startswith("-") else []
-        for each in value if isinstance(value, list | tuple) else [value]:
-            words += flag if each is True else [*flag, str(each)]
-    return shlex.join(words)
+    for parameter in given_parameters(context):
+        if parameter.name != "out":
+            words += _words(parameter, context.params[parameter.name])
+    return command_line([*words, "--", *context.meta[SCRIPT]] if SCRIPT in context.meta else words)

@@ -17,7 +17,9 @@ def _backend_row(name: str) -> list[str]:
 
 def describe_catalogue() -> Document:
     envs = [[family.name, family.examples, family.missing() or "ready"] for family in FAMILIES]
-    envs.append([SYNTHETIC, "kwargs: step_ms, jitter, reset_ms, episode_steps, obs_bytes, sleep", "ready"])
+    envs.append(
+        [SYNTHETIC, "kwargs: step_ms, jitter, reset_ms, episode_steps, episode_jitter, obs_bytes, sleep", "ready"]
+    )
     envs.append(["your own", ENV_FORMS, "ready"])
     backends = [_backend_row(name) for name in registry.locations()]
     suites = [[name, make.__doc__ or ""] for name, make in SUITES.items()]

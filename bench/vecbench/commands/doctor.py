@@ -4,9 +4,10 @@ import statistics
 
 from vecbench.errors import InputError
 from vecbench.measure import checks, machine_warnings, runner, scheduler
-from vecbench.measure.harness import Harness, Progress
+from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
 from vecbench.measure.profiling import pyspy
+from vecbench.measure.progress import Progress
 from vecbench.model import DISTURBING_STEAL_SHARE
 from vecbench.plan.budget import read_budget
 from vecbench.report.document import Document, Paragraph, Table, Tone
@@ -18,7 +19,6 @@ _NOISY, _POOR_PARALLELISM = 0.1, 0.75
 
 def examine(progress: Progress) -> Document:
     """Times the ceiling on CartPole with one process and with the whole budget."""
-    runner.require_linux()
     cpus, other_cpus = read_budget().whole_cpus, machine_warnings.busy_cpus()
     work = {"envs": "CartPole-v1", "backends": "bare", "num_envs": cpus, "workers": [1, cpus], "seconds": 0.5}
     run = runner.new_run(None, work, "doctor")
@@ -32,12 +32,13 @@ def examine(progress: Progress) -> Document:
     alone, together = (run.record(run.plan.cases[end]).trials for end in (0, -1))
     rates = [n / s for trial in alone for n, s in zip(trial.slices.steps, trial.slices.elapsed_s, strict=True)]
     noise = statistics.stdev(rates) / statistics.fmean(rates)
-    steal_share = statistics.fmean(trial.steal_share for trial in together)
+    stolen = [trial.steal_share for trial in together if trial.steal_share is not None]
+    steal_share = statistics.fmean(stolen) if stolen else None
     parallelism = comparison.paired(together, alone) if cpus > 1 else None
     warnings = list(machine_warnings.machine_warnings(run.machine, other_cpus))
     if noise > _NOISY:
         warnings.append(f"The machine's speed varies by {noise:.0%}, so intervals will be wide. Raise --rounds.")
-    if steal_share > DISTURBING_STEAL_SHARE:
+    if steal_share and steal_share > DISTURBING_STEAL_SHARE:
         warnings.append(f"The hypervisor takes {steal_share:.0%} of the CPU time. Use dedicated cores if you can.")
     if parallelism and parallelism.value < _POOR_PARALLELISM * run.machine.budget.cpus:
         warnings.append(
@@ -46,11 +47,12 @@ def examine(progress: Progress) -> Document:
         )
     machine, budget = run.machine, run.machine.budget
     gain = parallelism and f"{cpus} independent processes do {with_interval(parallelism, ratio=True)} the work of one"
+    theft = "steal time is not known here" if steal_share is None else f"{steal_share:.1%} of CPU time stolen"
     facts = {
         "CPU": f"{machine.cpu}: {machine.logical_cpus} logical, {machine.physical_cores or 'unknown'} physical",
         "CPU budget": f"{budget.cpus:g}, from {budget.cpus_source}",
         "Memory budget": f"{budget.memory_mb:,.0f} MB, from {budget.memory_source}",
-        "Noise": f"{noise:.1%} between slices of the same work; {steal_share:.1%} of CPU time stolen",
+        "Noise": f"{noise:.1%} between slices of the same work; {theft}",
         "Real parallelism": gain or "none: the budget is one CPU",
         "py-spy": pyspy.state(),
         "System": machine.system,

@@ -5,8 +5,9 @@ from typing import Any
 
 from vecbackends import registry
 from vecbench.measure import checks, runner
-from vecbench.measure.harness import Harness, Progress
+from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
+from vecbench.measure.progress import Progress
 from vecbench.model import Run, Status, grouped
 from vecbench.report.document import Document, Table
 from vecbench.report.notes import exit_code

@@ -30,18 +30,19 @@ class Chooser(ABC):
 
     def __init__(self, vector: Vector) -> None:
         self.vector = vector
-        self._turns = np.zeros(vector.num_envs, int)
+        self._turns = np.zeros(vector.all_envs, int)
         self._everyone = np.ones(vector.num_envs, bool)
 
     def __call__(self, result: Result) -> Any:
         # An env that this call will only reset doesn't use up a choice.
         acting = ~ended(self.vector, result) if self.vector.resets_next_step else self._everyone
-        actions = self._choose(result, acting)
-        self._turns += acting
+        ids = self.vector.env_ids(result)
+        actions = self._choose(result, acting, ids)
+        self._turns[ids] += acting
         return self.vector.batch(actions)
 
     @abstractmethod
-    def _choose(self, result: Result, acting: np.ndarray) -> Any: ...
+    def _choose(self, result: Result, acting: np.ndarray, ids: np.ndarray) -> Any: ...
 
     def for_timing(self) -> Callable[[Result], Any]:
         return self
@@ -50,15 +51,15 @@ class Chooser(ABC):
 class RandomChooser(Chooser):
     def __init__(self, vector: Vector, seed: int, turns: int) -> None:
         super().__init__(vector)
-        self._streams = [_sample(vector.action_space, seed + index, turns) for index in range(vector.num_envs)]
+        self._streams = [_sample(vector.action_space, seed + index, turns) for index in range(vector.all_envs)]
 
-    def _choose(self, result: Result, acting: np.ndarray) -> Any:
-        return [_fresh(stream[turn % len(stream)]) for stream, turn in zip(self._streams, self._turns, strict=True)]
+    def _choose(self, result: Result, acting: np.ndarray, ids: np.ndarray) -> Any:
+        return [_fresh(self._streams[index][self._turns[index] % len(self._streams[index])]) for index in ids.tolist()]
 
     def for_timing(self) -> Callable[[Result], Any]:
         """Batches made beforehand. `next` takes the result as its default, which it never needs."""
-        are_arrays = isinstance(self._streams[0], np.ndarray)
-        rows: Any = np.stack(self._streams, axis=1) if are_arrays else zip(*self._streams, strict=True)
+        streams = self._streams[: self.vector.num_envs]
+        rows: Any = np.stack(streams, axis=1) if isinstance(streams[0], np.ndarray) else zip(*streams, strict=True)
         batches = [self.vector.batch(row) for row in rows]
         # An env may change its action in place, so any that is not a plain number is copied for each call.
         if isinstance(self.vector.action_space, gym.spaces.Discrete | gym.spaces.Text):
@@ -108,8 +109,7 @@ class MaskChooser(Chooser):
         sizes = np.ravel(space.n if isinstance(space, gym.spaces.Discrete) else space.nvec)
         self._edges = [0, *np.cumsum(sizes).tolist()]
         self._start, self._fetch, self._origin = space.start, fetch, origin
-        self._rows = np.arange(vector.num_envs)
-        generators = [np.random.default_rng([seed + index, 1]) for index in self._rows.tolist()]
+        generators = [np.random.default_rng([seed + index, 1]) for index in range(vector.all_envs)]
         self._draws = np.stack([generator.random((_MOST_TURNS, len(sizes))) for generator in generators])
 
     def _masks(self, result: Result, acting: np.ndarray) -> np.ndarray:
@@ -125,9 +125,9 @@ class MaskChooser(Chooser):
             masks[index] = mask
         return masks
 
-    def _choose(self, result: Result, acting: np.ndarray) -> Any:
+    def _choose(self, result: Result, acting: np.ndarray, ids: np.ndarray) -> Any:
         masks = self._masks(result, acting)
-        draws = self._draws[self._rows, self._turns % _MOST_TURNS]
+        draws = self._draws[ids, self._turns[ids] % _MOST_TURNS]
         picks = np.empty(draws.shape, int)
         for part, (first, last) in enumerate(itertools.pairwise(self._edges)):
             counts = masks[:, first:last].cumsum(axis=1)
@@ -144,9 +144,9 @@ class PolicyChooser(Chooser):
         super().__init__(vector)
         function = imports.load_callable(reference)
         signature = inspect.signature(function)
-        self._functions = [function] * vector.num_envs
+        self._functions = [function] * vector.all_envs
         if "rng" in signature.parameters:
-            generators = [np.random.default_rng([seed + index, 1]) for index in range(vector.num_envs)]
+            generators = [np.random.default_rng([seed + index, 1]) for index in range(vector.all_envs)]
             self._functions = [partial(function, rng=generator) for generator in generators]
         try:
             inspect.signature(self._functions[0]).bind(None, None)
@@ -156,10 +156,10 @@ class PolicyChooser(Chooser):
             ) from None
         self._latest: list[Any] = [None] * vector.num_envs
 
-    def _choose(self, result: Result, acting: np.ndarray) -> Any:
+    def _choose(self, result: Result, acting: np.ndarray, ids: np.ndarray) -> Any:
         observations, infos = self.vector.observations(result), self.vector.infos(result)
-        for index in acting.nonzero()[0].tolist():
-            self._latest[index] = self._functions[index](observations[index], infos[index])
+        for row in acting.nonzero()[0].tolist():
+            self._latest[row] = self._functions[ids[row]](observations[row], infos[row])
         return self._latest
 
 

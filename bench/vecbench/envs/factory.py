@@ -1,25 +1,30 @@
 """Turns an env's definition into envs."""
 
 import importlib
+import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from vecbackends.protocol import UnsupportedError
 from vecbench.envs import imports
-from vecbench.envs.families import FAMILIES, text
+from vecbench.envs.families import FAMILIES, pettingzoo, text
 from vecbench.envs.families.family import Env, Family
 from vecbench.errors import InputError, did_you_mean
 from vecbench.model import SYNTHETIC, EnvDefinition, Match
+from vecbench.model.references import IN_MEMORY, parse_call
 
 ALIASES = {SYNTHETIC: "vecbench:SyntheticEnv", text.ALIAS: text.ID}
+_RANKS = ("rank", "idx", "index", "i", "env_idx", "env_index", "env_rank", "worker_id", "worker_index")
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Target:
 
     spec: EnvSpec | None = None
     family: Family | None = None
-    function: Callable[..., Env] | None = None
+    function: Callable[..., Any] | None = None
 
 
 @cache
@@ -36,7 +41,12 @@ def resolve(env_id: str) -> Target:
     """Import whatever the id needs, and build nothing."""
     source, name = imports.split(ALIASES.get(env_id, env_id))
     if not source and name.endswith(".py"):
-        raise InputError(f"Name the function or class that makes the env too: {name}:make_env.")
+        raise InputError(
+            f"Name the function or class that makes the env too: {name}:make_env. "
+            f"For a training script, use: vecbench tune -- python {name}"
+        )
+    if source == IN_MEMORY:
+        return Target(function=imports.load_callable(env_id))
     if source:
         module = imports.load_module(source)
         if callable(function := imports.attribute(module, name)):
@@ -87,6 +97,27 @@ def _unknown_id(name: str) -> str:
     )
 
 
+@cache
+def _parameters(env_id: str) -> list[inspect.Parameter]:
+    with suppress(TypeError, ValueError):  # It is a registered id, or compiled code without a signature.
+        return list(inspect.signature(resolve(env_id).function).parameters.values())  # type: ignore[arg-type]
+    return []
+
+
+def rank_parameter(env: EnvDefinition) -> str | None:
+    """The parameter through which a factory is told which of the envs it makes, unless the kwargs set it."""
+    for parameter in _parameters(env.id):
+        is_required = parameter.default is parameter.empty
+        if parameter.name in _RANKS and parameter.name not in env.kwargs and (is_required or parameter.name == "rank"):
+            return parameter.name
+    return None
+
+
+def is_thunk(made: Any) -> bool:
+    """Whether a factory returned a function that makes the env, rather than the env."""
+    return callable(made) and (isinstance(made, type) or not hasattr(made, "step"))
+
+
 @dataclass(frozen=True)
 class EnvFactory:
     """Makes one env a call. It pickles as its definition, so it works under every start method.
@@ -96,23 +127,32 @@ class EnvFactory:
 
     env: EnvDefinition
     for_check: str | None = None
+    rank: int = 0
+    """Which of a vector env's envs it makes."""
 
     def load(self) -> None:
         """Do all the importing that making an env needs."""
         resolve(self.env.id)
         for wrapper in self.env.wrappers:
-            imports.load_callable(wrapper)
+            imports.load_callable(parse_call(wrapper).reference)
 
-    def __call__(self) -> Env:
+    def unwrapped(self) -> Any:
+        """What the id gives, which may be a thunk."""
         target, kwargs = resolve(self.env.id), dict(self.env.kwargs)
         if target.function is not None:
-            env = target.function(**kwargs)
-        else:
-            assert target.spec is not None
-            env = (target.family or Family()).make(target.spec, kwargs, self.for_check)
-        for wrapper in self.env.wrappers:
-            env = imports.load_callable(wrapper)(env)
-        return env
+            return target.function(**kwargs, **({name: self.rank} if (name := rank_parameter(self.env)) else {}))
+        assert target.spec is not None
+        return (target.family or Family()).make(target.spec, kwargs, self.for_check)
+
+    def finish(self, made: Any) -> Env:
+        env = made() if is_thunk(made) else made
+        for reference, arguments, keywords in map(parse_call, self.env.wrappers):
+            env = imports.load_callable(reference)(env, *arguments, **keywords)
+        finished: Env = pettingzoo.as_one_env(env)
+        return finished
+
+    def __call__(self) -> Env:
+        return self.finish(self.unwrapped())
 
 
 def native_matches(env: EnvDefinition) -> dict[str, Match]:

@@ -8,12 +8,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from vecbench.envs import redirect
+from vecbench.envs import in_memory, redirect
 from vecbench.errors import InputError, did_you_mean
+from vecbench.model.references import IN_MEMORY
 
 
 def split(reference: str) -> tuple[str, str]:
     """The module or file, which may be empty, and the name."""
+    if reference.endswith(".py"):  # A colon in it is that of a drive.
+        return "", reference
     source, _, name = reference.rpartition(":")
     return source, name
 
@@ -81,6 +84,8 @@ def load_callable(reference: str) -> Any:
     source, name = split(reference)
     if not source:
         raise InputError(f"Write {reference!r} as module:name or file.py:name.")
+    if source == IN_MEMORY:
+        return in_memory.load(name)
     module = load_module(source)
     found = attribute(module, name)
     if not callable(found):

@@ -92,8 +92,15 @@ def mask_hint(env: Env, info: Mapping[Any, Any]) -> str | None:
     return "mask-method:action_masks" if env.has_wrapper_attr("action_masks") else None
 
 
+def layers(env: Env) -> list[tuple[str, tuple[tuple[str, str], ...]]]:
+    """Each wrapper, outermost first, and then the env: its class, and the file and name of its `step` and `reset`."""
+    found = []
+    for layer in (*_wrappers(env), env.unwrapped):
+        codes = [getattr(inspect.unwrap(getattr(layer, name)), "__code__", None) for name in ("step", "reset")]
+        found.append((type(layer).__name__, tuple((code.co_filename, code.co_qualname) for code in codes if code)))
+    return found
+
+
 def entry_points(env: Env) -> list[tuple[str, str]]:
-    """The file and name of each layer's `step` and `reset`, by which a profile tells the env from the backend."""
-    methods = [getattr(layer, name) for layer in (*_wrappers(env), env.unwrapped) for name in ("step", "reset")]
-    codes = [getattr(inspect.unwrap(method), "__code__", None) for method in methods]
-    return sorted({(code.co_filename, code.co_name) for code in codes if code})
+    """By these a profile tells the env from the backend."""
+    return sorted({place for _, code in layers(env) for place in code})

@@ -24,7 +24,7 @@ class NotInBaseError(ModuleNotFoundError):
     """The working tree has the module, in the file `path`, and the base doesn't."""
 
     def __init__(self, file: Path | str, name: str | None = None) -> None:
-        super().__init__(file, name=name, path=str(file))
+        super().__init__(file, name=name, path=Path(file).as_posix())
 
     def __str__(self) -> str:
         return f"the base has no {self.path}"

@@ -17,6 +17,8 @@ _START_S = 20
 
 def start(scratch: str) -> subprocess.Popen[bytes]:
     """Start it on a socket in `scratch`, with no port and nothing on disk, and name that in `VARIABLE`."""
+    if not hasattr(socket, "AF_UNIX"):
+        raise UnsupportedError("the cache needs a Unix socket, which this system lacks.")
     program = shutil.which("redis-server")
     if program is None:
         raise UnsupportedError(

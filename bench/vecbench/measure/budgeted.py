@@ -109,7 +109,7 @@ def narrow(harness: Harness, available_s: float) -> None:
     if left_out := [case for case in unmeasured if case.case_id not in kept]:
         spent_s = max(0.0, (run.plan.budget_s or 0) - available_s)
         run.full_budget_s = math.ceil((spent_s + 1.2 * least_round_s(run, unmeasured) / _LEAST_WORK_SHARE) / 10) * 10
-        reason = f"too slow to try in the time. --budget {run.full_budget_s:g} would cover every case."
+        reason = f"there was no time to try it. --budget {run.full_budget_s:g} would cover every case."
         harness.rule_out(left_out, Status.SKIPPED, reason)
 
 

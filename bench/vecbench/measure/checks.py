@@ -15,6 +15,7 @@ from vecbench.trial.spec import TrialSpec
 
 MOST_ENVS = 5
 _FEWEST_STEPS = 12
+_ROUNDING = 1e-6
 _IN_TRIAL_S, _FEWEST_STEPS_IN_TRIAL = 0.5, 2
 
 
@@ -25,16 +26,19 @@ class _WrongOutputError(Exception):
 def _unchecked(run: Run) -> list[list[Case]]:
     """Cases that one check stands for."""
     waiting = [case for case in run.live(run.plan.cases) if run.record(case).check is None]
-    return list(grouped(waiting, lambda case: (case.env, case.backend, case.start_method)).values())
+    return list(grouped(waiting, lambda case: (case.env, case.installation, case.start_method)).values())
 
 
 def small_case(cases: list[Case]) -> Case:
     """The smallest case that has several envs, with its most workers, cut down to a few envs."""
     case = min(cases, key=lambda case: (case.num_envs == 1, case.num_envs, -case.workers))
-    sizes: dict[str, Any] = {name: min(getattr(case, name), MOST_ENVS) for name in ("num_envs", "workers")}
-    # Only in lockstep can the steps be compared.
-    options = {key: value for key, value in case.backend_options.items() if key != "batch_size"}
-    return replace(case, **sizes, policy_ms=0, backend_options=options)
+    backend, options = registry.get(case.backend), dict(case.backend_options)
+    num_envs = min(case.num_envs, MOST_ENVS - (backend.equal_shares or backend.tells_env_ids))
+    workers = backend.fitted_workers(min(case.workers, num_envs), num_envs)
+    # Rows that don't say which env they are from can be compared only in lockstep.
+    if options.pop("batch_size", case.num_envs) < case.num_envs and backend.tells_env_ids:
+        options["batch_size"] = 2 if num_envs == 4 else 1
+    return replace(case, num_envs=num_envs, workers=workers, policy_ms=0, backend_options=options)
 
 
 def _estimate_s(run: Run, cases: list[Case]) -> float:
@@ -63,8 +67,13 @@ def check_all(harness: Harness, *, thorough: bool = False) -> None:
         except _WrongOutputError as error:
             harness.rule_out(cases, Status.INVALID, f"its output is wrong: {error}.")
         else:
+            differs = finding != NOT_REPEATABLE and checker.differs_from_ours(case)
             for each in cases:
                 harness.run.record(each).check = finding
+                if differs:
+                    harness.run.record(each).warn(
+                        "the env gives other results in this interpreter, so its work may differ"
+                    )
     harness.launchers.drop_envs()
 
 
@@ -78,6 +87,9 @@ class TrialChecker:
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
         self._first: tuple[Case, Trace] | None = None
+
+    def _one_episode(self, *cases: Case) -> bool:
+        return any(self._harness.backend(case).resets_ahead for case in cases)
 
     def check(self, case: Case, remote: Remote) -> None:
         harness, run = self._harness, self._harness.run
@@ -98,7 +110,7 @@ class TrialChecker:
         else:
             other, reference = self._first
             shared = min(len(reference), len(found["envs"]))
-            if step_difference(found["envs"][:shared], reference[:shared]):
+            if step_difference(found["envs"][:shared], reference[:shared], one_episode=self._one_episode(case, other)):
                 warning = (
                     f"its first steps differ from those of {other.entry}. The env may not repeat itself from a "
                     "seed: `vecbench verify` tells"
@@ -115,8 +127,9 @@ class _Checker:
     def __init__(self, harness: Harness, env: str, thorough: bool) -> None:
         self.env, self._harness, self._facts = env, harness, harness.run.facts[env]
         self._most_steps, self._seconds = (300, 5.0) if thorough else (64, 0.1)
-        self._references: dict[int, Trace] = {}
-        self._reproducible: dict[int, bool] = {}
+        self._references: dict[tuple[int, str | None], Trace] = {}
+        self._reproducible: dict[tuple[int, str | None], bool] = {}
+        """Both are by the number of envs and the interpreter."""
 
     def _steps(self, case: Case) -> int:
         steps = min(self._most_steps, int(self._seconds / (self._facts.step_s * case.num_envs)))
@@ -126,6 +139,7 @@ class _Checker:
 
     def _trace(self, case: Case, spec: TrialSpec, launchers: Launchers | None = None, **arguments: Any) -> Trace:
         harness, steps = self._harness, self._steps(case)
+        spec = replace(spec, env=replace(spec.env, vector_wrappers=[]))  # The plain loop can't take them.
         with harness.open(case, spec, launchers) as remote:
             harness.build(case, remote)
             expected_s = steps * case.num_envs * self._facts.step_s
@@ -140,21 +154,35 @@ class _Checker:
         plain: dict[str, Any] = {"workers": 1, "start_method": None, "options": {}, "native": None, "replicated": False}
         return replace(self._harness.trial_spec(case, 0), backend=registry.PLAIN_LOOP, **plain | changes)
 
+    def _reference(self, case: Case) -> Trace:
+        """The plain loop's trace, in the case's own interpreter."""
+        if (key := (case.num_envs, case.python)) not in self._references:
+            self._references[key] = self._trace(case, self._plain(case))
+        return self._references[key]
+
+    def differs_from_ours(self, case: Case) -> bool:
+        """Whether the env gives other results in the case's interpreter than in the runner's, if both have run it."""
+        theirs = self._references.get((case.num_envs, case.python))
+        ours = max((trace for (_, python), trace in self._references.items() if python is None), key=len, default=None)
+        if not (case.python and theirs and ours):
+            return False
+        shared = min(len(ours), len(theirs))
+        return step_difference(theirs[:shared], ours[:shared], _ROUNDING) is not None
+
     def shared(self, case: Case) -> str:
         """A backend of Python envs must match the plain loop step for step, if the env matches itself."""
         spec = self._harness.trial_spec(case, 0)
         trace = self._trace(case, spec)
-        if case.num_envs not in self._references:
-            self._references[case.num_envs] = self._trace(case, self._plain(case))
-        reference = self._references[case.num_envs]
-        difference = step_difference(trace, reference)
+        reference, one_episode = self._reference(case), self._harness.backend(case).resets_ahead
+        difference = step_difference(trace, reference, one_episode=one_episode)
         if difference is None:
-            return f"identical to a plain loop over {self._steps(case)} steps"
+            until = ", or to the first episode's end" if one_episode else ""
+            return f"identical to a plain loop over {self._steps(case)} steps{until}"
         if flaw := shape_difference(trace, reference, fixed_shape=self._facts.fixed_shape):
             raise _WrongOutputError(flaw)
         if not self._is_reproducible(case, reference):
             return NOT_REPEATABLE
-        if step_difference(self._trace(case, spec), reference) is None:
+        if step_difference(self._trace(case, spec), reference, one_episode=one_episode) is None:
             return "identical to a plain loop in one of two tries: the env may not always repeat itself"
         raise _WrongOutputError(f"unlike a plain loop over the same envs, {difference}")
 
@@ -169,9 +197,9 @@ class _Checker:
             finally:
                 launchers.close()
 
-        if case.num_envs not in self._reproducible:
-            self._reproducible[case.num_envs] = repeats() and repeats()
-        return self._reproducible[case.num_envs]
+        if (key := (case.num_envs, case.python)) not in self._reproducible:
+            self._reproducible[key] = repeats() and repeats()
+        return self._reproducible[key]
 
     def native(self, case: Case) -> str:
         """A native env is compared with the Python one for as long as its family says they agree."""

@@ -39,7 +39,7 @@ def measure(harness: Harness, case: Case) -> None:
             began_s, ended_s = remote.ask("warm_up", "the first step", time_limit_s, calls=1)
             phases_s["first step"] = ended_s - began_s
             remote.ask("warm_up", "the warm-up steps", time_limit_s, calls=_SETTLING_CALLS)
-            memory_mb = sum(system.memory_mb(pid, "Pss") for pid in remote.pids())
+            memory_mb = sum(system.memory_mb(pid, "proportional") for pid in remote.pids())
             harness.close_envs(case, remote)
         record.cold = ColdStart({phase: round(took_s, 6) for phase, took_s in phases_s.items()}, round(memory_mb, 1))
     except RemoteError as error:

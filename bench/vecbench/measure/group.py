@@ -2,7 +2,6 @@
 
 import math
 import random
-import signal
 import statistics
 import time
 from collections import deque
@@ -187,7 +186,7 @@ class Group:
             return slicing.plain_turns(whole or calls, 1), whole is not None
         # One length for all: each turn starts slowly, and shorter ones would lose more to that.
         serial = all(self._harness.backend(other.case).workers is Workers.ONE for other in self._members)
-        slice_s = self._round.slice_s or (slicing.SERIAL_SLICE_S if serial else slicing.PARALLEL_SLICE_S)
+        slice_s = self._round.slice_s or (slicing.SERIAL_SLICE_S if serial else member.parallel_slice_s)
         count = round(max(seconds, calls * member.call_s) / slice_s)
         if whole or self._round.slice_s:
             return slicing.plain_turns(whole or calls, count), whole is not None
@@ -246,7 +245,7 @@ class Group:
         return [(number, count) for number, count in counted["latency_bins"]]
 
     def _close(self, member: Member) -> None:
-        member.signal_if_spinning(signal.SIGCONT)
+        member.resume()
         self._harness.close_envs(member.case, member.remote)
         member.phases_s["close"] = round(member.remote.took_s, 6)
         member.remote.end()  # At once, since closing may have left something busy.

@@ -3,13 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 from vecbackends import registry
+from vecbackends.process import system
 from vecbackends.protocol import Api, Backend, NativeTask
 from vecbench.measure.diagnosis import diagnose
+from vecbench.measure.interpreters import find_python
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers, Runtime
+from vecbench.measure.progress import Progress
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.model import Case, Failure, Run, Status
 from vecbench.model.settings import DEFAULTS
@@ -25,24 +28,8 @@ class OutOfTimeError(Exception):
     """The deadline of the whole job has passed."""
 
 
-class Progress:
-    """Hears how the work is going. This base class shows nothing."""
-
-    def expect(self, total_s: float) -> None:
-        """The work from now on is estimated at this many seconds."""
-
-    def end_at(self, ends_s: float) -> None:
-        """The work will end then, on the monotonic clock."""
-
-    def begin(self, label: str, estimate_s: float = 0) -> None:
-        """The previous piece of work is done, and this one starts."""
-
-    def tick(self) -> None:
-        """Now is a good moment to redraw."""
-
-
 class Harness:
-    """`runtime_of` gives each case its interpreter and import path; the default is the runner's own."""
+    """`runtime_of` gives each case its interpreter and import path; the default follows `Case.python`."""
 
     def __init__(
         self, run: Run, progress: Progress | None = None, runtime_of: Callable[[Case], Runtime] | None = None
@@ -66,15 +53,26 @@ class Harness:
         self.launchers.close()
 
     def _own_runtime(self, case: Case) -> Runtime:
-        return Runtime.here(self.run.suite_folder, self.run.plan.workloads[case.env].threads)
+        folder, threads = self.run.suite_folder, self.run.plan.workloads[case.env].threads
+        if case.python is None:
+            return Runtime.here(folder, threads)
+        path = self.run.interpreters[case.python].path
+        return Runtime.elsewhere(find_python(path, folder) or path, folder, threads)
 
     def tick(self) -> None:
         if time.monotonic() > self.deadline:
             raise OutOfTimeError
         self.progress.tick()
 
+    def _api(self, case: Case) -> Api | None:
+        facts = self.run.facts.get(case.env)
+        return self.api or (Api(facts.vector_api) if facts and facts.vector_api else None)
+
     def backend(self, case: Case) -> Backend:
-        return registry.get(case.backend, self.api)
+        return registry.get(case.backend, self._api(case))
+
+    def location(self, case: Case) -> str:
+        return registry.location(case.backend, self._api(case))
 
     def timeout_s(self, case: Case) -> float:
         return self.run.plan.workloads[case.env].timeout_s
@@ -82,14 +80,17 @@ class Harness:
     def trial_spec(self, case: Case, seed: int, *, warm: bool = True) -> TrialSpec:
         facts = self.run.facts[case.env]
         match = facts.matches.get(case.native or "")
+        env, options = self.run.plan.workloads[case.env].env, case.backend_options
+        if env.vector_wrappers and "autoreset_mode" in self.backend(case).options:
+            options = {"autoreset_mode": "NextStep"} | options  # Several of Gymnasium's take no other.
         return TrialSpec(
-            env=self.run.plan.workloads[case.env].env,
-            backend=registry.location(case.backend, self.api),
+            env=replace(env, vector_wrappers=[]) if case.ceiling else env,
+            backend=self.location(case),
             num_envs=case.num_envs,
             workers=case.workers,
             seed=seed,
             start_method=case.start_method,
-            options=case.backend_options,
+            options=options,
             policy_ms=case.policy_ms,
             native=NativeTask(match.task_id, match.options) if match else None,
             fixed_shape=facts.fixed_shape,
@@ -106,7 +107,8 @@ class Harness:
         if spec.warm:
             backend = registry.load(spec.backend)
             shares_env = backend.native is None and self.run.facts[case.env].forkable
-            remote = launchers.warm(runtime, backend.imports, spec.env if shares_env else None, self.timeout_s(case))
+            modules = backend.imports if backend.forkable else ()
+            remote = launchers.warm(runtime, modules, spec.env if shares_env else None, self.timeout_s(case))
         else:
             remote = launchers.cold(runtime)
         try:
@@ -123,15 +125,16 @@ class Harness:
 
     def phase_timeout_s(self, case: Case, command: str, *, warm: bool = True) -> float:
         """--timeout, plus the time that new interpreters need for the backend's own libraries."""
-        importers = int(command == "load" and not warm)
-        if command == "build" and estimates.imports_in_workers(case, warm):
+        importers = int(command == "load" and not (warm and system.forks_safely))
+        if command == "build" and estimates.imports_in_workers(self.run, case, warm):
             importers = math.ceil(case.workers / self.run.machine.budget.cpus)
-        footprint = self.run.footprints.get(case.backend)
+        footprint = self.run.footprints.get(case.installation)
         return self.timeout_s(case) + (3 * importers * footprint.import_s if footprint else 0)
 
     def note_build(self, case: Case, built: dict[str, Any]) -> None:
         record = self.run.record(case)
         record.measured_class, record.resets_next_step = built["measured_class"], built["resets_next_step"]
+        record.compile_s = record.compile_s or built["compile_s"]
         for note in built["notes"]:
             record.warn(note)
         if built["traced"]:
@@ -139,7 +142,7 @@ class Harness:
 
     def close_envs(self, case: Case, remote: Remote) -> None:
         """Let the env release what it holds. Its measurements stand whatever happens now."""
-        key = (case.env, case.backend)
+        key = (case.env, case.installation)
         if key not in self._close_problems:  # Waiting once is enough.
             time_limit_s = _MOST_CLOSE_S + case.num_envs * self.run.facts[case.env].build_s
             try:

@@ -3,31 +3,27 @@
 import time
 from contextlib import suppress
 
-import psutil
-
 from vecbackends.process import system
-
-
-def _busy_and_stolen_s() -> tuple[float, float]:
-    # psutil lists only the CPUs that are online, so where some are not, or are hidden, all of them are counted.
-    cpus, allowed = psutil.cpu_times(percpu=True), system.allowed_cpus()
-    ours = [cpus[number] for number in allowed] if max(allowed) < len(cpus) else cpus
-    return sum(cpu.user + cpu.nice + cpu.system for cpu in ours), sum(cpu.steal for cpu in ours)
 
 
 class Interference:
     """Watches the CPUs that this process may run on, from its creation."""
 
     def __init__(self) -> None:
-        self._start_s, self._runner_s, self._before = time.monotonic(), time.process_time(), _busy_and_stolen_s()
+        self._start_s, self._runner_s, self._before = time.monotonic(), time.process_time(), system.busy_and_stolen_s()
 
-    def since(self, own_cpu_s: float) -> tuple[float, float]:
-        """The share of wanted CPU time that was stolen, and the CPUs' worth that other programs used."""
-        busy_s, stolen_s = (now - before for now, before in zip(_busy_and_stolen_s(), self._before, strict=True))
+    def since(self, own_cpu_s: float) -> tuple[float | None, float]:
+        """The share of wanted CPU time that was stolen, if known, and the CPUs' worth that other programs used."""
+        busy_s, stolen_s = system.busy_and_stolen_s()
+        busy_s -= self._before[0]
         others_s = busy_s - own_cpu_s - (time.process_time() - self._runner_s)
         # The kernel counts in ticks of 10 ms, which say little about a short while.
         elapsed_s = max(time.monotonic() - self._start_s, 0.5)
-        return round(stolen_s / max(busy_s + stolen_s, 0.5), 3), round(max(0.0, others_s) / elapsed_s, 3)
+        other_cpus = round(max(0.0, others_s) / elapsed_s, 3)
+        if stolen_s is None or self._before[1] is None:
+            return None, other_cpus
+        stolen_s -= self._before[1]
+        return round(stolen_s / max(busy_s + stolen_s, 0.5), 3), other_cpus
 
 
 def time_yardstick() -> float:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
@@ -12,11 +13,11 @@ from vecbackends.process import system
 from vecbackends.process.environment_variables import adapt_for_child
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.model import EnvDefinition, Footprint
+from vecbench.trial.host import BOOTSTRAP
 
 LIBRARY_TIMEOUT_S = 300.0
 """For our own imports, which a short --timeout meant for the env should not cut off."""
 
-_BOOTSTRAP = Path(__file__).parents[1] / "trial" / "bootstrap.py"
 _OWN_CODE = ("vecbench.trial.replicas", "vecbench.trial.probe")
 
 
@@ -36,37 +37,41 @@ class Runtime:
         folders = [str(Path(folder).absolute()) for folder in (".", extra_folder or ".", *sys.path)]
         return cls(sys.executable, tuple(dict.fromkeys(folders)), threads)
 
+    @classmethod
+    def elsewhere(cls, python: str, extra_folder: str | None, threads: int) -> "Runtime":
+        """It gets none of the runner's installed packages."""
+        return cls(
+            python, tuple(dict.fromkeys(str(Path(own).absolute()) for own in (".", extra_folder or "."))), threads
+        )
+
     def environ(self, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
         adapt_for_child(variables := dict(inherited), self.threads)
-        return variables | {system.TRACER_VARIABLE: str(os.getpid())} | dict(self.variables)
+        return (
+            variables | {system.TRACER_VARIABLE: str(os.getpid()), "PYTHONIOENCODING": "utf-8"} | dict(self.variables)
+        )
 
 
 class Launchers:
     """A tree of launchers, each a fork of the one before plus one import.
 
-    So a trial inherits what it needs and nothing else, and each library is imported once.
+    So a trial inherits what it needs and nothing else, and each library is imported once. Where forks are not
+    safe, there are no launchers, and every host is a new interpreter that imports for itself.
     """
 
     def __init__(self, on_wait: Callable[[], None]) -> None:
         self._on_wait = on_wait
         self._tree: dict[tuple[Runtime, tuple[str, ...], str | None], Remote] = {}
-        self._footprints: dict[tuple[str, ...], Footprint] = {}
+        self._footprints: dict[tuple[Runtime, tuple[str, ...]], Footprint] = {}
         self._interpreters: list[subprocess.Popen[bytes]] = []
 
     def cold(self, runtime: Runtime) -> Remote:
         def start(link: int, lifeline: int, log: int) -> None:
-            # Through a shell, because debuggers attach to the Python commands that their target runs.
-            script = [runtime.python, "-P", str(_BOOTSTRAP), str(link), str(lifeline), *runtime.import_path]
+            command = [runtime.python, "-P", BOOTSTRAP, "supervisor", str(link), str(lifeline), *runtime.import_path]
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self._interpreters = [process for process in self._interpreters if process.poll() is None]
             self._interpreters.append(
-                subprocess.Popen(
-                    ["/bin/sh", "-c", 'exec "$@"', "vecbench", *script],
-                    pass_fds=(link, lifeline),
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    cwd=runtime.folder,
-                    env=runtime.environ(),
-                    start_new_session=True,
+                system.start(
+                    command, [link, lifeline], detached=True, cwd=runtime.folder, env=runtime.environ(), **streams
                 )
             )
 
@@ -75,12 +80,21 @@ class Launchers:
     def warm(
         self, runtime: Runtime, modules: Sequence[str] = (), env: EnvDefinition | None = None, timeout_s: float = 0
     ) -> Remote:
-        """A host that has imported `modules`, and then `env` within `timeout_s`."""
+        """A host that has imported `modules`, and then `env` within `timeout_s`, if there are launchers."""
+        if not system.forks_safely:
+            return self.cold(runtime)
         return self._fork(self._launcher(runtime, (*_OWN_CODE, *modules), env, timeout_s))
 
     def footprint(self, runtime: Runtime, modules: Sequence[str]) -> Footprint:
-        self._launcher(runtime, (*_OWN_CODE, *modules), None, 0)
-        return self._footprints[(*_OWN_CODE, *modules)]
+        key = (runtime, (*_OWN_CODE, *modules))
+        if system.forks_safely:
+            self._launcher(*key, None, 0)
+        elif key not in self._footprints:
+            start_s = time.perf_counter()
+            with self.cold(runtime) as host:
+                *_, size = [host.ask("preload", f"import of {name}", LIBRARY_TIMEOUT_S, module=name) for name in key[1]]
+                self._footprints[key] = Footprint(time.perf_counter() - start_s, **size)
+        return self._footprints[key]
 
     def _fork(self, launcher: Remote) -> Remote:
         return Remote(lambda *fds: launcher.ask("fork", "start-up", LIBRARY_TIMEOUT_S, fds), self._on_wait)
@@ -88,7 +102,7 @@ class Launchers:
     def prepare(self, runtimes: Iterable[Runtime], modules: Sequence[str]) -> None:
         """Have several runtimes do their importing at the same time. A failure is left for `warm` to meet."""
         with suppress(RemoteError):
-            self._import(list(dict.fromkeys(runtimes)), (*_OWN_CODE, *modules))
+            self._import(list(dict.fromkeys(runtimes if system.forks_safely else ())), (*_OWN_CODE, *modules))
 
     def _import(self, runtimes: list[Runtime], modules: tuple[str, ...]) -> None:
         before, lacking = modules[:-1], [runtime for runtime in runtimes if (runtime, modules, None) not in self._tree]
@@ -100,10 +114,10 @@ class Launchers:
                 launcher = self._fork(self._tree[runtime, before, None]) if before else self.cold(runtime)
                 started[runtime, modules, None] = unfinished.enter_context(launcher)
                 launcher.send("preload", f"import of {modules[-1]}", LIBRARY_TIMEOUT_S, module=modules[-1])
-            for launcher in started.values():
+            for (runtime, _, _), launcher in started.items():
                 size = launcher.receive()
-                earlier_s = self._footprints[before].import_s if before else 0
-                self._footprints[modules] = Footprint(earlier_s + launcher.took_s, **size)
+                earlier_s = self._footprints[runtime, before].import_s if before else 0
+                self._footprints[runtime, modules] = Footprint(earlier_s + launcher.took_s, **size)
             self._tree.update(started.items())
             unfinished.pop_all()
 

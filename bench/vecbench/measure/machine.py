@@ -28,6 +28,12 @@ PACKAGES = (
     "minigrid",
     "torchrl",
     "ray",
+    "pufferlib",
+    "tianshou",
+    "pettingzoo",
+    "supersuit",
+    "gymnax",
+    "jax",
 )
 # EnvPool doesn't report the MuJoCo that it is built with; a test pins these against its binary.
 _MUJOCO_IN_ENVPOOL = {"1.2.5": "3.6.0"}
@@ -70,10 +76,12 @@ def describe_machine(budget: Budget) -> Machine:
         physical_cores=psutil.cpu_count(logical=False),
         sockets=sockets,
         budget=budget,
-        load=round(os.getloadavg()[0], 2),
+        load=system.load(),
         system=f"{platform.system()} {platform.release().partition('-')[0]} {platform.machine()}",
         versions=versions(),
         commit=_commit(),
         inherited_threads={name: os.environ[name] for name in THREAD_VARIABLES if name in os.environ},
         tracer=tracer(),
+        has_launchers=system.forks_safely,
+        memory_kind=system.memory_name,
     )

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import psutil
+
 from vecbackends.process import system
 from vecbackends.process.environment_variables import MPI_PREFIXES
 from vecbench.measure.interference import Interference
@@ -46,6 +48,13 @@ def machine_warnings(
             f"The {machine.logical_cpus} CPUs are threads of {machine.physical_cores} cores. "
             f"Expect small gains from more than {machine.physical_cores} workers."
         )
+    if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
+        yield "The machine is on battery power, which lowers its clock speeds. Plug it in."
+    if system.has_mixed_cores(root):
+        yield (
+            "The CPU has fast and slow cores, and a call in lockstep waits for its slowest worker. "
+            "Add the number of fast cores to --workers, and expect wide intervals."
+        )
     governor = system.cpu_governor(root)
     if governor not in ("", "performance"):
         yield f"The CPU governor is {governor}, so clock speeds follow the load. Set it to performance."
@@ -59,7 +68,7 @@ def machine_warnings(
     for name in ("PYTHONDEVMODE", "PYTHONTRACEMALLOC", "PYTHONMALLOC", "COVERAGE_PROCESS_START"):
         if environ.get(name):
             yield f"{name} is set, which changes the speed of Python envs but not of native ones. Unset it."
-    if (descriptors := system.open_file_limit()) < 256:
+    if 0 < (descriptors := system.open_files()[1]) < 256:
         yield f"Only {descriptors} files may be open, and each worker needs about 4. Raise it with ulimit -n."
     if (shared := root / "dev/shm").is_dir() and (free_mb := shutil.disk_usage(shared).free / 2**20) < 128:
         yield f"/dev/shm has {free_mb:.0f} MB free, too little for large observations. In Docker, set --shm-size."

@@ -1,10 +1,13 @@
 """Before anything is timed or written: meet each env, and rule out the cases that can't run."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+from vecbackends.process import system
+from vecbackends.protocol import Api
 from vecbench.errors import InputError
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.harness import BUILD_PHASES, Harness
@@ -28,12 +31,17 @@ def preflight(
     A case that can't fit in memory is skipped. With `refuse_oversized`, it is a mistake if the user chose its size.
     """
     run = harness.run
-    for cases in grouped(run.plan.cases, lambda case: case.backend).values():
-        backend = harness.backend(cases[0])
-        uses_torch = bool({"stable_baselines3", "torch"} & set(backend.imports))
-        run.interfaces[cases[0].backend] = Interface(backend.api, backend.sb3_front is not None, uses_torch)
-        if missing := backend.missing():
-            harness.rule_out(cases, Status.SKIPPED, missing)
+    for case in run.plan.cases:
+        if case.start_method not in (None, *system.start_methods):
+            reason = f"this system has no start method {case.start_method}. Use {system.start_methods[0]}."
+            harness.rule_out([case], Status.SKIPPED, reason)
+    for cases in grouped(run.plan.cases, lambda case: case.installation).values():
+        note_interface(harness, cases[0])
+        try:
+            if missing := _missing(harness, cases[0]):
+                harness.rule_out(cases, Status.SKIPPED, missing)
+        except RemoteError as error:
+            harness.fail(cases, error)
     for name, cases in grouped(run.plan.cases, lambda case: case.env).items():
         if not run.live(cases) and (name in run.facts or any(_has_fault(run, case) for case in cases)):
             continue  # A resumed run has nothing left to do for this env.
@@ -49,14 +57,46 @@ def preflight(
             harness.rule_out(
                 unmatched, Status.SKIPPED, facts.no_match_reason or "it has no env that does this one's work."
             )
-    for name, cases in grouped(run.live(run.plan.cases), lambda case: case.backend).items():
-        try:
-            run.footprints[name] = harness.launchers.footprint(
-                harness.runtime_of(cases[0]), harness.backend(cases[0]).imports
-            )
-        except RemoteError as error:
-            harness.fail(cases, error)
+            _fit_vector_wrappers(harness, cases, facts)
+    for cases in grouped(run.live(run.plan.cases), lambda case: case.installation).values():
+        note_footprint(harness, cases)
     _respect_memory(harness, refuse_oversized)
+
+
+def _fit_vector_wrappers(harness: Harness, cases: list[Case], facts: EnvFacts) -> None:
+    if facts.vector_api:
+        unfit = [case for case in cases if not case.ceiling and harness.backend(case).api != facts.vector_api]
+        trainer = "Stable-Baselines3" if facts.vector_api == Api.SB3 else "Gymnasium"
+        harness.rule_out(unfit, Status.SKIPPED, f"the vector wrappers need one of {trainer}'s vector envs.")
+        for case in harness.run.live(cases):
+            note_interface(harness, case)
+
+
+def note_interface(harness: Harness, case: Case) -> None:
+    backend = harness.backend(case)
+    uses_torch = bool({"stable_baselines3", "torch"} & set(backend.imports))
+    has_front = backend.sb3_front is not None
+    harness.run.interfaces[case.backend] = Interface(backend.api, has_front, uses_torch, backend.resets_ahead)
+
+
+def note_footprint(harness: Harness, cases: list[Case]) -> None:
+    """They share a backend and an interpreter."""
+    try:
+        footprint = harness.launchers.footprint(harness.runtime_of(cases[0]), harness.backend(cases[0]).imports)
+    except RemoteError as error:
+        harness.fail(cases, error)
+    else:
+        harness.run.footprints[cases[0].installation] = footprint
+
+
+def _missing(harness: Harness, case: Case) -> str | None:
+    if case.python and case.python not in harness.run.interpreters:
+        return f"the interpreter {case.python} has not been built. Run: make rivals"
+    if case.python is None and harness.runtime_of(case).python == sys.executable:
+        return harness.backend(case).missing()
+    with harness.launchers.warm(harness.runtime_of(case)) as remote:
+        missing: str | None = remote.ask("missing", "import", LIBRARY_TIMEOUT_S, backend=harness.location(case))
+    return f"in the interpreter {case.python}, {missing}" if missing and case.python else missing
 
 
 def _has_fault(run: Run, case: Case) -> bool:
@@ -67,8 +107,10 @@ def _has_fault(run: Run, case: Case) -> bool:
 def _probe(harness: Harness, cases: list[Case]) -> None:
     name = cases[0].env
     found: dict[str, Any] = {}
+    # The env may be installed only where its cases run.
+    host = min(harness.run.live(cases) or [replace(cases[0], python=None)], key=lambda case: case.python is not None)
     try:
-        with harness.launchers.warm(harness.runtime_of(cases[0])) as remote:
+        with harness.launchers.warm(harness.runtime_of(host)) as remote:
             _ask_about(harness, cases, remote, found)
     except RemoteError as error:
         if error.kind == "input":
@@ -96,6 +138,8 @@ def _ask_about(harness: Harness, cases: list[Case], remote: Remote, found: dict[
         took_s[command] = remote.took_s
     found |= {"import_s": took_s["load"], "build_s": took_s["build"] + took_s["reset"]}
     found |= remote.ask("step", "stepping", timeout_s + 3, seconds=seconds)
+    if workload.env.vector_wrappers:
+        found |= remote.ask("meet_vector_wrappers", "import", LIBRARY_TIMEOUT_S)
     with suppress(RemoteError):  # The cases themselves will meet whatever goes wrong here.
         brief_s = min(timeout_s, 2 + 2 * found["build_s"])
         if max(case.num_envs for case in cases) > 1 and found["build_s"] < _SLOW_BUILD_S:

@@ -1,22 +1,22 @@
 """The runner's handle on one host process: requests with deadlines, its log, and its end."""
 
+import mmap
 import os
-import select
-import socket
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import wait
 from typing import Any, Self
 
 from vecbackends.process import messages, system
 from vecbackends.process.exits import describe_exit
-from vecbench.trial.host import STACK_SIGNAL
 
 DESCRIPTORS = 3
 """How many a `Remote` keeps open."""
 _MOST_LOG_BYTES, _KEPT_LOG_BYTES = 2**25, 2**18
-_POLL_S, _END_S = 0.5, 15.0
+_POLL_S, _END_S = 0.5, 15
 
 
 class RemoteError(Exception):
@@ -42,13 +42,13 @@ class Remote:
     def __init__(self, start: Callable[[int, int, int], object], on_wait: Callable[[], None]) -> None:
         self._on_wait = on_wait
         self._supervisor: int | None = None
-        self._link, far_link = socket.socketpair()
-        self._lifeline, far_lifeline = socket.socketpair()
+        self._link, far_link = Pipe()
+        system.limit_transfers(self._link, _END_S)  # Or a host that stalls within a message would have no deadline.
+        self._lifeline, far_lifeline = Pipe()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        self._lifeline.settimeout(_END_S)
-        self._link.settimeout(_END_S)
         self.took_s = 0.0
         """How long the host spent on the latest request."""
+        self._is_asked = False
         try:
             with far_link, far_lifeline:
                 start(far_link.fileno(), far_lifeline.fileno(), self._log.fileno())
@@ -64,6 +64,7 @@ class Remote:
 
     def send(self, command: str, phase: str, timeout_s: float, fds: Sequence[int] = (), /, **arguments: Any) -> None:
         self._phase, self._timeout_s, self._deadline = phase, timeout_s, time.monotonic() + timeout_s
+        self._is_asked = True
         with suppress(OSError):  # `receive` says how it ended.
             messages.send(self._link, (command, arguments), fds)
 
@@ -71,28 +72,22 @@ class Remote:
         self.send(command, phase, timeout_s, fds, **arguments)
         return self.receive()
 
-    def _poller(self) -> "select.poll":
-        poller = select.poll()
-        for end in (self._link, self._lifeline):
-            poller.register(end, select.POLLIN)
-        return poller
-
     def ready(self, wait_s: float) -> bool:
         """Whether `receive` has an answer or a failure to give."""
         self.trim_log()
         self._meet_supervisor()
-        return bool(self._poller().poll(wait_s * 1000)) or time.monotonic() > self._deadline
+        return bool(wait([self._link, self._lifeline], wait_s)) or time.monotonic() > self._deadline
 
     def receive(self) -> Any:
-        poller = self._poller()
+        ends = [self._link, self._lifeline]
         while True:
             left_s = self._deadline - time.monotonic()
-            ready = dict(poller.poll(max(0, min(left_s, _POLL_S)) * 1000))
-            if self._link.fileno() in ready:
+            ready = wait(ends, max(0, min(left_s, _POLL_S)))
+            if self._link in ready:
                 try:
                     return self._unpack(messages.receive(self._link)[0])
                 except (EOFError, OSError):
-                    poller.unregister(self._link)
+                    ends.remove(self._link)
             elif ready:
                 self._hear_supervisor()
             elif left_s <= 0:
@@ -102,7 +97,13 @@ class Remote:
                 self.trim_log()
                 self._on_wait()
 
+    def settle(self) -> None:
+        """Take the answer to a request whose wait was interrupted."""
+        if self._is_asked:
+            self.receive()
+
     def _unpack(self, reply: dict[str, Any]) -> Any:
+        self._is_asked = False
         if "error" in reply:
             raise self._error(**reply["error"])
         self.took_s = reply["took_s"]
@@ -118,24 +119,30 @@ class Remote:
         self._supervisor = news["supervisor"]
 
     def _error(self, kind: str, text: str, worker_codes: Sequence[int] = (), lacking: str | None = None) -> RemoteError:
-        size = os.fstat(self._log.fileno()).st_size
-        tail = os.pread(self._log.fileno(), _KEPT_LOG_BYTES, max(0, size - _KEPT_LOG_BYTES))
-        return RemoteError(self._phase, tail.decode(errors="replace"), kind, text, worker_codes, lacking)
+        return RemoteError(self._phase, self.log_tail(), kind, text, worker_codes, lacking)
+
+    def log_tail(self) -> str:
+        """It is mapped, since reading would move the place at which the host writes."""
+        if not os.fstat(self._log.fileno()).st_size:
+            return ""
+        with mmap.mmap(self._log.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content[-_KEPT_LOG_BYTES:].decode(errors="replace").replace("\r\n", "\n")
 
     def _dump_stacks(self) -> None:
         for pid in self.pids()[:8]:
             if not system.is_resource_tracker(pid):
-                system.signal_all([pid], STACK_SIGNAL)
+                system.request_stacks(pid)
                 time.sleep(0.02)  # One at a time, or their lines are mixed up.
 
     def trim_log(self) -> None:
         """Keep an env that prints without end from filling the disk."""
         if os.fstat(self._log.fileno()).st_size > _MOST_LOG_BYTES:
             self._log.truncate(0)
+            self._log.seek(0)
 
     def _meet_supervisor(self) -> None:
-        if self._supervisor is None:
-            with suppress(RemoteError):
+        with suppress(RemoteError, OSError):
+            if self._supervisor is None and self._lifeline.poll(_END_S):
                 self._hear_supervisor()
 
     def pids(self) -> list[int]:
@@ -146,15 +153,15 @@ class Remote:
     def release(self) -> None:
         """Have the supervisor start killing."""
         with suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
+            self._lifeline.send_bytes(b"end")
 
     def end(self) -> None:
         """Kill the host and everything below it, and wait until they are gone. May be called twice."""
         self.release()
         try:
-            with suppress(OSError):
-                while self._lifeline.recv(4096):
-                    pass
+            with suppress(OSError, EOFError):
+                while self._lifeline.poll(_END_S):
+                    self._lifeline.recv_bytes()
         finally:
             for end in (self._link, self._lifeline, self._log):
                 end.close()

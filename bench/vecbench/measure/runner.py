@@ -1,6 +1,5 @@
 """What the commands that measure share: starting a run, and keeping its folder up to date."""
 
-import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vecbench.errors import InputError, StoppedError
-from vecbench.measure import machine_warnings
+from vecbench.measure import interpreters, machine_warnings
 from vecbench.measure.harness import Harness
 from vecbench.measure.machine import describe_machine
 from vecbench.measure.run_folder import RunFolder
@@ -22,17 +21,16 @@ from vecbench.storage.folders import RESULTS
 Source = str | Path | None
 
 
-def require_linux() -> None:
-    if sys.platform != "linux":
-        raise InputError("Measuring needs Linux, or WSL on Windows. Stored runs can be read anywhere.")
-
-
 def new_run(source: Source, flags: Mapping[str, Any], command: str = "run", defaults: Mapping[str, Any] = {}) -> Run:
     """`defaults` are the command's own, for settings that neither the suite nor the flags give."""
-    require_linux()
     budget = read_budget()
     suite = sources.assemble(source, flags, budget.whole_cpus)
-    plan = make_plan(suite, budget.whole_cpus, defaults)
+    if suite.python and command not in ("run", "verify"):
+        raise InputError(
+            f"`vecbench {command}` runs in one interpreter. Drop python from the suite, or use `vecbench run`."
+        )
+    others = interpreters.describe_all(suite.python or {}, sources.suite_folder(source))
+    plan = make_plan(suite, budget.whole_cpus, defaults, [name for name, own in others.items() if own.instead_of])
     return Run(
         format=FORMAT,
         command=command,
@@ -42,6 +40,7 @@ def new_run(source: Source, flags: Mapping[str, Any], command: str = "run", defa
         machine=describe_machine(budget),
         plan=plan,
         records={case.case_id: CaseRecord() for case in plan.cases},
+        interpreters=others,
     )
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-import psutil
-
 from vecbackends.process import system
 from vecbench.measure import remote, slicing
 from vecbench.measure.group import Group, Round
@@ -51,7 +49,8 @@ def run_rounds(
             for group in groups:
                 if live := run.live(group):
                     harness.progress.begin(f"{round_.label}: {env}", estimates.trials_s(run, live))
-                    harness.launchers.prepare(map(harness.runtime_of, live), harness.backend(live[0]).imports)
+                    alike = [case for case in live if case.backend == live[0].backend]
+                    harness.launchers.prepare(map(harness.runtime_of, alike), harness.backend(live[0]).imports)
                     kind(harness, round_, interleave=run.plan.interleave and _fits(run, live)).measure(live)
                     checkpoint(False)
             harness.launchers.drop_envs()
@@ -67,7 +66,8 @@ def groups_of(run: Run, cases: list[Case], compared: list[Case]) -> list[list[Ca
 
 
 def _most_trials() -> int:
-    free = system.open_file_limit() - psutil.Process().num_fds() - _SPARE_DESCRIPTORS
+    used, limit = system.open_files()
+    free = limit - used - _SPARE_DESCRIPTORS
     return max(2, min(_MOST_IN_GROUP, free // remote.DESCRIPTORS))
 
 

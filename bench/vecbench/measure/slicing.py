@@ -12,6 +12,7 @@ PARALLEL_SLICE_S = 0.08
 LEAD_IN_SHARE = 0.2
 """The mean length of a lead-in, as a share of a slice."""
 FEWEST_CALLS = 2
+_STALLS_PER_SLICE, _LONGEST_SLICE_S, _ASYNCHRONOUS_CALLS = 60, 1.0, 24
 _LONG_TURN_SLICES, _SLICES_PER_LONG_TURN = 4, 12
 _MOST_STRETCH = 4
 
@@ -24,6 +25,14 @@ class Turn:
     """Untimed calls, which wake its workers and fill its caches."""
     slices: list[int]
     """The calls of each timed slice. A short turn has one."""
+
+
+def slice_length_s(usual_s: float, stall_s: float, asynchronous_call_s: float) -> float:
+    """A slice ends by waiting for every env, which the ceiling and asynchronous backends otherwise never do.
+
+    So it is made long enough for that wait to be a small part of it. Each argument but the first may be 0.
+    """
+    return max(usual_s, min(_STALLS_PER_SLICE * stall_s, _LONGEST_SLICE_S), _ASYNCHRONOUS_CALLS * asynchronous_call_s)
 
 
 def whole_periods(calls: int, period: int | None) -> int | None:

@@ -39,12 +39,25 @@ class Case:
     policy_ms: float
     ceiling: bool
     native: str | None
+    python: str | None = None
+    """The name of its interpreter, if that is not the runner's."""
+    is_aside: bool = False
+    """It was measured only to be mentioned, and is never ranked."""
+
+    @property
+    def installation(self) -> str:
+        """The backend, with its interpreter."""
+        return f"{self.backend}@{self.python}" if self.python else self.backend
+
+    @property
+    def contender(self) -> str:
+        """The backend as it was asked for, told apart from a repeat of it."""
+        return self.installation if self.copy == 1 else f"{self.installation} #{self.copy}"
 
     @property
     def entry(self) -> str:
-        """The backend as it was asked for, told apart from a repeat of it and from its other batch sizes."""
-        name = self.backend if self.copy == 1 else f"{self.backend} #{self.copy}"
-        return name if self.batch_size is None else f"{name}/{self.batch_size}"
+        """The contender, told apart from its other batch sizes."""
+        return self.contender if self.batch_size is None else f"{self.contender}/{self.batch_size}"
 
     @property
     def batch_size(self) -> int | None:

@@ -1,9 +1,11 @@
 """An env as the user describes it, and what was found out about it."""
 
 import json
-from dataclasses import dataclass, field
+import math
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+_SLOW_RESET_S, _SLOW_RESET_SHARE = 0.002, 0.1
 SYNTHETIC = "synthetic"
 ENV_FORMS = "A Gymnasium id, synthetic, module:EnvId, module:callable or file.py:callable."
 
@@ -15,6 +17,12 @@ class EnvDefinition:
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[str] = field(default_factory=list)
     actions: str = "random"
+    vector_wrappers: list[str] = field(default_factory=list)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What a `case_id` is made from. An env without vector wrappers has the one that format 1 gave it."""
+        return {key: value for key, value in asdict(self).items() if value or key != "vector_wrappers"}
 
     @property
     def options(self) -> str:
@@ -23,6 +31,7 @@ class EnvDefinition:
             "id": self.id if self.id != self.name else None,
             "kwargs": self.kwargs,
             "wrappers": self.wrappers,
+            "vector_wrappers": self.vector_wrappers,
             "actions": self.actions if self.actions != "random" else None,
         }
         given = {key: value for key, value in parts.items() if value}
@@ -81,3 +90,17 @@ class EnvFacts:
     """Most of that time goes to waiting, as on a simulator, so copies of it need no CPUs of their own."""
     odd_reward: str | None = None
     """What its reward is, if not one number."""
+    reset_waits: bool = False
+    agents: int | None = None
+    """How many a multi-agent env has."""
+    vector_api: str | None = None
+    """The interface that its vector wrappers need: "sb3" or "gymnasium"."""
+    takes_rank: bool = False
+    vector_source: list[str] = field(default_factory=list)
+    """Lines that put its vector wrappers around `env`."""
+
+    @property
+    def has_slow_resets(self) -> bool:
+        """Whether they are long enough to hold up other envs, and take a good part of its time."""
+        episode_s = (self.episode_steps or math.inf) * self.step_s
+        return self.reset_s > max(_SLOW_RESET_S, _SLOW_RESET_SHARE * episode_s)

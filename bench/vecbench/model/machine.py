@@ -29,13 +29,28 @@ class Machine:
     physical_cores: int | None
     sockets: int | None
     budget: Budget
-    load: float
+    load: float | None
     system: str
     versions: dict[str, str]
     commit: str | None
     inherited_threads: dict[str, str]
     """Thread variables that the runner was started with, and that trials don't get."""
     tracer: str | None
+    memory_kind: str = "PSS"
+    """What `ColdStart.memory_mb` sums. It is RSS where the system has no PSS."""
+    has_launchers: bool = True
+    """If not, every trial is a new interpreter."""
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """Another Python than the runner's."""
+
+    path: str
+    """As it was given."""
+    versions: dict[str, str]
+    instead_of: dict[str, str]
+    """The runner's version of Python, and of each package, where this one has another."""
 
 
 def is_busy(other_cpus: float, machine: Machine) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 
 from vecbench.model.cases import Case, Plan
 from vecbench.model.env import EnvFacts
-from vecbench.model.machine import Machine
+from vecbench.model.machine import Interpreter, Machine
 from vecbench.model.profiles import Profile
 from vecbench.model.samples import ColdStart, Trial
+from vecbench.model.scripts import Script
 
 FORMAT = 2
 NOT_REPEATABLE = "shapes only: the env does not repeat itself from a seed"
@@ -36,6 +37,8 @@ class Interface:
     has_sb3_front: bool = False
     """It has another class for Stable-Baselines3."""
     imports_torch: bool = False
+    keeps_spares: bool = False
+    """It holds two copies of each env."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,9 @@ class CaseRecord:
     cold_tried: bool = False
     profile: Profile | None = None
     profile_error: str | None = None
+    compile_s: float | None = None
+    vector_wrappers_s: list[tuple[str, float]] = field(default_factory=list)
+    """Each vector wrapper's own time in a call, innermost first."""
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -92,7 +98,7 @@ class Run:
     records: dict[str, CaseRecord]
     facts: dict[str, EnvFacts] = field(default_factory=dict)
     footprints: dict[str, Footprint] = field(default_factory=dict)
-    """By backend."""
+    """By `Case.installation`."""
     warnings: list[str] = field(default_factory=list)
     finished: bool = False
     invocation: str | None = None
@@ -103,6 +109,10 @@ class Run:
     """How long it has been measuring, over all its resumptions."""
     full_budget_s: float | None = None
     """The budget that every case would need, if some were too slow for the one given."""
+    interpreters: dict[str, Interpreter] = field(default_factory=dict)
+    """By name."""
+    script: Script | None = None
+    """The training script that was watched, if the command was given one."""
 
     def record(self, case: Case) -> CaseRecord:
         return self.records[case.case_id]
@@ -128,7 +138,11 @@ class Run:
 
     def is_ranked(self, case: Case) -> bool:
         """Whether a learner that steps all its envs together could use it for this env."""
-        return not (case.ceiling or case.batch_size or self.difference(case))
+        return not (case.ceiling or case.batch_size or case.is_aside or self.difference(case))
+
+    def is_ranked_apart(self, case: Case) -> bool:
+        """Whether a learner that takes any envs in any order could."""
+        return bool(case.batch_size) and not self.difference(case)
 
     def imports_torch(self, case: Case) -> bool:
         """Whether its start-up time and memory include importing torch."""
@@ -136,7 +150,7 @@ class Run:
 
     def references(self, cases: list[Case]) -> dict[tuple[str, int, float], Case]:
         """By `Case.peers`, the case that speed-ups are against: the first that does the env's work in lockstep."""
-        ordered = sorted(cases, key=lambda case: (bool(self.difference(case)), bool(case.batch_size)))
+        ordered = sorted(cases, key=lambda case: (bool(self.difference(case)), bool(case.batch_size), case.is_aside))
         return {case.peers: case for case in reversed(ordered)}
 
     def live(self, cases: list[Case]) -> list[Case]:

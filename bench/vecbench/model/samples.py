@@ -45,8 +45,8 @@ class Trial:
     slices: Slices
     latency_bins: list[tuple[int, int]]
     phases_s: dict[str, float]
-    steal_share: float = 0.0
-    """Of the CPU time that the group wanted, the share that the hypervisor kept."""
+    steal_share: float | None = 0.0
+    """Of the CPU time that the group wanted, the share that the hypervisor kept. Only Linux tells."""
     other_cpus: float = 0.0
     """CPUs' worth of other programs' work meanwhile."""
     screening: bool = False

@@ -1,5 +1,7 @@
 """The types of the settings. Each accepts what people type, and refuses the rest with a reason."""
 
+import os
+import re
 import unicodedata
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -7,9 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from vecbackends import registry
 from vecbench.errors import InputError, unknown
-from vecbench.model import limits
+from vecbench.model import limits, references
 
 START_METHODS = ("fork", "forkserver", "spawn")
+_INTERPRETER_NAME = r"\w[\w.+-]{0,39}"
 
 
 def as_list(value: Any) -> Any:
@@ -18,6 +21,16 @@ def as_list(value: Any) -> Any:
     parts = [item.split(",") if isinstance(item, str) else [item] for item in items]
     flat = [part.strip() if isinstance(part, str) else part for group in parts for part in group]
     return [part for part in flat if not isinstance(part, str) or part]
+
+
+def _calls(value: Any) -> list[Any]:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [part for item in items for part in (references.split_calls(item) if isinstance(item, str) else [item])]
+
+
+def _readable_call(text: str) -> str:
+    references.parse_call(text)
+    return text
 
 
 def _not_bool(value: Any) -> Any:
@@ -33,6 +46,34 @@ def _backend(name: str) -> str:
         registry.get(name)
     except Exception as error:
         raise InputError(f"The plug-in backend {name!r} can't be loaded: {error!r}") from error
+    return name
+
+
+def _installation(text: str) -> str:
+    """A backend's name, which may be followed by @ and the name of an interpreter."""
+    _backend(text.partition("@")[0])
+    return text
+
+
+def _interpreters(given: Any) -> Any:
+    """NAME=PATH, several of those, or a table. A comma parts two only where another name follows."""
+    if isinstance(given, dict):
+        return {name: os.fspath(path) if isinstance(path, os.PathLike) else path for name, path in given.items()}
+    found = {}
+    for item in given if isinstance(given, list | tuple) else [given]:
+        for part in re.split(rf",\s*(?={_INTERPRETER_NAME}=)", str(item)):
+            name, _, path = part.strip().partition("=")
+            if not path:
+                raise InputError(f"Write {part!r} as NAME=PATH, such as old=../old-venv/bin/python.")
+            if name in found:
+                raise InputError(f"Two interpreters go by {name!r}.")
+            found[name] = path
+    return found
+
+
+def _interpreter_name(name: str) -> str:
+    if not re.fullmatch(_INTERPRETER_NAME, name):
+        raise InputError(f"An interpreter's name is up to 40 letters, digits, dots and dashes, not {name!r}.")
     return name
 
 
@@ -78,10 +119,19 @@ Label = Annotated[str, Field(min_length=1), AfterValidator(_label)]
 StartMethod = Annotated[Literal["fork", "forkserver", "spawn"], BeforeValidator(_start_method)]
 Counts = Annotated[list[Count], BeforeValidator(as_list)]
 Timeout = Annotated[Number, Field(gt=0, le=limits.MAX_TIMEOUT_S)]
-Labels = Annotated[list[Label], BeforeValidator(as_list)]
+Wrappers = Annotated[
+    list[Annotated[Label, Field(max_length=limits.MAX_WRAPPER_LENGTH), AfterValidator(_readable_call)]],
+    BeforeValidator(_calls),
+]
 EnvId = Annotated[Label, AfterValidator(str.strip)]
 EnvName = Annotated[Label, Field(max_length=limits.MAX_NAME_LENGTH), AfterValidator(_composed)]
 BackendName = Annotated[str, AfterValidator(_backend)]
+Installation = Annotated[str, AfterValidator(_installation)]
+Interpreters = Annotated[
+    dict[Annotated[str, AfterValidator(_interpreter_name)], Label],
+    BeforeValidator(_interpreters),
+    Field(max_length=limits.MAX_INTERPRETERS),
+]
 BackendKwargs = Annotated[dict[str, dict[str, JsonValue]], AfterValidator(_backend_kwargs)]
 Actions = Annotated[Label, AfterValidator(_actions)]
 PolicyMs = Annotated[Number, Field(ge=0, le=limits.MAX_POLICY_MS)]

@@ -22,6 +22,8 @@ from vecbench.model import limits
 from vecbench.model import setting_types as types
 
 _USUAL_BACKENDS = ["dummy", "subproc", "envpool", "gym-sync", "gym-async", "sharded", "bare"]
+ENV_SETTINGS = ("kwargs", "wrappers", "actions", "vector_wrappers")
+"""Those that are part of an `EnvDefinition`, in the order of its fields."""
 
 
 class Form(StrEnum):
@@ -45,7 +47,7 @@ class Setting:
     """The default in words, where it depends on the machine or on other settings."""
 
     def default_text(self) -> str:
-        if self.usually or self.default is None or self.form is Form.JSON:
+        if self.usually or self.default is None or isinstance(self.default, dict):
             return self.usually
         values = self.default if isinstance(self.default, list) else [self.default]
         return ", ".join(f"{value:g}" if isinstance(value, float) else str(value).lower() for value in values)
@@ -61,14 +63,16 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
-    backends: types.Axis[types.BackendName] | None = _setting(_USUAL_BACKENDS, Form.LIST, "--backend")
-    """The first that runs is the reference. `vecbench list` shows them all."""
+    backends: types.Axis[types.Installation] | None = _setting(_USUAL_BACKENDS, Form.LIST, "--backend")
+    """The first that runs is the reference. `vecbench list` shows them all. BACKEND@NAME runs in that --python."""
     num_envs: types.Axis[types.Count] | None = _setting(form=Form.LIST, usually="three sizes that suit the CPU budget")
     """How many envs are stepped together."""
     workers: types.Axis[types.Count] | None = _setting(form=Form.LIST, usually="1, 2, 4, ... to twice the CPU budget")
     """Threads or processes, where the backend has a choice."""
     envs_per_worker: types.Axis[types.Count] | None = _setting(form=Form.LIST)
     """Another way to give the workers."""
+    backend_workers: dict[types.BackendName, types.Axis[types.Count]] | None = _setting({}, form=None)
+    """Worker counts by backend, for those that need others than the rest."""
     full_grid: StrictBool | None = _setting(True, form=None)
     """If false, several worker counts are tried only at the largest size."""
     batch_size: types.Axis[types.Count] | None = _setting(
@@ -76,7 +80,7 @@ class Settings(BaseModel):
     )
     """How many envs an asynchronous backend returns from a call."""
     start_method: types.Axis[types.StartMethod] | None = _setting(["forkserver"], Form.LIST)
-    """How worker processes start: fork, forkserver or spawn."""
+    """How worker processes start: fork, forkserver or spawn. On Windows and macOS, the default is spawn."""
     policy_ms: types.Axis[types.PolicyMs] | None = _setting([0.0], Form.LIST)
     """CPU time spent between calls, as a policy would. Each value is ranked apart."""
     cold_num_envs: types.Counts | None = _setting(form=None, usually="every size given, or else the middle one")
@@ -85,8 +89,10 @@ class Settings(BaseModel):
     """Add py-spy profiles. In a suite, it may list the sizes to profile."""
     kwargs: dict[str, JsonValue] | None = _setting({}, Form.JSON, "--env-kwargs")
     """Arguments for the env, such as `'{"size": 64}'`."""
-    wrappers: types.Labels | None = _setting([], Form.LIST, "--wrapper")
-    """Gymnasium wrappers, each as module:Class, innermost first."""
+    wrappers: types.Wrappers | None = _setting([], Form.LIST, "--wrapper")
+    """Wrappers of each env, innermost first, as module:Class or `'module:Class(4, key="value")'`."""
+    vector_wrappers: types.Wrappers | None = _setting([], Form.LIST, "--vector-wrapper")
+    """Wrappers of the vector env, written in the same way. Stable-Baselines3's and Gymnasium's need no module."""
     actions: types.Actions | None = _setting("random")
     """How actions are chosen: random, mask:INFO_KEY, mask-method:NAME or module:callable."""
     backend_kwargs: types.BackendKwargs | None = _setting({}, Form.JSON)
@@ -142,6 +148,8 @@ _Envs = Annotated[list[EnvEntry], Field(min_length=1, max_length=limits.MAX_CASE
 class Suite(Settings):
     envs: _Envs | None = _setting(form=Form.LIST, flag="--env")
     """Each is a Gymnasium id, synthetic, module:EnvId, module:callable or file.py:callable."""
+    python: types.Interpreters | None = _setting(form=Form.LIST)
+    """Other interpreters, each as NAME=PATH. Every backend runs in each too, unless any is given as BACKEND@NAME."""
     interleave: bool | None = _setting(True, Form.SWITCH, "--no-interleave")
     """Cases take turns, unless this is turned off."""
     budget: types.Timeout | None = _setting(usually="about 4 for each case, plus set-up")
@@ -152,10 +160,7 @@ class Suite(Settings):
     def _plain_ids(cls, given: Any) -> Any:
         if given is None:
             return None
-        items = types.as_list(given)
-        if any(map(callable, items)):
-            raise InputError('Trials run in other processes, so name the function: "my_module:make_env".')
-        return [{"id": item} if isinstance(item, str) else item for item in items]
+        return [{"id": item} if isinstance(item, str) else item for item in types.as_list(given)]
 
     def given(self) -> dict[str, Any]:
         return super().given() | ({"envs": [entry.given() for entry in self.envs]} if self.envs else {})

@@ -9,6 +9,13 @@ from vecbench.envs.families import text
 _MAIN_BACKENDS = ["dummy", "subproc", "envpool"]
 MAIN_ENVS = ["CartPole-v1", "ALE/Pong-v5", "HalfCheetah-v5"]
 
+RIVALS_FOLDER = ".venv/rivals"
+"""Where `make rivals` builds its interpreters."""
+_RESETS = {"step_ms": 0.6, "reset_ms": 12, "episode_steps": 40, "episode_jitter": 0.5}
+"""Resets take a third of this env's time, and come at random moments."""
+UNEVEN = {"id": "synthetic", "name": "uneven", "kwargs": _RESETS | {"jitter": 1}}
+SLOW_RESETS = {"id": "synthetic", "name": "slow resets", "kwargs": _RESETS}
+
 TRAINING_BACKENDS = [*_MAIN_BACKENDS, "sharded"]
 
 
@@ -65,9 +72,10 @@ def _default(cpus: int) -> dict[str, Any]:
 
 
 def _full(cpus: int) -> dict[str, Any]:
-    """Every backend and every family, and each start method on CartPole."""
+    """Gymnasium's families on the backends that need no other interpreter, and each start method on CartPole."""
     _, middle, large = default_sizes(cpus)
     python = ["dummy", "subproc", "gym-sync", "gym-async", "sharded", "sharded-sb3", "sharded-pipe", "torchrl", "ray"]
+    python += ["threads", "sharded-async", "sharded-background", "torchrl-async"]
     native = ["envpool", "envpool-native", "envpool-async", "ale", "gym-native"]
     few = {"backends": ["dummy", "gym-async", "sharded", "envpool", "bare"]}
     others = ["LunarLander-v3", "FrozenLake-v1", "Blackjack-v1", "MiniGrid-Empty-8x8-v0"]
@@ -139,11 +147,77 @@ def _text(cpus: int) -> dict[str, Any]:
     }
 
 
+def _rivals(cpus: int) -> dict[str, Any]:
+    """sharded against the stock envs, PufferLib, Tianshou, TorchRL and threads. Run `make rivals` first."""
+    stock = ["dummy", "subproc", "gym-sync", "gym-async", "torchrl", "tianshou@pandas2", "pufferlib@puffer"]
+    ours = ["threads", "threads@3.14", "threads@3.14t", "sharded", "sharded-sb3"]
+    asynchronous = ["pufferlib-async@puffer", "torchrl-async", "sharded-async"]
+    size = min(max(8, 2 * cpus), 64)
+    return {
+        # Each trial must meet enough of the uneven env's resets.
+        "envs": [*MAIN_ENVS, {**UNEVEN, "num_envs": 2 * size, "seconds": 2}],
+        "python": {name: f"{RIVALS_FOLDER}/{name}" for name in ("puffer", "pandas2", "3.14", "3.14t")},
+        "backends": [*stock, *ours, *asynchronous, "bare"],
+        "num_envs": size,
+        "workers": cpus,
+        "backend_workers": {
+            # PufferLib's caller spins too, so it may do better with a CPU to spare.
+            "pufferlib": [max(1, cpus // 2), max(1, cpus - 1), cpus],
+            "pufferlib-async": [max(2, cpus // 2), max(2, cpus), 2 * cpus],
+            "torchrl-async": [cpus, 2 * size],
+        },
+        "cold_num_envs": [],
+        "seconds": 0.8,
+    }
+
+
+def _uneven(cpus: int) -> dict[str, Any]:
+    """What waiting for the slowest env costs, and what background_reset and asynchronous stepping win back."""
+    waiting = {"id": "synthetic", "name": "slow resets that wait", "kwargs": _RESETS | {"sleep": True}}
+    return {
+        "envs": [{**UNEVEN, "num_envs": [8 * cpus, 16 * cpus]}, SLOW_RESETS, waiting],
+        "backends": ["sharded", "sharded-background", "sharded-async", "gym-async", "bare"],
+        "num_envs": 8 * cpus,
+        "workers": cpus,
+        "cold_num_envs": [],
+        "seconds": 2.5,
+    }
+
+
+def _multi_agent(cpus: int) -> dict[str, Any]:
+    """A PettingZoo env through SuperSuit's vector env and through ours."""
+    return {
+        "envs": [{"id": "mpe2.simple_spread_v4:parallel_env", "name": "simple_spread"}],
+        "backends": ["supersuit", "gym-sync", "gym-async", "sharded", "bare"],
+        "num_envs": default_sizes(cpus)[1],
+        "workers": sorted({1, cpus}),
+        "cold_num_envs": [],
+    }
+
+
+def _jax(cpus: int) -> dict[str, Any]:
+    """gymnax against the other CartPoles, and on MinAtar. Run `make rivals` first."""
+    return {
+        "envs": [
+            {"id": "CartPole-v1", "backends": ["gym-sync", "gym-native", "envpool-native", "gymnax@jax"]},
+            {"id": "gymnax/Breakout-MinAtar", "backends": ["gymnax@jax"]},
+        ],
+        "python": {"jax": f"{RIVALS_FOLDER}/jax"},
+        "num_envs": [8, 128, 2048],
+        "workers": cpus,
+        "cold_num_envs": [],
+    }
+
+
 SUITES: dict[str, Callable[[int], dict[str, Any]]] = {
     "quick": _quick,
     "default": _default,
     "full": _full,
     "crossover": _crossover,
     "text": _text,
+    "rivals": _rivals,
+    "uneven": _uneven,
+    "multi-agent": _multi_agent,
+    "jax": _jax,
     "envpool-paper": _envpool_paper,
 }

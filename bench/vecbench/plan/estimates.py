@@ -9,7 +9,9 @@ _AROUND_TURNS_S = 0.08
 """What a trial spends alone on its warm-up, on counting and on closing."""
 
 
-def imports_in_workers(case: Case, warm: bool) -> bool:
+def imports_in_workers(run: Run, case: Case, warm: bool) -> bool:
+    if not run.machine.has_launchers:
+        return case.ceiling or case.start_method in ("spawn", "forkserver")
     return case.start_method == "spawn" or (case.start_method == "forkserver" and not warm)
 
 
@@ -26,12 +28,14 @@ def builds_at_once(run: Run, env: str) -> int:
 
 def memory_mb(run: Run, case: Case, *, warm: bool = False) -> float:
     """As in the user's own script, or, if `warm`, on top of the launcher that it is forked from."""
-    facts, libraries = run.facts[case.env], run.footprints[case.backend]
+    facts, libraries = run.facts[case.env], run.footprints[case.installation]
+    warm = warm and run.machine.has_launchers
     own_import_mb = 0 if warm and facts.forkable else facts.import_mb
     caller_mb = (2 * _FORK_MB if warm else libraries.total_mb) + own_import_mb
-    envs_mb = case.num_envs * (max(facts.env_mb, 0) + _OBSERVATION_COPIES * facts.obs_bytes / 2**20)
+    copies = 1 + run.interfaces[case.backend].keeps_spares
+    envs_mb = case.num_envs * (copies * max(facts.env_mb, 0) + _OBSERVATION_COPIES * facts.obs_bytes / 2**20)
     worker_mb = 0.0
-    if imports_in_workers(case, warm):
+    if imports_in_workers(run, case, warm):
         worker_mb = libraries.private_mb + facts.import_mb
     elif case.start_method or case.ceiling:
         worker_mb = _FORK_MB + (0 if case.start_method == "fork" else own_import_mb)
@@ -39,10 +43,11 @@ def memory_mb(run: Run, case: Case, *, warm: bool = False) -> float:
 
 
 def setup_s(run: Run, case: Case, *, warm: bool) -> float:
-    facts, libraries = run.facts[case.env], run.footprints[case.backend]
+    facts, libraries = run.facts[case.env], run.footprints[case.installation]
+    warm = warm and run.machine.has_launchers
     env_import_s = 0 if warm and facts.forkable else facts.import_s
     worker_s = 0.0
-    if imports_in_workers(case, warm):
+    if imports_in_workers(run, case, warm):
         worker_s = libraries.import_s + facts.import_s
     elif case.start_method or case.ceiling:
         worker_s = 0.03 + env_import_s
@@ -85,4 +90,5 @@ def trials_s(run: Run, cases: list[Case]) -> float:
 
 def launchers_s(run: Run) -> float:
     """A round's imports, which backends mostly share."""
-    return max((footprint.import_s for footprint in run.footprints.values()), default=0)
+    footprints = run.footprints.values() if run.machine.has_launchers else ()
+    return max((footprint.import_s for footprint in footprints), default=0)

@@ -4,18 +4,20 @@ import bisect
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from vecbackends import registry
+from vecbackends.process import system
 from vecbackends.protocol import Backend, Workers
 from vecbench.errors import InputError
 from vecbench.model import Case, EnvDefinition, Plan, Workload, digest, limits, slug
-from vecbench.model.settings import DEFAULTS, Suite
+from vecbench.model.settings import DEFAULTS, ENV_SETTINGS, Suite
 from vecbench.plan.builtin import default_sizes, default_workers, swept_workers
 from vecbench.plan.sources import overridden
 
+Axes = tuple[str, int, dict[str, Any], int, int, str | None, float]
+"""The fields of a `Case` from `backend` to `policy_ms`."""
 _NUMERIC_AXES = ("num_envs", "workers", "envs_per_worker", "batch_size", "policy_ms")
 
 
@@ -51,7 +53,10 @@ def _worker_counts(backend: Backend, num_envs: int, settings: dict[str, Any], cp
         wanted = sorted({cpus, num_envs}) if backend.ceiling else default_workers(cpus)
     if backend.ceiling and not settings["full_grid"]:
         wanted = wanted[-1:] if is_largest else []
-    return _capped(wanted, num_envs)
+    counts = _capped(wanted, num_envs)
+    if backend.equal_shares:
+        return sorted({backend.fitted_workers(count, num_envs) for count in counts})
+    return counts
 
 
 def _batches(backend: Backend, num_envs: int, settings: dict[str, Any]) -> list[dict[str, int]]:
@@ -62,20 +67,43 @@ def _batches(backend: Backend, num_envs: int, settings: dict[str, Any]) -> list[
     return [{"batch_size": size} for size in _capped(settings.get("batch_size", [num_envs // factor]), num_envs)]
 
 
-def _cases(env: EnvDefinition, given: dict[str, Any], cpus: int) -> Iterator[Case]:
-    copies: Counter[str] = Counter()
-    settings: dict[str, Any] = given | {axis: sorted(set(given[axis])) for axis in _NUMERIC_AXES if axis in given}
-    identity = digest(asdict(env))
-    for name in settings["backends"]:
-        copies[name] += 1
+def _installations(
+    names: list[str], interpreters: list[str], differing: Collection[str]
+) -> list[tuple[str, str | None]]:
+    """Each backend with its interpreter. One that @ sends to other versions gets a plain loop beside it there."""
+    asked = [(backend, python or None) for backend, _, python in (name.partition("@") for name in names)]
+    for _, python in asked:
+        if python and python not in interpreters:
+            raise InputError(f"No interpreter goes by {python!r}. Add --python {python}=PATH.")
+    chosen = list(dict.fromkeys(python for _, python in asked if python))
+    for_all = [None] if chosen else [None, *interpreters]
+    found = [(backend, own) for backend, python in asked for own in ([python] if python else for_all)]
+    if compared := [python for python in chosen if python in differing]:
+        found += [pair for python in (None, *compared) if (pair := (registry.PLAIN_LOOP_NAME, python)) not in found]
+    return found
+
+
+def make_case(env: EnvDefinition, axes: Axes, python: str | None = None) -> Case:
+    name, _, _, num_envs, workers, _, _ = axes
+    backend, identity = registry.get(name), [digest(env.identity), *axes, *([python] if python else [])]
+    case_id = f"{slug(env.name)}_{slug(name)}_n{num_envs}_w{workers}_{digest(identity)}"
+    return Case(case_id, env.name, *axes, backend.ceiling, backend.native, python)
+
+
+def _cases(env: EnvDefinition, given: dict[str, Any], cpus: int, differing: Collection[str]) -> Iterator[Case]:
+    copies: Counter[tuple[str, str | None]] = Counter()
+    shared: dict[str, Any] = given | {axis: sorted(set(given[axis])) for axis in _NUMERIC_AXES if axis in given}
+    for name, python in _installations(shared["backends"], list(shared.get("python", ())), differing):
+        copies[name, python] += 1
+        own_workers = shared.get("backend_workers", {}).get(name)
+        settings = overridden(shared, {"workers": sorted(set(own_workers))}) if own_workers else shared
         backend, options = registry.get(name), settings["backend_kwargs"].get(name, {})
         methods = list(dict.fromkeys(settings["start_method"])) if backend.has_start_method else [None]
         for policy_ms, num_envs in itertools.product(settings["policy_ms"], settings["num_envs"]):
             counts, batches = _worker_counts(backend, num_envs, settings, cpus), _batches(backend, num_envs, settings)
             for workers, method, batch in itertools.product(counts, methods, batches):
-                axes = (name, copies[name], options | batch, num_envs, workers, method, policy_ms)
-                case_id = f"{slug(env.name)}_{slug(name)}_n{num_envs}_w{workers}_{digest([identity, *axes])}"
-                yield Case(case_id, env.name, *axes, backend.ceiling, backend.native)
+                axes = (name, copies[name, python], options | batch, num_envs, workers, method, policy_ms)
+                yield make_case(env, axes, python)
 
 
 def _definitions(entries: list[dict[str, Any]]) -> list[EnvDefinition]:
@@ -83,7 +111,8 @@ def _definitions(entries: list[dict[str, Any]]) -> list[EnvDefinition]:
     uses = Counter(entry.get("name", entry["id"]) for entry in entries)
     found: dict[str, EnvDefinition] = {}
     for entry in entries:
-        name, details = entry.get("name", entry["id"]), (entry["kwargs"], entry["wrappers"], entry["actions"])
+        name = entry.get("name", entry["id"])
+        details = [entry[key] for key in ENV_SETTINGS]
         if "name" not in entry and uses[name] > 1:
             name = f"{name} {EnvDefinition(name, name, *details).options}".strip()
         if name in found:
@@ -92,8 +121,9 @@ def _definitions(entries: list[dict[str, Any]]) -> list[EnvDefinition]:
     return list(found.values())
 
 
-def make_plan(suite: Suite, cpus: int, defaults: Mapping[str, Any] = {}) -> Plan:
-    shared = overridden({**DEFAULTS, **defaults}, suite.given())
+def make_plan(suite: Suite, cpus: int, defaults: Mapping[str, Any] = {}, differing: Collection[str] = ()) -> Plan:
+    """`differing` names the interpreters that have other versions than the runner's."""
+    shared = overridden({**DEFAULTS, "start_method": [system.start_methods[0]], **defaults}, suite.given())
     entries = [overridden(shared, entry) for entry in shared.pop("envs")]
     workloads, cases = {}, list[Case]()
     for env, settings in zip(_definitions(entries), entries, strict=True):
@@ -110,7 +140,7 @@ def make_plan(suite: Suite, cpus: int, defaults: Mapping[str, Any] = {}) -> Plan
             sizes_given=sizes_given,
             profiled_num_envs=sorted(set(sizes if settings["profile"] is True else settings["profile"] or ())),
         )
-        cases += itertools.islice(_cases(env, settings, cpus), limits.MAX_CASES + 1 - len(cases))
+        cases += itertools.islice(_cases(env, settings, cpus, differing), limits.MAX_CASES + 1 - len(cases))
         if len(cases) > limits.MAX_CASES:
             raise InputError(
                 f"The suite is over the limit of {limits.MAX_CASES:,} cases. Shorten an axis, or split the suite."

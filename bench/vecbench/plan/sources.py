@@ -9,11 +9,13 @@ from typing import Any
 
 from vecbench.errors import InputError, did_you_mean
 from vecbench.model import limits
-from vecbench.model.settings import SETTINGS, Suite, parse
+from vecbench.model.settings import ENV_SETTINGS, SETTINGS, Suite, parse
 from vecbench.plan.builtin import SUITES
 
 
 def read_file(path: Path) -> Suite:
+    if path.suffix == ".py":
+        raise InputError(f"{path} is no suite. Name an env as --env {path}:make_env, or a script as -- python {path}")
     try:
         with path.open("rb") as file:
             content = file.read(limits.MAX_SUITE_BYTES + 1)
@@ -42,7 +44,11 @@ def overridden(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any
     """`top` replaces what it sets. Kwargs are merged, and the two ways to count workers are one axis."""
     counts = {"workers", "envs_per_worker"}
     kept = {key: value for key, value in base.items() if not (key in counts and counts & set(top))}
+    if counts & set(top) and "backend_workers" not in top:
+        kept.pop("backend_workers", None)
     merged = kept | dict(top)
+    if "python" in base and "python" in top:
+        merged["python"] = base["python"] | top["python"]
     if "kwargs" in base and "kwargs" in top:
         merged["kwargs"] = base["kwargs"] | top["kwargs"]
     if "backend_kwargs" in base and "backend_kwargs" in top:
@@ -59,7 +65,7 @@ def suite_folder(source: str | Path | None) -> str | None:
 def assemble(source: str | Path | None, flags: Mapping[str, Any], cpus: int) -> Suite:
     """The suite to run. A flag replaces that setting for every env, even one that overrides it."""
     top = parse(flags).given()
-    if "envs" not in top and (stray := [SETTINGS[key].flag for key in ("kwargs", "wrappers", "actions") if key in top]):
+    if "envs" not in top and (stray := [SETTINGS[key].flag for key in ENV_SETTINGS if key in top]):
         raise InputError(f"{stray[0]} applies to the envs given with --env. In a suite, set it on the env.")
     if source is None and "envs" in top:
         base = {}
@@ -72,6 +78,6 @@ def assemble(source: str | Path | None, flags: Mapping[str, Any], cpus: int) -> 
     if "envs" not in top:
         if "envs" not in base:
             raise InputError(f'{source} names no env. Add envs = ["CartPole-v1"] or [[envs]], or use --env.')
-        shared = {key: value for key, value in top.items() if key not in ("interleave", "budget")}
+        shared = {key: value for key, value in top.items() if key not in ("interleave", "budget", "python")}
         base["envs"] = [overridden(entry, shared) for entry in base["envs"]]
     return parse(overridden(base, top))

@@ -1,13 +1,15 @@
 """The sentences that open the report on an env: what is fastest, and by how much."""
 
-from vecbench.model import Case, Run, is_busy
-from vecbench.report.sections import Section
-from vecbench.report.wording import listed, number, setting, times
-from vecbench.stats import intervals
-from vecbench.stats.figures import Measured
-from vecbench.stats.ranking import Ranking, Standing
+from collections.abc import Iterator
 
-_SLIGHT = 0.1
+from vecbench.model import Case, Run, grouped, is_busy
+from vecbench.report.sections import Section
+from vecbench.report.wording import first_few, listed, number, setting, times, with_interval, wrapper_costs
+from vecbench.stats import intervals, selection
+from vecbench.stats.figures import Measured
+from vecbench.stats.ranking import Ranking, Standing, best_setting
+
+_SLIGHT, _MOST_VERSIONS = 0.1, 5
 _CHEAP_STEP_S = 0.001
 """Sending a step to a process and back costs well under this, so it can't be why a slower env gains nothing."""
 
@@ -16,7 +18,7 @@ def case_text(section: Section, case: Case) -> str:
     """With its start method, if the run tried several."""
     methods = {row.case.start_method for row in section.measured} - {None}
     started = f", started by {case.start_method}" if case.start_method and len(methods) > 1 else ""
-    return f"{case.entry}, {setting(case)}{started}"
+    return f"{case.contender}, {setting(case)}{started}"
 
 
 def speed_text(section: Section, row: Measured) -> str:
@@ -80,9 +82,42 @@ def _why_processes_lose(run: Run, ranking: Ranking) -> str:
     return ""
 
 
+def _other_versions(run: Run, section: Section) -> Iterator[str]:
+    """What another interpreter has of its own, and how much of a difference that alone makes."""
+    for name, rows in grouped(section.measured, lambda row: row.case.python).items():
+        if name is None or not (other := run.interpreters[name]).instead_of:
+            continue
+        changes = [f"{key} {other.versions[key]} instead of {ours}" for key, ours in other.instead_of.items()]
+        text = f"The interpreter {name} has {first_few(changes, _MOST_VERSIONS)}."
+        theirs = {row.case.place[2:]: row.case for row in rows if row.case.ceiling}
+        pairs = [(theirs.get(row.case.place[2:]), row.case) for row in section.ceilings if row.case.python is None]
+        ratios = [ratio for there, here in pairs if there and (ratio := selection.share(run, there, here))]
+        yield f"{text} A plain loop is {with_interval(ratios[-1], ratio=True)} as fast there." if ratios else text
+
+
+def _besides_stepping(run: Run, section: Section) -> Iterator[str]:
+    """Agent steps, vector wrappers and compilation."""
+    if section.ranking:
+        first = section.ranking.standings[0].row
+        if first.figures.agent_rate:
+            agents, rate = run.facts[section.env].agents, number(first.figures.agent_rate)
+            yield f"A step moves all {agents} agents, so {first.case.entry} makes {rate} agent steps/s."
+        call_s = first.case.num_envs / first.figures.rate.value
+        if costs_s := run.record(first.case).vector_wrappers_s:
+            yield wrapper_costs(f"each call of {first.case.entry}", call_s, costs_s)
+    for entry, rows in grouped(section.measured, lambda row: row.case.entry).items():
+        if compile_s := run.record(best_setting(rows).case).compile_s:
+            yield f"{entry} first compiles for {compile_s:.2g} s, which is not part of its rate."
+
+
 def answer(run: Run, section: Section) -> list[str]:
     """The headline comes first."""
-    ranking = section.ranking
-    if ranking is None:
-        return ["Only cases that are not ranked were measured." if section.measured else "Nothing was measured."]
-    return list(filter(None, [_headline(section, ranking), _others(ranking), _why_processes_lose(run, ranking)]))
+    lines = []
+    if ranking := section.ranking:
+        lines += [_headline(section, ranking), _others(ranking), _why_processes_lose(run, ranking)]
+    if apart := section.async_ranking:
+        headline = _headline(section, apart)
+        lines.append(f"Among asynchronous backends, {headline[0].lower()}{headline[1:]} {_others(apart)}".strip())
+    if not lines:
+        lines.append("Only cases that are not ranked were measured." if section.measured else "Nothing was measured.")
+    return list(filter(None, [*lines, *_besides_stepping(run, section), *_other_versions(run, section)]))

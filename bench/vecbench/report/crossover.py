@@ -24,7 +24,7 @@ def find_grid(run: Run, sections: list[Section]) -> Grid:
                 return {}
             grid[place] = section
             rest = sorted(item for item in env.kwargs.items() if item[0] not in ("step_ms", "obs_bytes"))
-            others.add(repr((rest, env.wrappers, section.rows[0].case.policy_ms)))
+            others.add(repr((rest, env.wrappers, env.vector_wrappers, section.rows[0].case.policy_ms)))
     varied = all(len({place[axis] for place in grid}) > 1 for axis in (0, 1))
     return grid if varied and len(others) == 1 else {}
 

@@ -51,6 +51,7 @@ class Table:
 @dataclass(frozen=True)
 class Code:
     text: str
+    language: str = "python"
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,15 @@ _MOST_PANELS, _MOST_LINES, _LEGEND_COLUMNS = 9, 60, 3
 
 
 def series(rows: list[Measured]) -> dict[str, list[Measured]]:
-    """Rows by backend, and by start method where there are several. The ceiling is left out."""
+    """Rows by backend, and by batch size and start method where there are several. The ceiling is left out."""
     several = len({row.case.start_method for row in rows} - {None}) > 1
 
+    batches = grouped(rows, lambda row: (row.case.contender, row.case.num_envs))
+    swept = {name for (name, _), own in batches.items() if len({row.case.batch_size for row in own}) > 1}
+
     def label(row: Measured) -> str:
-        return f"{row.case.entry}, {row.case.start_method}" if several and row.case.start_method else row.case.entry
+        name = row.case.entry if row.case.contender in swept else row.case.contender
+        return f"{name}, {row.case.start_method}" if several and row.case.start_method else name
 
     return grouped((row for row in rows if not row.case.ceiling), label)
 
@@ -50,7 +54,7 @@ def paint_by_envs(axes: Axes, section: Section) -> None:
     for label, rows in series(section.measured).items():
         sizes = _by_size(rows)
         _line(axes, list(sizes), [best_setting(own) for own in sizes.values()], label)
-    if ceilings := _by_size([row for row in section.measured if row.case.ceiling]):
+    if ceilings := _by_size(section.ceilings):
         values = [best_setting(own).figures.fps.value for own in ceilings.values()]
         if len(values) == 1:
             axes.axhline(values[0], label=style.CEILING_LABEL, **style.CEILING)
@@ -81,7 +85,7 @@ def paint_by_workers(axes: Axes, section: Section, num_envs: int, cpus: float) -
     rows = _by_size(section.measured)[num_envs]
     for label, own in series(rows).items():
         _line(axes, [row.case.workers for row in own], own, label)
-    if ceilings := [row for row in rows if row.case.ceiling]:
+    if ceilings := [row for row in section.ceilings if row in rows]:
         axes.axhline(best_setting(ceilings).figures.fps.value, label=style.CEILING_LABEL, **style.CEILING)
     axes.axvline(cpus, color="#999999", linestyle=":", label=f"CPU budget ({cpus:g})")
     style.doubling_axis(axes, (row.case.workers for row in rows), "workers (processes or threads)")
@@ -134,7 +138,7 @@ def paint_speedups(axes: Axes, section: Section) -> None:
         if place and lines[place - 1][1].case.num_envs != case.num_envs:
             axes.axhline(place - 0.5, color="#bbbbbb", linewidth=0.8)
     for num_envs, rows in sizes.items():
-        ceilings = [row.figures.speedup.value for row in rows if row.case.ceiling and row.figures.speedup]
+        ceilings = [row.figures.speedup.value for row in section.ceilings if row in rows and row.figures.speedup]
         places = [place for place, (_, row) in enumerate(lines) if row.case.num_envs == num_envs]
         if ceilings and places:
             values.append(max(ceilings))

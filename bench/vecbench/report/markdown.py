@@ -19,7 +19,7 @@ def _escaped(text: str) -> str:
 def _link(chart: Chart, folders: Sequence[Path]) -> str:
     """Flame graphs have no PNG."""
     paths = (folder / f"{chart.stem}.{ending}" for ending in ("png", "svg") for folder in folders)
-    return os.path.relpath(next(filter(Path.exists, paths)), folders[0])
+    return Path(os.path.relpath(next(filter(Path.exists, paths)), folders[0])).as_posix()
 
 
 def _render_block(block: Block, folders: Sequence[Path]) -> str:

@@ -27,8 +27,9 @@ def cost(run: Run, section: Section) -> str:
         return f"{number(setup_s)} s and {number(memory_mb)} MB ({torch} importing torch)"
 
     others = [row for row in cold if row.case == ours.figures.reference and row.case.entry != pick.entry]
+    caveat = "" if run.machine.memory_kind == "PSS" else " That is RSS, which counts a shared library in each process."
     against = "".join(f", and {row.case.entry} {figures(row)}" for row in others)
-    return f"To start with {counted(ours.case.num_envs, 'env')}, {pick.entry} takes {figures(ours)}{against}."
+    return f"To start with {counted(ours.case.num_envs, 'env')}, {pick.entry} takes {figures(ours)}{against}.{caveat}"
 
 
 def _time_spent(run: Run) -> str:

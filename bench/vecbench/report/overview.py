@@ -20,15 +20,16 @@ _BAR_INCHES, _GAP_INCHES = 0.27, 0.85
 
 
 def _best(section: Section) -> dict[str, Measured]:
-    """By their labels, fastest first."""
+    """By their labels, fastest first, with the asynchronous ones after the others."""
     best = {label: best_setting(rows) for label, rows in series(section.measured).items()}
-    ordered = sorted(best.items(), key=lambda item: -item[1].figures.rate.value)
+    ordered = sorted(best.items(), key=lambda item: (bool(item[1].case.batch_size), -item[1].figures.rate.value))
     return {f"{label}, {setting(row.case)}": row for label, row in ordered}
 
 
 def paint(axes: Axes, section: Section) -> None:
     best = _best(section)
     ranked = {row.case.case_id for row in section.ranking.measured} if section.ranking else set()
+    apart = {row.case.case_id for row in section.async_ranking.measured} if section.async_ranking else set()
     fps = [row.figures.fps for row in best.values()]
     if best:
         axes.barh(
@@ -42,9 +43,11 @@ def paint(axes: Axes, section: Section) -> None:
             error_kw={"capsize": 3, "ecolor": "#333333", "linewidth": 1},
         )
     for place, row in enumerate(best.values()):
-        compared = speedup_text(row, with_bounds=False) if row.case.case_id in ranked else ", not ranked"
+        compared = speedup_text(row, with_bounds=False) if row.case.case_id in ranked | apart else ", not ranked"
         style.label_row(axes, place, f"{number(row.figures.fps.value)} fps{compared}")
-    ceilings = [row.figures.fps.value for row in section.measured if row.case.ceiling]
+    ceilings = [row.figures.fps.value for row in section.ceilings]
+    if apart:
+        axes.bar(0, 0, 0, color="#999999", hatch="//", edgecolor="white", label="asynchronous, and ranked apart")
     if ceilings:
         axes.axvline(max(ceilings), label=style.CEILING_LABEL, **style.CEILING)
     reach = [min(estimate.high or estimate.value, 1.5 * estimate.value) for estimate in fps]

@@ -1,7 +1,6 @@
 """Shares the drawing of a large report among the CPUs, since matplotlib holds the GIL."""
 
 import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -11,7 +10,7 @@ _ITEMS_PER_PROCESS, _MOST_PROCESSES = 4, 8
 
 
 def map_on_all_cpus(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1  # Elsewhere a fork is not safe.
     if (processes := min(len(items) // _ITEMS_PER_PROCESS, cpus, _MOST_PROCESSES)) > 1:
         import multiprocessing
         from concurrent.futures import ProcessPoolExecutor

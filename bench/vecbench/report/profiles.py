@@ -30,7 +30,12 @@ def _table(run: Run) -> Table:
     parts = list(breakdowns(run))
     shown = [name for name in Activity if any(part.shares[name] >= 0.005 for _, part in parts)]
     rows = [
-        [case.title, part.role, *(f"{part.shares[name]:.0%}" for name in shown), f"{part.cpu_cores:.1f}"]
+        [
+            str(case) if run.script else case.title,
+            part.role,
+            *(f"{part.shares[name]:.0%}" for name in shown),
+            f"{part.cpu_cores:.1f}",
+        ]
         for case, part in parts
     ]
     return Table(["case", "who", *(name.replace("_", " ") for name in shown), "CPUs"], rows)
@@ -39,7 +44,11 @@ def _table(run: Run) -> Table:
 def shares(run: Run, if_no_native: str) -> list[Block]:
     """The table, and what to know about it. `if_no_native` says why a flame graph may lack native frames."""
     lines, parts = [], list(breakdowns(run))
-    lines += [f"{case.title}, {part.role}: {_leading(part, 3)}." for case, part in parts if part.leading]
+    lines += [
+        f"{'In the' if run.script else f'{case.title},'} {part.role}: {_leading(part, 3)}."
+        for case, part in parts
+        if part.leading
+    ]
     if any(part.samples == 0 for _, part in parts):
         lines.append("py-spy can't see native threads. Their env step is their CPU time, resets and spinning included.")
     if any(case.workers > run.machine.budget.cpus for case, _ in parts):
@@ -47,7 +56,7 @@ def shares(run: Run, if_no_native: str) -> list[Block]:
             "With more workers than CPUs, time spent waiting for a CPU counts where it struck: mostly in transport."
         )
     if any(0 < part.samples < _FEW_SAMPLES for _, part in parts):
-        lines.append("Some shares rest on under 100 samples. Raise --seconds.")
+        lines.append(f"Some shares rest on under 100 samples. Raise {'--budget' if run.script else '--seconds'}.")
     records = [(case, run.record(case)) for case in run.plan.cases]
     if plain := [case for case, record in records if record.profile and not record.profile.native_frames]:
         lines.append(f"The flame graphs of {counted(len(plain), 'case')} have only Python's frames. {if_no_native}")

@@ -54,6 +54,10 @@ def _machine(run: Run) -> list[Block]:
         f"The CPU budget was {budget.cpus:g}, from {budget.cpus_source}.",
         *([f"Commit {machine.commit}."] if machine.commit else []),
         ", ".join(f"{name} {version}" for name, version in machine.versions.items()),
+        *(
+            f"The interpreter {name}: " + ", ".join(f"{key} {version}" for key, version in other.versions.items())
+            for name, other in run.interpreters.items()
+        ),
     ]
     repeating: list[Block] = [Paragraph("To repeat this run:"), Code(notes.repeating_command(run))]
     return [Heading("Machine"), Bullets(lines, Tone.QUIET), *repeating]
@@ -65,8 +69,12 @@ def publish_rankings(
     out: Output,
     conclusion: Callable[[Run, Section], list[str]],
     if_unfinished: str = "",
+    verdict: Sequence[Block] = (),
 ) -> Document:
-    """Write all that derives from the run in `folder`. `conclusion` gives the sentences that open each env's part."""
+    """Write all that derives from the run in `folder`. `conclusion` gives the sentences that open each env's part.
+
+    A `verdict` comes first on the pages. A terminal shows it instead of the rankings.
+    """
     run = only_backends(store.read(folder), backends)
     sections = make_sections(run, rows := make_rows(run))
     write_csv(out.folder, run, rows)
@@ -103,6 +111,10 @@ def publish_rankings(
     details += [Heading("Every case"), Fold(f"The table of all {counted(len(whole.rows), 'case')}", [whole])]
     details += [Heading("Failures and warnings"), *(problems or [Paragraph("There were none.")]), *_machine(run)]
     summary.append(TerminalOnly([Paragraph(f"Report, with charts and every case: {out.folder / 'report.html'}")]))
+    if verdict:
+        title, *rankings, link = summary
+        summary = [title, *verdict, TerminalOnly([*problems[1:], *notes.run_warnings(run, if_unfinished)]), link]
+        details = [Heading("The backends alone"), *rankings, *details]
     document = Document(summary, details, notes.exit_code(run, has_result=bool(each_env)))
     write_pages(document, "report", out.folder, folder)
     return document

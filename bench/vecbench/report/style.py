@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from math import nan
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -39,6 +40,15 @@ _LOOKS = {
     "ale": ("#44AA99", ">"),
     "torchrl": ("#CC6677", "X"),
     "ray": ("#8C6D31", "8"),
+    "sharded-async": ("#CC79A7", "^"),
+    "sharded-background": ("#882255", "v"),
+    "threads": ("#44AA99", "H"),
+    "pufferlib": ("#999933", "o"),
+    "pufferlib-async": ("#999933", "^"),
+    "tianshou": ("#332288", "s"),
+    "torchrl-async": ("#CC6677", "^"),
+    "supersuit": ("#999933", "s"),
+    "gymnax": ("#8C6D31", "D"),
     "bare": ("#777777", "x"),
 }
 _SPARE_LOOKS = [(colour, marker) for colour in ("#999933", "#661100", "#6699CC") for marker in "1234"]
@@ -81,7 +91,7 @@ class Margins:
 
 def label_inches(labels: Iterable[str]) -> float:
     """The margin for rows with these labels."""
-    return min(4.5, max(2.6, 0.3 + 0.075 * max(map(len, labels), default=0)))
+    return min(4.6, max(2.6, 0.3 + 0.075 * max(map(len, labels), default=0)))
 
 
 def label_row(axes: Axes, place: int, text: str) -> None:
@@ -94,14 +104,15 @@ def look(case: Case) -> dict[str, Any]:
     return {
         "color": colour,
         "marker": marker,
-        "linestyle": _LINES.get(case.start_method or "", "-"),
-        "markerfacecolor": colour if case.copy == 1 else "white",
+        "linestyle": _LINES.get(case.start_method or "", "--" if case.python else "-"),
+        "markerfacecolor": "white" if case.copy > 1 or case.python else colour,
     }
 
 
 def error_bars(estimates: Iterable[Estimate]) -> list[list[float]]:
-    spans = [(e.value - (e.low or e.value), (e.high or e.value) - e.value) for e in estimates]
-    return [[max(0, below) for below, _ in spans], [max(0, above) for _, above in spans]]
+    """An estimate without an interval gets none, rather than one of no width."""
+    spans = [(max(0, e.value - e.low), max(0, e.high - e.value)) if e.low and e.high else (nan, nan) for e in estimates]
+    return [[below for below, _ in spans], [above for _, above in spans]]
 
 
 def fps_label(frame_skip: int) -> str:

@@ -16,8 +16,13 @@ _MEANINGS = {
     "the ratio of two rows, and is surer than they are, since changes in the machine's speed cancel in it.",
     "p50 ms": "p50 and p99 are the median and the 99th percentile of one call's time. CPUs is how many it kept busy.",
     "ceiling": "The ceiling for Python envs is the rate of bare, which steps them in plain loops and sends nothing. "
-    "Its column gives each rate as a share of that, and native envs can pass it.",
+    "Its column gives each rate as a share of that, and native envs can pass it. "
+    "In a run with a budget, bare may be timed in the survey alone, and the share is then only a rough guide.",
     "1=": "1= marks the backends not shown to be slower than the fastest.",
+    **dict.fromkeys(
+        ("a1", "a1="),
+        "a1, a2 and so on rank the asynchronous backends among themselves. After a slash comes their batch size.",
+    ),
     "stage": "A survey chose each backend's best setting, which the finals then measured afresh and for longer.",
     "setup s": "Start-up and memory include importing torch where they have a *.",
 }
@@ -44,7 +49,8 @@ _COLUMNS: dict[str, Callable[[Measured], str]] = {
     "stage": lambda row: "survey" if row.figures.surveyed_only else "finals",
 }
 _COLD_COLUMNS = {"setup s": "setup_s", "MB": "memory_mb"}
-_BRIEF_COLUMNS = ("#", "backend", "envs", "workers", "start", "steps/s", "fps", "speed-up", "ceiling")
+_AGENT_STEPS = "agent steps/s"
+_BRIEF_COLUMNS = ("#", "backend", "envs", "workers", "start", "steps/s", "fps", "speed-up", "ceiling", _AGENT_STEPS)
 
 
 def _cold(run: Run, row: Measured, name: str) -> str:
@@ -55,12 +61,12 @@ def _cold(run: Run, row: Measured, name: str) -> str:
 
 def _places(section: Section) -> dict[str, str]:
     """By `case_id`, for each backend's best setting."""
-    standings = section.ranking.standings if section.ranking else []
-    is_tie = sum(not standing.is_behind for standing in standings) > 1
-    return {
-        standing.row.case.case_id: "1=" if is_tie and not standing.is_behind else str(place)
-        for place, standing in enumerate(standings, 1)
-    }
+    places = {}
+    for prefix, ranking in (("", section.ranking), ("a", section.async_ranking)):
+        for place, standing in enumerate(ranking.standings if ranking else [], 1):
+            is_tied = ranking and len(ranking.top) > 1 and not standing.is_behind
+            places[standing.row.case.case_id] = f"{prefix}1=" if is_tied else f"{prefix}{place}"
+    return places
 
 
 def _table(run: Run, section: Section, rows: list[Measured], headings: Sequence[str]) -> Table:
@@ -68,6 +74,8 @@ def _table(run: Run, section: Section, rows: list[Measured], headings: Sequence[
     places = _places(section)
     columns = {"#": [places.get(row.case.case_id, "") for row in rows]}
     columns |= {heading: [cell(row) for row in rows] for heading, cell in _COLUMNS.items()}
+    if agent_rates := [number(row.figures.agent_rate) for row in rows if row.figures.agent_rate]:
+        columns[_AGENT_STEPS] = agent_rates
     columns |= {heading: [_cold(run, row, name) for row in rows] for heading, name in _COLD_COLUMNS.items()}
     if len({row.case.start_method for row in section.measured} - {None}) < 2:
         del columns["start"]
@@ -81,8 +89,9 @@ def _table(run: Run, section: Section, rows: list[Measured], headings: Sequence[
 
 def best_table(run: Run, section: Section) -> Table:
     """One row a backend, at its best setting: the ranked ones in order, then the others."""
-    rows = [standing.row for standing in section.ranking.standings] if section.ranking else []
-    unranked = [row for row in section.measured if not run.is_ranked(row.case)]
+    rankings = filter(None, (section.ranking, section.async_ranking))
+    rows = [standing.row for ranking in rankings for standing in ranking.standings]
+    unranked = [row for row in section.measured if not (run.is_ranked(row.case) or run.is_ranked_apart(row.case))]
     rows += [best_setting(own) for own in grouped(unranked, lambda row: row.case.entry).values()]
     return _table(run, section, rows, _BRIEF_COLUMNS)
 
@@ -92,13 +101,13 @@ def _full_table(run: Run, section: Section) -> Table:
     rows = sorted(
         section.measured, key=lambda row: (row.case.ceiling, not run.is_ranked(row.case), -row.figures.rate.value)
     )
-    return _table(run, section, rows, ("#", *_COLUMNS, *_COLD_COLUMNS))
+    return _table(run, section, rows, ("#", *_COLUMNS, _AGENT_STEPS, *_COLD_COLUMNS))
 
 
 def whole_table(run: Run, sections: list[Section]) -> Table:
     """Every section's rows under one set of headings, after the env and the backend."""
     tables = [(section.title, _full_table(run, section)) for section in sections if section.measured]
-    order = dict.fromkeys(("backend", "#", *_COLUMNS, *_COLD_COLUMNS))
+    order = dict.fromkeys(("backend", "#", *_COLUMNS, _AGENT_STEPS, *_COLD_COLUMNS))
     headings = [name for name in order if any(name in table.headings for _, table in tables)]
     rows = [
         [title, *(dict(zip(table.headings, cells, strict=True)).get(name, "") for name in headings)]
@@ -126,4 +135,4 @@ def caption(run: Run, section: Section) -> str:
 def legend(tables: list[Table]) -> str:
     """What the tables need explained."""
     shown = {mark for table in tables for mark in (*table.headings, *(cell for cells in table.rows for cell in cells))}
-    return " ".join(meaning for mark, meaning in _MEANINGS.items() if mark in shown)
+    return " ".join(dict.fromkeys(meaning for mark, meaning in _MEANINGS.items() if mark in shown))

@@ -54,8 +54,9 @@ def render(console: Console, blocks: Sequence[Block]) -> None:
                     console.print(f"- {item}", style=_STYLES.get(tone))
             case Table() if block.rows:
                 _print_table(console, block)
+            case Code(text, language) if console.is_terminal:
+                console.print(Syntax(text, language, theme="ansi_dark", background_color="default").highlight(text))
             case Code(text):
-                syntax = Syntax(text, "python", theme="ansi_dark", background_color="default")
-                console.print(syntax.highlight(text) if console.is_terminal else text)
+                print(text, file=console.file)  # Rich would change a diff's tabs and line ends.
             case TerminalOnly(inner):
                 render(console, inner)

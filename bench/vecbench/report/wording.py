@@ -12,6 +12,10 @@ def number(value: float) -> str:
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
 
 
+def milliseconds(seconds: float) -> str:
+    return f"{number(1000 * seconds)} ms"
+
+
 def _bounds(estimate: Estimate, *, ratio: bool) -> str:
     if estimate.low is None or estimate.high is None:
         return ""
@@ -34,8 +38,14 @@ def listed(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def wrapper_costs(call: str, call_s: float, costs_s: Sequence[tuple[str, float]]) -> str:
+    costs = [f"{name} takes {milliseconds(cost_s)} ({cost_s / call_s:.1%})" for name, cost_s in costs_s]
+    return f"In {call}, {listed(costs)}. No backend can shorten that."
+
+
 def setting(case: Case) -> str:
-    return f"{counted(case.num_envs, 'env')} on {counted(case.workers, 'worker')}"
+    text = f"{counted(case.num_envs, 'env')} on {counted(case.workers, 'worker')}"
+    return f"{text}, {case.batch_size:,} a call" if case.batch_size else text
 
 
 def first_few(items: Sequence[str], count: int) -> str:
@@ -43,7 +53,11 @@ def first_few(items: Sequence[str], count: int) -> str:
     return "; ".join(items[:count]) + more
 
 
+def time_left(seconds: float | None, *, is_limit: bool) -> str:
+    return "" if seconds is None else f"{'at most' if is_limit else 'about'} {duration(seconds)} left"
+
+
 def duration(seconds: float) -> str:
-    if seconds < 90:
+    if seconds < 100:
         return f"{max(1, round(seconds))} s"
     return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -17,7 +17,7 @@ def for_case(run: Run, case: Case, figures: Figures, ceiling_workers: int) -> It
     trials = counted_trials(record.trials)
     yield from record.warnings
     if case.batch_size:
-        yield "not ranked: a call returns whichever envs finished first, which is another workload than lockstep"
+        yield "ranked apart: a call returns whichever envs finished first, which is another workload than lockstep"
     if difference := run.difference(case):
         yield f"not comparable, so not ranked: {difference}"
     if machine.tracer:
@@ -39,7 +39,7 @@ def for_case(run: Run, case: Case, figures: Figures, ceiling_workers: int) -> It
         )
     elif facts.mask_hint and run.plan.workloads[case.env].env.actions == "random":
         yield f"random actions ignore the env's mask, which may change its work: try --actions {facts.mask_hint}"
-    if any(trial.steal_share > DISTURBING_STEAL_SHARE for trial in trials):
+    if any((trial.steal_share or 0) > DISTURBING_STEAL_SHARE for trial in trials):
         yield f"disturbed: in some round the hypervisor took over {DISTURBING_STEAL_SHARE:.0%} of the CPU time"
     if any(is_busy(trial.other_cpus, machine) for trial in trials):
         yield "disturbed: in some round other programs were using the CPUs"

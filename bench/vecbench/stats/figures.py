@@ -11,6 +11,8 @@ class Figures:
     rounds: int
     rate: Estimate
     fps: Estimate
+    agent_rate: float | None
+    """Agent steps per second, for an env that has several agents."""
     steps: int
     calls: int
     episodes: int

@@ -49,12 +49,13 @@ def best_setting(rows: list[Measured]) -> Measured:
     return max(finalists_among(rows), key=lambda row: row.figures.rate.value)
 
 
-def rank(run: Run, rows: list[Measured]) -> Ranking | None:
-    """Rank rows of one env and policy cost."""
-    usable = sorted((row for row in rows if run.is_ranked(row.case)), key=lambda row: -row.figures.rate.value)
+def rank(run: Run, rows: list[Measured], *, asynchronous: bool = False) -> Ranking | None:
+    """Rank rows of one env and policy cost: those in lockstep, or else the others."""
+    takes_part = run.is_ranked_apart if asynchronous else run.is_ranked
+    usable = sorted((row for row in rows if takes_part(row.case)), key=lambda row: -row.figures.rate.value)
     if not usable:
         return None
-    best = [best_setting(own) for own in grouped(usable, lambda row: row.case.entry).values()]
+    best = [best_setting(own) for own in grouped(usable, lambda row: row.case.contender).values()]
     first = selection.leader(run, [row.case for row in finalists_among(best)])
     standings = [Standing(row, selection.share(run, row.case, first)) for row in best]
     standings.sort(key=lambda each: (each.row.case != first, -each.share.value if each.share else 0))

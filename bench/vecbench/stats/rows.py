@@ -23,10 +23,12 @@ def _own_figures(run: Run, case: Case, common: Level) -> Figures:
         return sum(sum(getattr(trial.slices, name)) for trial in trials)
 
     rate, episodes = comparison.rate(trials, common), total("episodes")
+    facts = run.facts[case.env]
     return Figures(
         rounds=len({trial.round for trial in trials}),
         rate=rate,
-        fps=rate.times(run.facts[case.env].frame_skip),
+        fps=rate.times(facts.frame_skip),
+        agent_rate=rate.value * facts.agents if facts.agents else None,
         steps=total("steps"),
         calls=total("calls"),
         episodes=episodes,
@@ -50,11 +52,11 @@ def levels(run: Run) -> dict[str, Level]:
 def _compared(run: Run, peers: list[Case], common: Level) -> dict[str, Figures]:
     """Figures for measured cases of one env, size and policy cost."""
     own = {case.case_id: _own_figures(run, case, common) for case in peers}
-    ceilings = [case for case in peers if case.ceiling]
-    ceiling = max(ceilings, key=lambda case: own[case.case_id].rate.value, default=None)
+    by_rate = sorted(peers, key=lambda case: own[case.case_id].rate.value)
+    ceilings = {case.python: case for case in by_rate if case.ceiling}
     (reference,) = run.references(peers).values()
     for case in [case for case in peers if not run.difference(case)]:
-        trials = run.record(case).trials
+        trials, ceiling = run.record(case).trials, ceilings.get(case.python) or ceilings.get(None)
         share = comparison.paired(trials, run.record(ceiling).trials) if ceiling else None
         own[case.case_id] = replace(
             own[case.case_id],
@@ -68,6 +70,8 @@ def _compared(run: Run, peers: list[Case], common: Level) -> dict[str, Figures]:
 def _why_unmeasured(run: Run, case: Case) -> str:
     if run.record(case).profile:
         return "a profile gives no rates."
+    if run.script and (run.command != "tune" or run.script.obstacle):
+        return "it was watched inside the script, and not timed alone."
     remedy = " Raise --budget." if run.finished and run.plan.budget_s else ""
     return f"the run ended before this case was measured.{remedy}"
 
@@ -100,6 +104,7 @@ def bounds(name: str, estimate: Estimate | None) -> dict[str, float | None]:
 def columns(run: Run, row: Row) -> dict[str, Any]:
     """The row as summary.csv has it. These names are public."""
     case, figures, facts = row.case, row.figures, run.facts.get(row.case.env)
+    wrappers_s = run.record(case).vector_wrappers_s
 
     def plain(*names: str) -> dict[str, Any]:
         return {name: getattr(figures, name, None) for name in names}
@@ -126,6 +131,11 @@ def columns(run: Run, row: Row) -> dict[str, Any]:
         **bounds("speedup", figures.speedup if figures else None),
         **plain("ceiling_share", "steps", "calls", "episodes", "episode_steps", "step_p50_ms", "step_p99_ms"),
         **plain("reset_ms", "setup_s", "cpu_cores", "memory_mb"),
+        "memory_kind": run.machine.memory_kind if row.figures and row.figures.memory_mb else "",
+        "python": case.python or "",
+        "agent_steps_per_s": figures.agent_rate if figures else None,
+        "vector_wrappers_ms": 1000 * sum(cost_s for _, cost_s in wrappers_s) if figures and wrappers_s else None,
+        "compile_s": run.record(case).compile_s if figures else None,
     }
 
 

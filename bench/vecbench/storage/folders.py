@@ -12,6 +12,7 @@ PROFILES = Path("profiles")
 LATEST = RESULTS / "latest"
 _OUR_FILES = (
     *("summary.csv", "overview.png", "snippet.py", "recommendation.json", "gate.json", "breakdown.csv", "explain.csv"),
+    *("change.diff", "wrappers.csv"),
     *(f"{page}.{ending}" for page in ("report", "gate", "profile", "explain") for ending in ("html", "md")),
 )
 _LEAST_FREE_MB = 20

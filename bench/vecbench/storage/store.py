@@ -26,7 +26,7 @@ def _home_in_json() -> str:
 
 def hide_home(text: str) -> str:
     """Runs get shared, so no file of one holds the user's home path."""
-    spellings = {str(Path.home()).rstrip("/"), _home_in_json()} - {""}
+    spellings = {str(Path.home()).rstrip("/"), Path.home().as_posix().rstrip("/"), _home_in_json()} - {""}
     if not spellings:
         return text
     return re.sub(rf"(?<![\w./-])({'|'.join(map(re.escape, spellings))})(?![\w-]|\.\w)", _HOME, text)
@@ -38,7 +38,7 @@ def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
     try:
         path.parent.mkdir(exist_ok=True)
         write(draft)
-        with draft.open("rb") as file:
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
@@ -49,7 +49,9 @@ def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_atomically(path, lambda draft: draft.write_text(text, encoding="utf-8", errors="backslashreplace"))
+    write_atomically(
+        path, lambda draft: draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+    )
 
 
 def to_text(run: Run) -> str:
@@ -95,8 +97,10 @@ def _inconsistency(run: Run) -> str | None:
 
 
 def folder_of(path: Path) -> Path:
-    """A run's folder, given that or its run.json."""
+    """A run's folder, given that or its run.json. `latest` works even where no link of that name could be made."""
     path = path.expanduser()
+    if path.name == "latest" and not os.path.lexists(path):
+        return max((file.parent for file in path.parent.glob(f"????-??-??_??-??-??*/{RUN_FILE}")), default=path)
     return path.parent if path.name == RUN_FILE and path.is_file() else path
 
 

@@ -26,7 +26,7 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
     texts = {name: frame[name].map(as_text) for name in frame.columns if not pd.api.types.is_numeric_dtype(frame[name])}
-    store.write_text(path, frame.assign(**texts).to_csv(index=False, float_format="%.8g"))
+    store.write_text(path, frame.assign(**texts).to_csv(index=False, float_format="%.8g", lineterminator="\n"))
 
 
 def write_csv(folder: Path, run: Run, rows: list[Row]) -> None:

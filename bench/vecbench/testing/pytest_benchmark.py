@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from vecbackends import registry
+from vecbackends.process import system
 from vecbackends.protocol import Job, NativeTask, UnsupportedError, Workers
 from vecbench.envs import inspection
 from vecbench.envs.actions import make_chooser
@@ -48,8 +49,8 @@ def microbench(
     job = Job(
         env_fn=EnvFactory(EnvDefinition(env, env)) if isinstance(env, str) else env,
         num_envs=num_envs,
-        workers=fixed_workers or min(workers, num_envs),
-        start_method="forkserver" if chosen.has_start_method else None,
+        workers=fixed_workers or chosen.fitted_workers(min(workers, num_envs), num_envs),
+        start_method=system.start_methods[0] if chosen.has_start_method else None,
     )
     try:
         if missing := chosen.missing():

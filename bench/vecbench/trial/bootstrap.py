@@ -1,6 +1,6 @@
 """The script that starts a measured interpreter, which need not have this project installed.
 
-Arguments: the descriptors of the channel and the lifeline, then the folders to import from.
+Its arguments are those of `host.main`.
 Workers started by spawn or forkserver run it again, as `__mp_main__`, and so find the packages too.
 """
 
@@ -23,9 +23,12 @@ class OwnPackages:
 
 sys.meta_path.insert(0, OwnPackages)
 import_module("vecbench.envs.redirect").install()
-import_module("vecbackends.process.system").permit_tracing()
+_system = import_module("vecbackends.process").system
+_system.permit_tracing()
 
 if __name__ == "__main__":
     from vecbench.trial import host
 
-    host.main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    host.main(*sys.argv[1:])
+elif __name__ == "__mp_main__":
+    _system.dump_stacks_on_request()

@@ -8,15 +8,15 @@ import multiprocessing.forkserver
 import multiprocessing.resource_tracker
 import multiprocessing.util
 import os
-import socket
 import threading
 from collections.abc import Sequence
+from multiprocessing.connection import Connection
 from typing import Any
 
 from vecbackends.process.supervisor import run_and_exit
 
 
-def start_forked_forkserver(link: socket.socket) -> None:
+def start_forked_forkserver(link: Connection) -> None:
     """Call it before any env exists. `link` is the trial's own, which the server must not keep open."""
     util: Any = multiprocessing.util
     server: Any = getattr(multiprocessing.forkserver, "_forkserver", None)

@@ -5,14 +5,15 @@ import gc
 import importlib
 import multiprocessing.util
 import os
-import signal
-import socket
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from contextlib import suppress
 from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from vecbackends.process import messages, supervisor, system
@@ -21,28 +22,34 @@ from vecbench.envs import redirect
 from vecbench.errors import InputError
 from vecbench.model import EnvDefinition
 from vecbench.trial import workers
-from vecbench.trial.forkserver import start_forked_forkserver
 
-STACK_SIGNAL = signal.SIGUSR1
-"""Makes a host, and the workers forked from it, write their stacks to the log."""
+BOOTSTRAP = str(Path(__file__).with_name("bootstrap.py"))
 
 
-def main(link_fd: int, lifeline_fd: int, import_path: list[str]) -> None:
+def main(role: str, link_number: str, detail: str, *import_path: str) -> None:
+    """`detail` is the lifeline of a supervisor, or else the scratch folder that a host's supervisor has made."""
     sys.path[:0] = [folder for folder in import_path if folder not in sys.path]
     del sys.argv[1:]  # Some envs parse the command line when they are imported.
-    link, lifeline = _adopt(link_fd), _adopt(lifeline_fd)
-    with tempfile.TemporaryDirectory(prefix="vecbench-") as scratch:
-        # Killed processes can't remove the forkserver's sockets, so those go where the supervisor will.
-        usual, tempfile.tempdir = tempfile.tempdir, scratch
-        multiprocessing.util.get_temp_dir()
-        tempfile.tempdir = usual
-        supervisor.supervise(Host(link).serve, link, lifeline)
+    link = system.adopt_link(int(link_number))
+    if role == "host":
+        _use_scratch(detail)
+        Host(link).serve()
+    lifeline = system.adopt_link(int(detail))
+    with tempfile.TemporaryDirectory(prefix="vecbench-", ignore_cleanup_errors=True) as scratch:
+        if system.forks_safely:
+            _use_scratch(scratch)
+            supervisor.supervise(Host(link).serve, link, lifeline)
+        else:
+            command = [sys.executable, "-P", BOOTSTRAP, "host", link_number, scratch, *import_path]
+            supervisor.supervise_command(command, link, lifeline)
     os._exit(0)
 
 
-def _adopt(descriptor: int) -> socket.socket:
-    os.set_inheritable(descriptor, False)
-    return socket.socket(fileno=descriptor)
+def _use_scratch(folder: str) -> None:
+    """Killed processes can't remove the forkserver's sockets, so those go where the supervisor will."""
+    usual, tempfile.tempdir = tempfile.tempdir, folder
+    multiprocessing.util.get_temp_dir()
+    tempfile.tempdir = usual
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -60,13 +67,13 @@ def describe(error: BaseException) -> dict[str, Any]:
 
 
 class Host:
-    def __init__(self, link: socket.socket) -> None:
+    def __init__(self, link: Connection) -> None:
         self._link = link
         self._trial: Any = None
 
     def serve(self) -> None:
         faulthandler.enable()
-        faulthandler.register(STACK_SIGNAL)
+        system.dump_stacks_on_request()
         os.environ["PYTHONFAULTHANDLER"] = "1"
         self._serve_until(None)
 
@@ -75,7 +82,7 @@ class Host:
         while True:
             try:
                 (command, arguments), descriptors = messages.receive(self._link)
-            except (EOFError, ConnectionError):
+            except (EOFError, OSError):
                 os._exit(0)
             self._start_s = time.perf_counter()
             if command == awaited:
@@ -85,7 +92,7 @@ class Host:
             except BaseException as error:
                 self.fail(error)
                 # Stay, for the supervisor to end: leaving would make the workers log errors of their own.
-                signal.pause()
+                threading.Event().wait()
             else:
                 self._answer(value)
 
@@ -118,8 +125,10 @@ class Host:
             os.dup2(log_fd, 1)
             os.dup2(log_fd, 2)
             os.close(log_fd)
-            link = _adopt(link_fd)
-            supervisor.run_and_exit(partial(supervisor.supervise, Host(link).serve, link, _adopt(lifeline_fd)))
+            link = system.adopt_link(link_fd)
+            supervisor.run_and_exit(
+                partial(supervisor.supervise, Host(link).serve, link, system.adopt_link(lifeline_fd))
+            )
         for descriptor in (link_fd, lifeline_fd, log_fd):
             os.close(descriptor)
 
@@ -128,13 +137,25 @@ class Host:
         importlib.import_module(module)
         gc.freeze()  # Collections in the forks would otherwise copy every page that holds an object.
         pid = os.getpid()
-        return {"total_mb": system.memory_mb(pid, "Rss"), "private_mb": system.memory_mb(pid, "Anonymous")}
+        return {"total_mb": system.memory_mb(pid, "resident"), "private_mb": system.memory_mb(pid, "private")}
+
+    def missing(self, backend: str) -> str | None:
+        """Why the backend at that location can't run in this interpreter."""
+        from vecbackends import registry
+
+        return registry.load(backend).missing()
 
     def preload_env(self, env: dict[str, Any]) -> None:
         from vecbench.envs.factory import EnvFactory
 
         EnvFactory(EnvDefinition(**env)).load()
         gc.freeze()
+
+    def start_script(self, words: list[str], variables: dict[str, str]) -> int:
+        from vecbench.trial.script import ScriptKeeper
+
+        self._trial = keeper = ScriptKeeper(words, variables)
+        return keeper.pid
 
     def become_probe(self, env: dict[str, Any], seed: int) -> None:
         from vecbench.trial.probe import Probe
@@ -159,8 +180,10 @@ class Host:
         # draw the same step costs, and no worker would ever wait for another.
         reseed_libraries()
         if wanted.start_method != "fork":
-            os.register_at_fork(after_in_child=reseed_libraries)
-        if wanted.start_method == "forkserver" and wanted.warm:
+            system.after_fork(reseed_libraries)
+        if wanted.start_method == "forkserver" and wanted.warm and system.forks_safely:
+            from vecbench.trial.forkserver import start_forked_forkserver
+
             start_forked_forkserver(self._link)
         if wanted.start_method or wanted.replicated:
             workers.watch(self.fail)

@@ -5,7 +5,7 @@ from importlib import metadata
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlparse
+from urllib.parse import urlparse
 
 from vecbackends.process import system
 from vecbench.envs.source import module_files
@@ -13,6 +13,8 @@ from vecbench.envs.source import module_files
 
 def _local_installs(loaded: set[Path]) -> list[dict[str, Any]]:
     """Packages that were installed from a folder or file of this machine (PEP 610), and whose copies are in use."""
+    from urllib.request import url2pathname  # Only the gate needs it, and it is slow to import.
+
     found = []
     for package in metadata.distributions():
         source = json.loads(package.read_text("direct_url.json") or "{}")
@@ -23,7 +25,7 @@ def _local_installs(loaded: set[Path]) -> list[dict[str, Any]]:
             # Its Python files there only lead to the sources, but some builders keep compiled ones there too.
             used = {path for path in used if path.name.endswith(tuple(EXTENSION_SUFFIXES))}
         if used:
-            found.append({"name": package.metadata["Name"], "source": unquote(url.path), "file": str(min(used))})
+            found.append({"name": package.metadata["Name"], "source": url2pathname(url.path), "file": str(min(used))})
     return found
 
 

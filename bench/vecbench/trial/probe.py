@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import gymnasium as gym
@@ -16,10 +16,11 @@ import numpy as np
 from vecbackends.adapters.bare import BareVector
 from vecbackends.process import system
 from vecbackends.protocol import Job, UnsupportedError
-from vecbench.envs import imports, inspection
+from vecbench.envs import imports, inspection, vector_wrappers
 from vecbench.envs.actions import make_chooser
-from vecbench.envs.factory import ALIASES, EnvFactory, native_matches, resolve
-from vecbench.envs.source import local_folders, own_code, source_lines
+from vecbench.envs.factory import ALIASES, EnvFactory, is_thunk, native_matches, rank_parameter, resolve
+from vecbench.envs.families import pettingzoo
+from vecbench.envs.source import local_folders, own_code, source_lines, wrapping_lines
 from vecbench.errors import InputError
 from vecbench.model import EnvDefinition
 from vecbench.trial.loop import StepLoop
@@ -76,7 +77,7 @@ class _Stopwatch:
 
     @property
     def mostly_waited(self) -> bool:
-        return time.process_time() - self._start_cpu_s < _WAITING_CPU_SHARE * self.elapsed_s
+        return time.process_time() - self._start_cpu_s + system.thread_tick_s < _WAITING_CPU_SHARE * self.elapsed_s
 
 
 class Probe:
@@ -85,7 +86,7 @@ class Probe:
         self._preloaded = set(sys.modules)
 
     def load(self) -> dict[str, Any]:
-        before, before_mb = system.count_threads_and_files(), _resident_mb()
+        before, before_mb = system.forks_safely and system.count_threads_and_files(), _resident_mb()
         self._factory.load()
         if self._definition.actions.partition(":")[0] not in ("random", "mask", "mask-method"):
             imports.load_callable(self._definition.actions)
@@ -94,14 +95,21 @@ class Probe:
         is_known = env.id in ALIASES or (not imports.split(env.id)[0] and resolve(env.id).family is not None)
         is_known = is_known and all(wrapper.startswith("gymnasium.") for wrapper in env.wrappers)
         return {
-            "forkable": is_known and system.count_threads_and_files() == before,
+            "forkable": is_known and system.forks_safely and system.count_threads_and_files() == before,
             "import_mb": _resident_mb() - before_mb,
         }
 
-    def _make(self) -> Any:
+    def meet_vector_wrappers(self) -> dict[str, Any]:
+        """It is a phase of its own, since the torch that they may import is no part of the env's footprint."""
+        lines = wrapping_lines(vector_wrappers.calls(self._definition))
+        return {"vector_api": vector_wrappers.needed_api(self._definition), "vector_source": lines}
+
+    def _make(self, rank: int = 0) -> Any:
         try:
             with _old_api_named():
-                env: Any = self._factory()
+                made = replace(self._factory, rank=rank).unwrapped()
+                self._gives_thunk = is_thunk(made)
+                env: Any = self._factory.finish(made)
         except TypeError as error:
             if re.search(r"unexpected keyword argument|missing \d+ required|must inherit from", str(error)):
                 raise InputError(f"it can't be made with these kwargs and wrappers: {error}") from error
@@ -111,8 +119,7 @@ class Probe:
         if not isinstance(env, gym.Env):
             if hasattr(env, "step") and not hasattr(env, "num_envs"):
                 raise InputError(_OLD_API.format("it is not a gymnasium.Env"))
-            remedy = " Name a function that calls it and returns the env." if callable(env) else ""
-            raise InputError(f"the callable must return one gymnasium.Env, not {type(env).__name__}.{remedy}")
+            raise InputError(f"the callable must return one gymnasium.Env, not {type(env).__name__}.")
         return env
 
     def build(self) -> dict[str, Any]:
@@ -124,11 +131,16 @@ class Probe:
             matches = native_matches(self._definition)
         except UnsupportedError as error:
             why_not = str(error)
+        agents = pettingzoo.count_agents(self._env)
+        family = pettingzoo.PettingZoo() if agents else target.family
+        source = source_lines(self._definition, gives_thunk=self._gives_thunk)
         return {
-            "family": target.family.name if target.family else None,
+            "family": family.name if family else None,
+            "agents": agents,
+            "takes_rank": rank_parameter(self._definition) is not None,
             "matches": {library: asdict(match) for library, match in matches.items()},
             "no_match_reason": why_not,
-            "source": source_lines(self._definition),
+            "source": source + (pettingzoo.JOINING_SOURCE if agents else []),
             "source_folders": local_folders(self._definition),
             "env_mb": _resident_mb() - before_mb,
             **inspection.describe(self._env),
@@ -156,9 +168,9 @@ class Probe:
         with _old_api_named():
             loop.run(1)
         reward = loop.result[1][0]
-        start_s = time.perf_counter()
+        resetting = _Stopwatch()
         loop.result = ([(again := self._env.reset())[0]], [0], [0], [again[1]])
-        reset_s = time.perf_counter() - start_s
+        reset_s, reset_waits = resetting.elapsed_s, resetting.mostly_waited
         latencies_s, flags, stepping = list[float](), bytearray(), _Stopwatch()
         while stepping.elapsed_s < seconds or (
             flags.count(1) < 2 and stepping.elapsed_s < min(400 * reset_s, _LONGEST_LOOK_S) / (1 + flags.count(1))
@@ -171,6 +183,7 @@ class Probe:
         return {
             "odd_reward": f"an array of shape {np.shape(reward)}" if np.ndim(reward) else None,
             "reset_s": reset_s,
+            "reset_waits": reset_waits,
             "step_waits": stepping.mostly_waited,
             "episodes_end_together": len(set(lengths)) == 1 and (len(lengths) > 1 or lengths[0] == limit),
             "step_s": float(np.mean(latencies_s)),
@@ -182,7 +195,7 @@ class Probe:
         """What one more env costs. The first one also paid for whatever it imported or cached."""
         before_mb = _resident_mb()
         with suppress(Exception):  # An env that can't exist twice fails in the cases that need it to.
-            second = self._make()
+            second = self._make(rank=1)
             second.reset(seed=self._seed + 1)
             grown_mb = _resident_mb() - before_mb
             second.close()
@@ -194,4 +207,4 @@ class Probe:
 
 
 def _resident_mb() -> float:
-    return system.memory_mb(os.getpid(), "Anonymous")
+    return system.memory_mb(os.getpid(), "private")

@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 from time import perf_counter
 from typing import Any
 
+from vecbackends.process import system
 from vecbackends.process.limits import split_envs
 from vecbench.envs.burn import burn
 from vecbench.errors import InputError
@@ -32,10 +33,12 @@ class Replicas:
     def __init__(self, spec: TrialSpec) -> None:
         self._policy_s = spec.policy_ms / 1000
         self._pipes: list[Connection] = []
-        context = multiprocessing.get_context("fork")  # Safe: each fork imports the env for itself.
+        # Forks share nothing of the env's, since each imports it for itself.
+        context: Any = multiprocessing.get_context(system.quickest_start_method)
         for shard in split_envs(spec.num_envs, spec.workers):
             ours, theirs = context.Pipe()
-            part = replace(spec, num_envs=len(shard), workers=1, seed=spec.seed + shard.start, policy_ms=0)
+            place: dict[str, Any] = {"seed": spec.seed + shard.start, "first_rank": shard.start}
+            part = replace(spec, num_envs=len(shard), workers=1, policy_ms=0, **place)
             context.Process(target=_serve, args=(theirs, part)).start()
             theirs.close()
             self._pipes.append(ours)

@@ -5,11 +5,14 @@ import select
 import sys
 import time
 from contextlib import closing
+from itertools import pairwise
 from typing import Any
 
 from gymnasium.spaces import Dict
 
 from vecbackends import registry
+from vecbackends.vectors import WrappableVector
+from vecbench.envs import vector_wrappers
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.factory import EnvFactory, resolve
 from vecbench.envs.inspection import entry_points
@@ -34,11 +37,13 @@ class Session:
 
     def build(self) -> dict[str, Any]:
         self._vector = vector = self._backend.build(self._spec.job())
+        self._wrappers = vector_wrappers.wrap(vector, self._spec.env)
         kind = type(vector.raw)
         return {
             "measured_class": f"{kind.__module__}.{kind.__qualname__}",
             "notes": vector.notes,
             "resets_next_step": vector.resets_next_step,
+            "compile_s": vector.compile_s,
             "traced": sys.gettrace() is not None,
         }
 
@@ -58,6 +63,17 @@ class Session:
         span = self._run(calls, timed=False)
         trace.require_whole_batch(self._vector, self._loop.result)
         return span
+
+    def time_vector_wrappers(self, calls: int) -> list[tuple[str, float]]:
+        """Each one's own seconds for a call, from calls that don't count."""
+        vector = self._vector
+        assert isinstance(vector, WrappableVector)
+        with vector_wrappers.timed([vector.raw, *self._wrappers], vector.step_methods) as spent_s:
+            usual, vector.step = vector.step, vector.outermost.step
+            self._run(calls, timed=False)
+            vector.step = usual
+        own_s = [max(0.0, outer_s - inner_s) / calls for inner_s, outer_s in pairwise(spent_s)]
+        return [(type(layer).__name__, seconds) for layer, seconds in zip(self._wrappers, own_s, strict=True)]
 
     def _run(self, calls: int, *, timed: bool) -> tuple[float, float]:
         made = self._loop.run(calls)

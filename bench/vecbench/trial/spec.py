@@ -31,6 +31,8 @@ class TrialSpec:
     """The suite's settings for this env, by their keys. A new setting arrives here by itself."""
     learner: dict[str, Any] | None = None
     """The fields of a `Learner`, with the env's `family`, for a trial that also trains."""
+    first_rank: int = 0
+    """Above 0 where it holds only a part of a case's envs."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "TrialSpec":
@@ -38,5 +40,8 @@ class TrialSpec:
         return cls(env, native=native and NativeTask(**native), **data)
 
     def job(self) -> Job:
-        shared = {each.name: getattr(self, each.name) for each in fields(Job) if each.name != "env_fn"}
-        return Job(EnvFactory(self.env, self.for_check), **shared)
+        shared = {each.name: getattr(self, each.name) for each in fields(Job) if not each.name.startswith("env_fn")}
+        return Job(self._factory(0), env_fn_of=self._factory, **shared)
+
+    def _factory(self, index: int) -> EnvFactory:
+        return EnvFactory(self.env, self.for_check, self.first_rank + index)

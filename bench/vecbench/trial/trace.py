@@ -69,26 +69,26 @@ def adopt_starts(vector: Vector, first: Result, family: Family, starts: list[Any
 
 def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> dict[str, Any]:
     """For each env, its start and then `steps` moments: reward, end, and the observation acted on next."""
-    if flaw := _batch_flaw(vector, first):
-        return {"envs": [], "flaw": flaw}
-    result, seen = first, _fingerprints(vector, first)
-    moments = [[{**observation, "reward": 0.0, "ended": False}] for observation in seen]
-    resetting = np.zeros(vector.num_envs, bool)
+    moments: list[list[dict[str, Any]]] = [[] for _ in range(vector.all_envs)]
+    resetting = [False] * vector.all_envs
     # Some backends take turns between two or more buffers, so look back further than one call.
-    recent = [(result, seen)]
-    while any(len(own) - waits <= steps for own, waits in zip(moments, resetting.tolist(), strict=True)):
-        result = vector.step(choose(result))
+    result, recent = first, list[tuple[Result, Any]]()
+    while True:
         if flaw := _batch_flaw(vector, result):
             return {"envs": [], "flaw": flaw}
-        if not vector.reuses_buffers and _fingerprints(vector, recent[0][0]) != recent[0][1]:
+        if recent and not vector.reuses_buffers and _fingerprints(vector, recent[0][0]) != recent[0][1]:
             return {"envs": [], "flaw": "it overwrites observations that it returned earlier, and doesn't say so"}
         seen, ends = _fingerprints(vector, result), ended(vector, result)
         recent = [*recent[-3:], (result, seen)]
-        for index, own in enumerate(moments):
-            if resetting[index]:
-                own[-1] |= seen[index]
+        for row, index in enumerate(vector.env_ids(result).tolist()):
+            if not (own := moments[index]):
+                own.append({**seen[row], "reward": 0.0, "ended": False})
+            elif resetting[index]:
+                own[-1] |= seen[row]
             else:
-                reward = float(np.asarray(result[1][index], float).sum())
-                own.append({**seen[index], "reward": reward, "ended": bool(ends[index])})
-        resetting = ends & vector.resets_next_step
-    return {"envs": [own[: steps + 1] for own in moments], "flaw": None}
+                reward = float(np.asarray(result[1][row], float).sum())
+                own.append({**seen[row], "reward": reward, "ended": bool(ends[row])})
+            resetting[index] = bool(ends[row]) and vector.resets_next_step
+        if all(len(own) - waits > steps for own, waits in zip(moments, resetting, strict=True)):
+            return {"envs": [own[: steps + 1] for own in moments], "flaw": None}
+        result = vector.step(choose(result))

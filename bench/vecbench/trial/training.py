@@ -68,9 +68,10 @@ class TrainingSession(Session):
         algorithm: Any = recipes.ALGORITHMS.get(learner["algo"]) or imports.load_callable(learner["algo"])
         if not (isinstance(algorithm, type) and issubclass(algorithm, BaseAlgorithm) and hasattr(algorithm, "train")):
             raise InputError(f"{learner['algo']} is not a Stable-Baselines3 algorithm class with a train method.")
-        env = self._vector.raw if learner["records_episodes"] else VecMonitor(self._vector.raw)
-        normalize = learner["normalize"]
-        if learner["family"] in recipes.NORMALIZED_FAMILIES if normalize is None else normalize:
+        env = self._wrappers[-1] if self._wrappers else self._vector.raw
+        env = env if learner["records_episodes"] else VecMonitor(env)
+        usually = learner["family"] in recipes.NORMALIZED_FAMILIES and not self._wrappers
+        if usually if learner["normalize"] is None else learner["normalize"]:
             env = VecNormalize(env)
         settings = {"seed": self._spec.seed, "device": learner["device"]}
         settings |= copy.deepcopy(recipes.settings(algorithm, learner["family"])) | learner["kwargs"]

@@ -3,18 +3,20 @@ from typing import Annotated, Any
 
 import typer
 
-from vecbench.cli import flags
+from vecbench.cli import flags, scripts
 from vecbench.cli.exits import finish_with_run
 from vecbench.cli.progress import Display
-from vecbench.commands.explain import pipeline
+from vecbench.commands.explain import pipeline, script
 from vecbench.commands.explain.records import Learner
 from vecbench.plan.budget import read_budget
 
+PARSER = scripts.TakesAScript
 _training = partial(typer.Option, rich_help_panel="Training")
 
 
 @flags.with_settings(without=(*flags.ONLY_FOR_RUN, "batch_size", "policy_ms"), defaults=pipeline.defaults())
 def command(
+    context: typer.Context,
     settings: dict[str, Any],
     suite: flags.Suite = None,
     algo: Annotated[str, _training(help="ppo, a2c or module:Class.")] = "ppo",
@@ -23,9 +25,18 @@ def command(
     normalize: Annotated[bool | None, _training(help="Use VecNormalize (default: for MuJoCo).")] = None,
     torch_threads: Annotated[int | None, _training(min=1, max=1024, help="Default: the CPU budget.")] = None,
     device: Annotated[str, _training(help="For torch: auto, cpu or cuda.")] = "auto",
+    budget: scripts.Budget = None,
     out: flags.Out = None,
 ) -> None:
-    """Train with Stable-Baselines3 on each backend, and say how much a faster one can gain."""
+    """Say how much of training is spent stepping, and so how much a faster backend can gain.
+
+    `vecbench explain -- python train.py` watches your script. With --env, it trains Stable-Baselines3 on each backend.
+    """
+    if request := scripts.request(context, script.BUDGET_S if budget is None else budget, out):
+        with Display(request.started_s + request.budget_s) as progress:
+            folder = script.explain(request, progress)
+        finish_with_run(folder)
+    scripts.refuse_budget(budget)
     name, kwargs = algo if ":" in algo else algo.lower(), flags.json_object("--algo-kwargs", algo_kwargs) or {}
     learner = Learner(name, kwargs, policy, normalize, torch_threads or read_budget().whole_cpus, device)
     with Display() as progress:

@@ -3,19 +3,31 @@ from typing import Annotated, Any
 
 import typer
 
-from vecbench.cli import flags
+from vecbench.cli import flags, scripts
 from vecbench.cli.exits import finish_with_run
 from vecbench.cli.progress import Display
-from vecbench.commands.profile import pipeline
+from vecbench.commands.profile import pipeline, script
+
+PARSER = scripts.TakesAScript
 
 
 @flags.with_settings(without=(*flags.ONLY_FOR_RUN, "rounds"), defaults=pipeline.defaults())
 def command(
+    context: typer.Context,
     settings: dict[str, Any],
     suite: flags.Suite = None,
+    budget: scripts.Budget = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a new folder in profiles/.")] = None,
 ) -> None:
-    """Record py-spy profiles of the step loop, and say where the caller and the workers spend their time."""
+    """Record py-spy profiles of the step loop, and say where the caller and the workers spend their time.
+
+    `vecbench profile -- python train.py` profiles your script instead, with the cost of each wrapper.
+    """
+    if request := scripts.request(context, script.BUDGET_S if budget is None else budget, out):
+        with Display(request.started_s + request.budget_s) as progress:
+            folder = script.profile(request, progress)
+        finish_with_run(folder)
+    scripts.refuse_budget(budget)
     with Display() as progress:
         folder = pipeline.profile(suite, settings, out, progress)
     finish_with_run(folder)

@@ -8,21 +8,27 @@ from vecbench.cli.exits import findings_module, finish
 from vecbench.errors import Exit, InputError
 from vecbench.report.sections import only_backends
 from vecbench.storage import store
-from vecbench.storage.folders import derived_folder
+from vecbench.storage.folders import RESULTS, derived_folder
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="A run's folder, or several.")],
     backend: Annotated[list[str] | None, typer.Option(metavar="LIST", help="Show only these backends.")] = None,
     pdf: Annotated[bool, typer.Option("--pdf", help="Write each chart as a PDF too.")] = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: DIR, or DIR/selection with --backend.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Default: DIR, DIR/selection with --backend, or results/side-by-side."),
     ] = None,
 ) -> None:
-    """Draw a stored run's table, charts and pages again."""
-    from vecbench.report.style import Output  # Only now, so that --help needs no matplotlib.
+    """Draw a stored run's table, charts and pages again, or put several runs on one chart."""
+    from vecbench.report import side_by_side  # Only now, so that --help needs no matplotlib.
+    from vecbench.report.style import Output
 
-    findings = findings_module(folder := store.folder_of(folder))
+    if len(folders) > 1:
+        runs = side_by_side.read_runs(list(map(store.folder_of, folders)))
+        bars = side_by_side.best_bars(runs, backend)
+        finish(side_by_side.publish(runs, bars, Output(derived_folder(out or RESULTS / side_by_side.STEM), pdf)))
+    findings = findings_module(folder := store.folder_of(folders[0]))
     if not (backend or pdf or out):
         document = findings.publish(folder)
     elif hasattr(findings, "publish_selection"):

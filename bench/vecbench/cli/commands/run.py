@@ -1,4 +1,3 @@
-import shlex
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +11,7 @@ from vecbench.commands.run.dry_run import describe_plan
 from vecbench.commands.run.resuming import open_run
 from vecbench.errors import StoppedError
 from vecbench.measure.harness import Harness
+from vecbench.model import command_line
 
 
 @flags.with_settings()
@@ -39,6 +39,6 @@ def command(
         with Display() as progress:
             folder = pipeline.measure(run, folder, progress, started_s)
     except StoppedError as stop:
-        stop.add_note(f"Finish with: vecbench run --resume --out {shlex.quote(str(stop.folder))}")
+        stop.add_note(f"Finish with: vecbench run --resume --out {command_line([stop.folder])}")
         raise
     finish_with_run(folder)

@@ -3,13 +3,15 @@ from typing import Annotated, Any
 import typer
 
 from vecbackends.protocol import Api
-from vecbench.cli import flags
+from vecbench.cli import flags, scripts
 from vecbench.cli.clock import budget_start_s
 from vecbench.cli.exits import finish_with_run
 from vecbench.cli.progress import Display
-from vecbench.commands.tune import pipeline
+from vecbench.commands.tune import pipeline, script
 from vecbench.errors import InputError
 from vecbench.model import ENV_FORMS
+
+PARSER = scripts.TakesAScript
 
 
 @flags.with_settings(
@@ -22,18 +24,30 @@ def command(
     named: Annotated[str | None, typer.Argument(metavar="ENV", help=ENV_FORMS)] = None,
     env: Annotated[str | None, typer.Option(hidden=True)] = None,
     trainer: Annotated[Api | None, typer.Option("--for", help="Your trainer's API (sb3 if installed).")] = None,
-    budget: flags.Budget = 120,
+    budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For the whole command (120, or 240 with a script).")
+    ] = None,
     max_memory_mb: Annotated[float | None, typer.Option(metavar="MB", help="For all processes together.")] = None,
     out: flags.Out = None,
 ) -> None:
-    """Recommend a backend, num_envs and workers for one env.
+    """Recommend a backend for a training script, or a backend, num_envs and workers for one env.
 
-    It tries the backends that your trainer can use, at several sizes. A list that you give limits the search.
+    `vecbench tune -- python train.py` tries backends on your script's own envs, confirms the gain, and prints a diff.
+
+    For an env, it tries the backends that your trainer can use, at several sizes. A list limits the search.
     """
-    if len(given := list(filter(None, (named, env)))) != 1:
-        raise InputError("Name one env, such as: vecbench tune my_env.py:make_env")
     if max_memory_mb is not None and not max_memory_mb > 0:
         raise InputError("--max-memory-mb must be above 0.")
+    allowed = (*script.SETTINGS, "max_memory_mb")
+    if request := scripts.request(
+        context, script.BUDGET_S if budget is None else budget, out, allowed, "several times"
+    ):
+        with Display(request.started_s + request.budget_s) as progress:
+            folder = script.tune(request, settings, max_memory_mb, progress)
+        finish_with_run(folder)
+    if len(given := list(filter(None, (named, env)))) != 1:
+        raise InputError("Give a script, as in `vecbench tune -- python train.py`, or one env: my_env.py:make_env")
+    budget = pipeline.BUDGET_S if budget is None else budget
     trainer = pipeline.choose_trainer(trainer, settings.get("backends"))
     goal = pipeline.Goal(budget, max_memory_mb, budget_start_s(budget), trainer)
     run = pipeline.plan_search(given[0], settings | {"budget": budget}, trainer)

@@ -8,7 +8,9 @@ from vecbench.commands.verify import describe_checks, verify_backends
 _SIZES_AND_TIMING = ("num_envs", "workers", "envs_per_worker", "batch_size", "policy_ms", "seconds", "rounds")
 
 
-@flags.with_settings(without=(*flags.ONLY_FOR_RUN, *_SIZES_AND_TIMING, "seed", "threads"), defaults={"backends": "all"})
+@flags.with_settings(
+    without=(*set(flags.ONLY_FOR_RUN) - {"python"}, *_SIZES_AND_TIMING, "seed", "threads"), defaults={"backends": "all"}
+)
 def command(settings: dict[str, Any]) -> None:
     """Check that backends do the same work, on the default suite's envs or on yours."""
     with Display() as progress:

@@ -9,6 +9,12 @@ from vecbench.stats import comparison, intervals
 from vecbench.stats.intervals import Estimate
 
 PHASES = ("env", "inference", "update", "other")
+_WIDEST_REACH = 1.0
+
+
+def is_vague(estimate: Estimate) -> bool:
+    """Whether the truth may be over twice the figure, or under half of it. Such a figure is not shown."""
+    return (estimate.reach or 0) > _WIDEST_REACH
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,12 @@ class Trained:
     def policy_ms(self) -> float:
         """All that the learner does between two calls, with updates spread evenly."""
         return 1000 * self.learner_s * self.case.num_envs
+
+    @property
+    def policy_ms_is_sure(self) -> bool:
+        spent_s = [sum(each.phases_s[phase] for phase in PHASES[1:]) for each in self.trainings]
+        pace = intervals.rate([each.steps for each in self.trainings], spent_s)
+        return pace.reach is not None and not is_vague(pace)
 
     @property
     def most_gain(self) -> float:

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from vecbench.commands.explain import sentences
-from vecbench.commands.explain.figures import PHASES, Trained, comparisons
+from vecbench.commands.explain import script_findings, sentences
+from vecbench.commands.explain.figures import PHASES, Trained, comparisons, is_vague
 from vecbench.commands.explain.records import TrainingRun
 from vecbench.model import counted
 from vecbench.report import notes, style
@@ -47,7 +47,7 @@ def _table(peers: list[Trained]) -> Table:
         [
             own.case.entry,
             str(own.case.workers),
-            with_interval(own.rate),
+            "too uncertain" if is_vague(own.rate) else with_interval(own.rate),
             number(own.predicted_rate(peers[0])),
             *(f"{own.share(phase):.0%}" for phase in PHASES),
         ]
@@ -66,6 +66,7 @@ def _draw(folder: Path, run: TrainingRun, groups: list[list[Trained]]) -> Chart:
             for place, (own, end) in enumerate(zip(peers, ends, strict=True)):
                 gain = own.gain(peers[0])
                 text = with_interval(gain, ratio=True) if place and gain else f"{number(own.rate.value)} steps/s"
+                text = "too uncertain" if is_vague(gain if place and gain else own.rate) else text
                 axes.annotate(text, (end, place), (5, 0), textcoords="offset points", va="center", fontsize=9)
             axes.axvline(1000 * peers[0].learner_s, label="the total if stepping were free", **style.CEILING)
             style.name_rows(axes, [f"{own.case.entry}, {counted(own.case.workers, 'worker')}" for own in peers])
@@ -77,8 +78,10 @@ def _draw(folder: Path, run: TrainingRun, groups: list[list[Trained]]) -> Chart:
 
 
 def publish(folder: Path) -> Document:
+    write_csv(folder, shared := store.read(folder), make_rows(shared))
+    if shared.script:
+        return script_findings.publish(folder, shared, shared.script)
     run = store.read_as(TrainingRun, folder)
-    write_csv(folder, run, make_rows(run))
     groups, charts = list(comparisons(run)), []
     summary: list[Block] = [Heading("Where training time goes", 1, notes.machine_line(run))]
     for peers in groups:

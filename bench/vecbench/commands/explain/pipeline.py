@@ -1,20 +1,22 @@
 """The pipeline of `vecbench explain`."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vecbackends.protocol import Api
+from vecbench.commands.explain.figures import comparisons, is_vague
 from vecbench.commands.explain.records import Learner, Training, TrainingRun
 from vecbench.errors import InputError, unknown
 from vecbench.measure import checks, runner, scheduler, slicing
-from vecbench.measure.group import Group, Stage
-from vecbench.measure.harness import Harness, Progress
+from vecbench.measure.group import Group, Round, Stage
+from vecbench.measure.harness import Harness
 from vecbench.measure.member import Member
 from vecbench.measure.preflight import preflight
+from vecbench.measure.progress import Progress
 from vecbench.measure.remote import RemoteError
 from vecbench.model import Case, Run, Status
 from vecbench.plan.budget import read_budget
@@ -97,6 +99,18 @@ def _stepping_stages(seconds: float, built: list[Case]) -> list[Stage]:
     return [Stage(built, seconds)]
 
 
+def _rounds(run: TrainingRun, may_add: bool) -> Iterator[Round]:
+    """Those planned, and then up to as many again for the envs that have a rate too vague to show."""
+    planned = list(scheduler.planned_rounds(run))
+    yield from planned
+    for number in range(len(planned), 2 * len(planned) if may_add else 0):
+        unsure = [peers for peers in comparisons(run) if any(is_vague(own.rate) for own in peers)]
+        if not unsure:
+            return
+        cases = [own.case for peers in unsure for own in peers]
+        yield replace(planned[-1], number=number, cases=cases, label=f"Round {number + 1}, as the others disagree")
+
+
 def _require_policies(run: Run, learner: Learner) -> None:
     for name, facts in run.facts.items():
         if not (learner.policy or facts.sb3_policy):
@@ -115,7 +129,9 @@ def explain(
     source: str | None, flags: Mapping[str, Any], learner: Learner, out: Path | None, progress: Progress
 ) -> Path:
     if source is None and "envs" not in flags:
-        raise InputError("Name the env to train on, such as --env CartPole-v1.")
+        raise InputError(
+            "Give a script, as in `vecbench explain -- python train.py`, or an env, as in --env CartPole-v1."
+        )
     if ":" not in learner.algo and learner.algo not in ("ppo", "a2c"):
         raise unknown("algorithm", learner.algo, ["ppo", "a2c", "module:Class"])
     run = TrainingRun(**vars(runner.new_run(source, flags, "explain", defaults())), learner=learner)
@@ -133,6 +149,7 @@ def explain(
             checks.check_all(harness)
             shortest_s = min(workload.seconds for workload in run.plan.workloads.values())
             stages = partial(_stepping_stages, _STEPPING_SHARE * shortest_s)
-            rounds = (replace(each, stages=stages, warm_up_s=_WARM_UP_S) for each in scheduler.planned_rounds(run))
+            may_add = not any("rounds" in given for given in (run.suite, *run.suite["envs"]))
+            rounds = (replace(each, stages=stages, warm_up_s=_WARM_UP_S) for each in _rounds(run, may_add))
             scheduler.run_rounds(harness, rounds, folder.checkpoint, TrainingGroup)
     return folder.path

@@ -1,6 +1,6 @@
 """The findings of `explain`, in plain sentences."""
 
-from vecbench.commands.explain.figures import Trained
+from vecbench.commands.explain.figures import Trained, is_vague
 from vecbench.commands.explain.records import Learner, TrainingRun
 from vecbench.model import counted
 from vecbench.report.wording import number, with_interval
@@ -19,6 +19,8 @@ def _gain(own: Trained, reference: Trained) -> str:
     gain, loss = own.gain(reference), reference.gain(own)
     if gain is None or loss is None:
         return f"{own.case} shares no round with the reference."
+    if is_vague(gain):
+        return f"{own.case} varied too much between rounds to compare. Raise --rounds."
     standing = (
         "faster" if intervals.is_slower(loss) else "slower" if intervals.is_slower(gain) else "not shown to differ"
     )
@@ -37,7 +39,7 @@ def cause(run: TrainingRun, own: Trained, reference: Trained) -> str:
     env_suffers = env_factor > 1.5 * _SLOWED * max(1, reference.step_s("env") * reference.stepping_rate)
     fighting = crowded and (learner_factor > _SLOWED or env_suffers)
     said = []
-    if abs(predicted / own.rate.value - 1) > _MISPREDICTED or fighting:
+    if not is_vague(own.rate) and (abs(predicted / own.rate.value - 1) > _MISPREDICTED or fighting):
         in_env = f"stepping takes {env_factor:.2f}x as long in training as alone"
         in_learner = f"the learner takes {learner_factor:.2f}x as long as with {reference.case.entry}"
         env_matters_more = abs(own.step_s("env") - 1 / own.stepping_rate) > abs(own.learner_s - reference.learner_s)
@@ -63,5 +65,7 @@ def conclusions(run: TrainingRun, peers: list[Trained]) -> list[str]:
         f"backend can make it more than {reference.most_gain:.2f}x as fast. {cause(run, reference, reference)}".strip()
     ]
     lines += [f"{_gain(own, reference)} {cause(run, own, reference)}".strip() for own in peers[1:]]
+    if not reference.policy_ms_is_sure:
+        return [*lines, "The learner's time between calls is too uncertain to advise a --policy-ms. Raise --rounds."]
     sizes = f"--num-envs {reference.case.num_envs} --policy-ms {reference.policy_ms:.3g}"
     return [*lines, f"To choose a backend for this training, give tune: {sizes}"]

@@ -13,7 +13,8 @@ from vecbench.commands.gate.sides import Base, Sides
 from vecbench.errors import InputError
 from vecbench.measure import runner, scheduler
 from vecbench.measure.group import Round
-from vecbench.measure.harness import Harness, OutOfTimeError, Progress
+from vecbench.measure.harness import Harness, OutOfTimeError
+from vecbench.measure.progress import Progress
 from vecbench.plan.tolerances import Tolerances
 from vecbench.stats import sequential
 from vecbench.storage.folders import require_usable

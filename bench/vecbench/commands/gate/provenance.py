@@ -1,7 +1,6 @@
 """Proves from the files that each side loaded that it ran its own tree's code."""
 
 import difflib
-import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ from vecbench import errors
 from vecbench.commands.gate.checkout import Repository
 from vecbench.envs.redirect import is_installed
 from vecbench.errors import InputError
-from vecbench.model import grouped
+from vecbench.model import command_line, grouped
 from vecbench.stats.sequential import Verdict
 
 Settled = tuple[Verdict, str]
@@ -93,7 +92,7 @@ class Provenance:
         sources = [Path(install["source"]).resolve() for install in origins.local_installs]
         for install, source in zip(origins.local_installs, sources, strict=True):
             if source.is_relative_to(self._root) and source.is_dir():
-                remedy = f"Run `pip install -e {shlex.quote(str(source))}`."
+                remedy = f"Run `pip install -e {command_line([source])}`."
                 raise self._refuse(side, install["name"], str(source.relative_to(self._root)), remedy)
         if any(source.is_relative_to(self._base_tree) for source in sources):
             return  # --base-setup has installed the base into an environment of its own.
@@ -122,7 +121,7 @@ class Provenance:
         harness = [Path(module.__file__ or "").resolve().parent for module in (errors, protocol)]
         inside = (path for path in origins.own_files if path.is_relative_to(self._root))
         own = (path for path in inside if not any(map(path.is_relative_to, [*harness, self._base_tree])))
-        return sorted(str(path.relative_to(self._root)) for path in own)
+        return sorted(path.relative_to(self._root).as_posix() for path in own)
 
     def uses_base_tree(self, origins: Origins) -> bool:
         return any(path.is_relative_to(self._base_tree) for path in origins.own_files)

@@ -1,10 +1,7 @@
 """Where each side of the gate runs: its interpreter, and the tree that it imports from."""
 
-import json
 import os
 import re
-import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -12,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 
 from vecbackends import protocol
@@ -20,9 +16,11 @@ from vecbackends.process import system
 from vecbench.commands.gate.checkout import GitError, Repository
 from vecbench.envs import imports, redirect
 from vecbench.errors import InputError
+from vecbench.measure import interpreters
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.machine import PACKAGES
 from vecbench.model import Run
+from vecbench.model.references import parse_call
 
 # In this project's own repository the harness is part of the tree, yet both sides must run the candidate's.
 _HARNESS = (
@@ -37,21 +35,11 @@ _HARNESS = (
     "vecbackends.envpool.equal_work",
     "vecbackends.process*",
 )
-_ADAPTERS = ("vecbackends.adapters.*", "vecbackends.vectors")
+_ADAPTERS = ("vecbackends.adapters.*", "vecbackends.vectors", "vecbackends.asynchronous")
 _INSTALLS_THE_TREE = re.compile(
     r"(^|[;&|]\s*)(python3? -m |uv )?pip3? install(?![^;&|]*( -t |--target|--prefix|--python))"
     r"""[^;&|]* (-e|--editable|["']?\.(\[\S*)?)(\s|$)|setup\.py (develop|install)"""
 )
-# It must run on any Python 3, to say that the interpreter is too old.
-_DESCRIBE = """
-import json, platform, sys
-found = {"python": platform.python_version()}
-if sys.version_info >= (3, 11):
-    from importlib import metadata
-    for each in metadata.distributions():
-        found.setdefault((each.metadata["Name"] or "").lower().replace("_", "-"), each.version)
-print(json.dumps({"prefix": sys.prefix, "versions": found}))
-"""
 
 
 @dataclass(frozen=True)
@@ -63,22 +51,10 @@ class Base:
     setup: str | None = None
 
 
-def _describe(python: str) -> tuple[str, dict[str, str]]:
-    """An interpreter's environment, and the versions in it."""
-    try:
-        done = subprocess.run([python, "-c", _DESCRIBE], stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-        found = json.loads(done.stdout.splitlines()[-1])
-        return found["prefix"], found["versions"]
-    except (OSError, ValueError, LookupError, TypeError, subprocess.TimeoutExpired):
-        raise InputError(f"--base-python {python} does not run as a Python 3 interpreter.") from None
-
-
 def _find_python(given: str) -> str:
-    path = Path(given).expanduser()
-    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
-    if found is None:
-        raise InputError(f"--base-python: there is no program {given}. Give the python of the other environment.")
-    return str(Path(found).absolute())  # Not resolved: a venv's python is a link out of the venv.
+    if found := interpreters.find_python(given):
+        return found
+    raise InputError(f"--base-python: there is no program {given}. Give the python of the other environment.")
 
 
 class Sides:
@@ -108,19 +84,11 @@ class Sides:
         self.versions = run.machine.versions if base.python is None else self._other_versions()
 
     def _other_versions(self) -> dict[str, str]:
-        prefix, theirs = _describe(self.python)
-        ours = {
-            (each.name or "").lower().replace("_", "-"): each.version for each in reversed([*metadata.distributions()])
-        }
+        prefix, theirs = interpreters.describe(self.python, "--base-python")
         if prefix == sys.prefix and self.commit is None:
             raise InputError("--base-python is the environment that vecbench runs in, so both sides would be the same.")
-        if len(theirs) == 1 and tuple(map(int, theirs["python"].split(".")[:2])) < (3, 11):
-            raise InputError(f"--base-python is Python {theirs['python']}, and trials need 3.11 or later.")
-        if "gymnasium" not in theirs:
-            raise InputError(f"--base-python has no Gymnasium. Run: {self._base.python} -m pip install gymnasium")
-        # The upgrade in question may be of any package.
-        changed = [name for name in ours if theirs.get(name, ours[name]) != ours[name] and name != "pip"]
-        self._run.machine.versions.update({name: ours[name] for name in changed})
+        changed = interpreters.changes(theirs)
+        self._run.machine.versions.update(changed)
         return {name: theirs[name] for name in ("python", *PACKAGES, *changed) if name in theirs}
 
     @property
@@ -144,23 +112,12 @@ class Sides:
         variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         variables["PATH"] = os.pathsep.join([str(Path(self.python).parent), variables.get("PATH", os.defpath)])
         with tempfile.TemporaryFile("w+", errors="replace") as log:
-            process = subprocess.Popen(
-                command,
-                shell=True,
-                cwd=self.tree,
-                env=variables,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-            try:
-                code = process.wait(max(0, deadline_s - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                raise InputError("--budget ran out during --base-setup. Raise it.") from None
-            finally:
-                system.signal_group(process.pid, signal.SIGKILL)
-                process.wait()
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            with system.group(command, shell=True, cwd=self.tree, env=variables, **streams) as process:
+                try:
+                    code = process.wait(max(0, deadline_s - time.monotonic()))
+                except subprocess.TimeoutExpired:
+                    raise InputError("--budget ran out during --base-setup. Raise it.") from None
             if code:
                 log.seek(0)
                 raise InputError(f"--base-setup exited with code {code}:\n{log.read()[-2000:].strip()}")
@@ -169,7 +126,8 @@ class Sides:
         if not (self.repository and self.tree):
             return None
         envs = [workload.env for workload in self._run.plan.workloads.values()]
-        sources = {imports.split(named)[0] for env in envs for named in (env.id, env.actions, *env.wrappers)}
+        named = [text for env in envs for text in (env.id, env.actions, *env.wrappers, *env.vector_wrappers)]
+        sources = {imports.split(parse_call(text).reference)[0] for text in named} - {""}
         lent = sorted({source.partition(".")[0] for source in sources if not source.endswith(".py")})
         kept = _HARNESS if own_adapters else _HARNESS + _ADAPTERS
         return redirect.Redirect(str(self.repository.root), str(self.tree), kept, lent)

@@ -6,10 +6,12 @@ from typing import Any
 
 from vecbench.errors import InputError
 from vecbench.measure import runner
-from vecbench.measure.harness import Harness, Progress
+from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
 from vecbench.measure.profiling import pyspy, recorder
+from vecbench.measure.progress import Progress
 from vecbench.model import Status
+from vecbench.model.settings import ENV_SETTINGS
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import MAIN_ENVS, TRAINING_BACKENDS
 from vecbench.storage.folders import PROFILES, require_usable
@@ -20,11 +22,11 @@ def defaults() -> dict[str, Any]:
 
 
 def profile(source: str | None, flags: Mapping[str, Any], out: Path | None, progress: Progress) -> Path:
-    if source is None and not {"envs", "kwargs", "wrappers", "actions"} & set(flags):
+    if source is None and not {"envs", *ENV_SETTINGS} & set(flags):
         flags = {"envs": MAIN_ENVS, **flags}
     run = runner.new_run(source, flags, "profile", defaults())
-    if pyspy.program() is None:
-        raise InputError(pyspy.state())
+    if obstacle := pyspy.obstacle():
+        raise InputError(obstacle)
     require_usable(out)
     with Harness(run, progress) as harness:
         ceilings = [case for case in run.plan.cases if case.ceiling]

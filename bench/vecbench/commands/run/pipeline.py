@@ -8,9 +8,10 @@ from pathlib import Path
 
 from vecbench.measure import budgeted, checks, cold, runner, scheduler
 from vecbench.measure.group import Round
-from vecbench.measure.harness import Harness, Progress
+from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
 from vecbench.measure.profiling import recorder
+from vecbench.measure.progress import Progress
 from vecbench.measure.run_folder import RunFolder
 from vecbench.model import Run, limits
 from vecbench.plan import estimates

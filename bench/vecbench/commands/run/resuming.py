@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vecbench.errors import InputError
-from vecbench.measure import runner
+from vecbench.measure import interpreters, runner
 from vecbench.measure.machine import describe_machine
 from vecbench.model import FORMAT, Run
 from vecbench.plan.budget import read_budget
@@ -27,7 +27,6 @@ def _is_same_work(asked: Run, stored: Run) -> bool:
 
 def _resumed(folder: Path, asked: Run | None) -> Run:
     """The stored run, if more trials would be comparable with those it has."""
-    runner.require_linux()
     run, now = store.read_as(Run, folder, restore_home=True), describe_machine(read_budget())
     if run.command != "run":
         raise InputError(f"{folder} is from `vecbench {run.command}`, which can't be resumed. Start it again.")
@@ -37,6 +36,9 @@ def _resumed(folder: Path, asked: Run | None) -> Run:
         )
     before = {"CPU": run.machine.cpu, "CPU budget": run.machine.budget.cpus, **run.machine.versions}
     after = {"CPU": now.cpu, "CPU budget": now.budget.cpus, **now.versions}
+    others = interpreters.describe_all(run.suite.get("python", {}), run.suite_folder)
+    for known, found in ((before, run.interpreters), (after, others)):
+        known |= {f"{key} in {name}": version for name, own in found.items() for key, version in own.versions.items()}
     if changes := [
         f"{key} {before.get(key)} is now {after.get(key)}" for key in before if before[key] != after.get(key)
     ]:
@@ -55,8 +57,8 @@ def open_run(
 ) -> tuple[Run, Path | None]:
     """The run to measure, and its folder if that is settled."""
     asked = runner.new_run(source, flags) if source is not None or flags or not resume else None
-    if resume and out is None and LATEST.is_dir():
-        out = LATEST.parent / LATEST.readlink() if LATEST.is_symlink() else LATEST
+    if resume and out is None and (latest := store.folder_of(LATEST)).is_dir():
+        out = latest.parent / latest.readlink() if latest.is_symlink() else latest
     require_usable(out, resume=resume)
     if resume and out is not None and (out / store.RUN_FILE).exists():
         return _resumed(out, asked), out

@@ -12,11 +12,14 @@ from typing import Any
 
 from vecbackends import registry
 from vecbackends.protocol import Api, Backend
+from vecbench.commands.tune import background
 from vecbench.commands.tune.snippet import make_snippet
 from vecbench.errors import InputError
 from vecbench.measure import budgeted, cold, runner, scheduler
-from vecbench.measure.harness import Harness, OutOfTimeError, Progress
+from vecbench.measure.harness import Harness, OutOfTimeError
 from vecbench.measure.preflight import preflight
+from vecbench.measure.progress import Progress
+from vecbench.measure.run_folder import RunFolder
 from vecbench.model import Case, Failure, Run, Status, grouped
 from vecbench.model.settings import parse
 from vecbench.plan import estimates
@@ -29,6 +32,7 @@ from vecbench.stats.rows import columns, make_rows
 from vecbench.storage import store
 from vecbench.storage.folders import require_usable
 
+BUDGET_S = 120.0
 _REPORT_S = 6.0
 _ESTIMATE_SLACK = 1.1
 _SEARCH_GOAL = budgeted.SearchGoal(margin=intervals.TIE_MARGIN, speedups=False, stops_early=True)
@@ -56,13 +60,16 @@ def choose_trainer(asked: Api | None, backends: object) -> Api | None:
     return asked or (None if backends else Api.SB3 if find_spec("stable_baselines3") else Api.GYMNASIUM)
 
 
-def _backends(asked: list[str] | None, trainer: Api | None) -> list[str]:
+def usable_backends(asked: list[str] | None, trainer: Api | None) -> list[str]:
     loaded = {name: backend for name in asked or registry.locations() if (backend := _loaded(name, trainer))}
     usable = {name: backend for name, backend in loaded.items() if backend.code and trainer in (None, backend.api)}
     if asked is None:
+        usable = {name: backend for name, backend in usable.items() if not backend.resets_ahead}
         # Two names may lead to one front.
         return [names[0] for names in grouped(usable, lambda name: registry.location(name, trainer)).values()]
     for name in asked:
+        if "@" in name:
+            raise InputError(f"tune runs in one interpreter. Install it where {name} is to run, or use `vecbench run`.")
         if not registry.get(name).ceiling and name not in usable:
             raise InputError(f"{name} is not a backend for {trainer or 'any trainer'}. Change --backend or --for.")
     if not usable:
@@ -77,15 +84,14 @@ def _loaded(name: str, trainer: Api | None) -> Backend | None:
     return None
 
 
-def plan_search(env: str, flags: Mapping[str, Any], trainer: Api | None) -> Run:
-    runner.require_linux()
+def plan_search(env: object, flags: Mapping[str, Any], trainer: Api | None) -> Run:
     asked = parse({**flags, "envs": env})
     if len(asked.envs or ()) > 1 or len(asked.policy_ms or ()) > 1:
         raise InputError("tune takes one env and one --policy-ms. To compare several, use `vecbench run`.")
     sizes = asked.num_envs or doublings(2, default_sizes(read_budget().whole_cpus)[-1])
     if asked.workers and not asked.num_envs:
         sizes = sorted({size for size in (*sizes, *asked.workers) if size >= min(asked.workers)})
-    settings = {"backends": _backends(asked.backends, trainer), "num_envs": sizes, "cold_num_envs": []}
+    settings = {"backends": usable_backends(asked.backends, trainer), "num_envs": sizes, "cold_num_envs": []}
     run = runner.new_run(None, asked.given() | settings, "tune")
     # A backend that fixes its own worker count may stay under the user's, but not slip past it.
     for case in run.plan.cases:
@@ -138,31 +144,41 @@ def _settle(harness: Harness, goal: Goal) -> Case | None:
     return case
 
 
-def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> Path:
-    """Search, and return the run's folder. That holds a snippet if anything can be recommended.
+def search(harness: Harness, goal: Goal, folder: RunFolder) -> Case | None:
+    """The case to recommend. It goes over the budget only where that is too short to measure two cases."""
+    run = harness.run
+    _respect_memory(harness, goal)
+    budgeted.narrow(harness, goal.left_s())
+    budgeted.check(harness, goal.left_s())
+    aside_s = background.reserve_s(run, goal.left_s())
+    phases = budgeted.Search(run, _SEARCH_GOAL, goal.deadline_s - aside_s)
+    scheduler.run_rounds(harness, phases.survey(), folder.checkpoint)
+    reserved_s = _cold_reserve_s(run, goal, phases.finalists(run.plan.cases))
+    scheduler.run_rounds(harness, phases.finals(reserved_s), folder.checkpoint)
+    if aside_s and (pick := _pick(run)):
+        background.try_beside(harness, pick, min(time.monotonic() + aside_s, goal.deadline_s), folder.checkpoint)
+    return _settle(harness, goal)
 
-    It goes over the budget only where that is too short to measure two cases.
-    """
+
+def recommend(harness: Harness, case: Case, folder: Path, more_columns: Mapping[str, Any] = {}) -> None:
+    """Write recommendation.json, and the snippet if the case was measured and is not a script's."""
+    stored = store.read(folder)
+    row = next(row for row in make_rows(stored) if row.case.case_id == case.case_id)
+    recommendation = {**columns(stored, row), **more_columns}
+    store.write_text(folder / "recommendation.json", json.dumps(recommendation, indent=2) + "\n")
+    if row.figures and stored.script is None:
+        store.write_text(folder / "snippet.py", make_snippet(harness, case, row.figures.rate.value))
+
+
+def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> Path:
+    """Search, and return the run's folder. That holds a snippet if anything can be recommended."""
     require_usable(out)
     runner.note_machine_warnings(run)
     with Harness(run, progress) as harness:
         harness.api = goal.trainer
         preflight(harness)
         with runner.recording(harness, out, goal.started_s) as folder:
-            _respect_memory(harness, goal)
-            budgeted.narrow(harness, goal.left_s())
-            budgeted.check(harness, goal.left_s())
-            search = budgeted.Search(run, _SEARCH_GOAL, goal.deadline_s)
-            scheduler.run_rounds(harness, search.survey(), folder.checkpoint)
-            reserved_s = _cold_reserve_s(run, goal, search.finalists(run.plan.cases))
-            scheduler.run_rounds(harness, search.finals(reserved_s), folder.checkpoint)
-            case = _settle(harness, goal)
-        if case is None:
-            return folder.path
-    stored = store.read(folder.path)
-    row = next(row for row in make_rows(stored) if row.case.case_id == case.case_id)
-    assert row.figures is not None
-    snippet = make_snippet(harness, case, row.figures.rate.value)
-    store.write_text(folder.path / "recommendation.json", json.dumps(columns(stored, row), indent=2) + "\n")
-    store.write_text(folder.path / "snippet.py", snippet)
+            case = search(harness, goal, folder)
+    if case:
+        recommend(harness, case, folder.path)
     return folder.path

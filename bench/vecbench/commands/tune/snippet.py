@@ -31,9 +31,15 @@ _COUNT_BUT_RESETS = """\
         steps += env.num_envs - (terminated | truncated).sum()  # Their next call only resets them."""
 _SAME_STEP = "# Autoreset mode: same step. The call that ends an episode returns the next one's first observation."
 _NEXT_STEP = "# Autoreset mode: next step. The call after an episode's end ignores that env's action and resets it."
+_EPISODE_RECORDERS = {
+    True: ("stable_baselines3.common.vec_env", "VecMonitor"),
+    False: ("gymnasium.wrappers.vector", "RecordEpisodeStatistics"),
+}
+"""By whether the vector env is Stable-Baselines3's."""
 _IMPORTS = {
     "importlib.": "import importlib",
     "itertools.": "import itertools",
+    "partial(": "from functools import partial",
     "os.path.": "import os",
     "sys.path.": "import sys",
     "time.perf_counter": "import time",
@@ -88,20 +94,18 @@ def make_snippet(harness: Harness, case: Case, steps_per_s: float) -> str:
     imports, resets_next_step = [code.import_line], harness.run.record(case).resets_next_step
     build = [f"env = {code.expression}"]
     build += ["env.seed(SEED)"] if backend.api is Api.SB3 else []
-    if facts.records_episodes:
-        build += ["return env  # Each env records its own episodes."]
-    elif backend.api is Api.SB3:
-        imports.append("from stable_baselines3.common.vec_env import VecMonitor")
-        build += ["return VecMonitor(env)"]
-    else:
-        imports.append("from gymnasium.wrappers.vector import RecordEpisodeStatistics")
-        build += ["return RecordEpisodeStatistics(env)"]
+    recorder = _EPISODE_RECORDERS[backend.api is Api.SB3]
+    if not (facts.records_episodes or any(recorder[1] in line for line in facts.vector_source)):
+        imports.append("from {} import {}".format(*recorder))
+        build.append(f"env = {recorder[1]}(env)")
+    build += [*facts.vector_source, "return env"]
     blocks = [f"SEED = {workload.seed}"]
+    blocks[0] += "".join(f"\nsys.path.insert(0, {_folder_source(f)})" for f in facts.source_folders)
     if not case.native:
-        blocks[0] += "".join(f"\nsys.path.insert(0, {_folder_source(f)})" for f in facts.source_folders)
-        blocks.append(_function("make_env", [*facts.source, "return env"]))
-        build.insert(0, f"env_fns = [make_env] * {case.num_envs}")
-    blocks.append(_function("make_vec_env", build))
+        ranked, alike = f"[partial(make_env, rank) for rank in range({case.num_envs})]", f"[make_env] * {case.num_envs}"
+        blocks.append(_function("make_env(rank)" if facts.takes_rank else "make_env()", [*facts.source, "return env"]))
+        build.insert(0, f"env_fns = {ranked if facts.takes_rank else alike}")
+    blocks.append(_function("make_vec_env()", build))
     main = _training(harness, case, backend.api)
     if workload.env.actions == "random":
         blocks.append(_rate_function(case, backend.api, resets_next_step, steps_per_s))
@@ -115,5 +119,5 @@ def make_snippet(harness: Harness, case: Case, steps_per_s: float) -> str:
     return "\n".join([heading, _NEXT_STEP if resets_next_step else _SAME_STEP, *ordered, "", body, ""])
 
 
-def _function(name: str, lines: list[str]) -> str:
-    return f"def {name}():\n" + textwrap.indent("\n".join(lines), "    ")
+def _function(head: str, lines: list[str]) -> str:
+    return f"def {head}:\n" + textwrap.indent("\n".join(lines), "    ")

@@ -1,6 +1,6 @@
 """Envs that share a recipe for making each implementation do the same work."""
 
-from vecbench.envs.families import atari, box2d, classic, minigrid, mujoco, text, toy_text
+from vecbench.envs.families import atari, box2d, classic, jax, minigrid, mujoco, pettingzoo, text, toy_text
 
 FAMILIES = (
     classic.Classic(),
@@ -10,4 +10,6 @@ FAMILIES = (
     toy_text.ToyText(),
     minigrid.MiniGrid(),
     text.Text(),
+    pettingzoo.PettingZoo(),
+    jax.Jax(),
 )

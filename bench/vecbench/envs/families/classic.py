@@ -11,6 +11,7 @@ from vecbench.model import Match
 
 # How many (cosine, sine) pairs an observation starts with. The rest of it is the state as it is.
 _ANGLES = {"PendulumEnv": 1, "AcrobotEnv": 2}
+_IN_GYMNAX = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
 
 
 class Classic(Family):
@@ -21,7 +22,8 @@ class Classic(Family):
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         given = {"max_episode_steps": spec.max_episode_steps, **spec.kwargs, **kwargs}
         options = native_options(spec, given, {"max_episode_steps"})
-        libraries = ["envpool", "gymnasium"] if spec.vector_entry_point else ["envpool"]
+        libraries = ["envpool", *(["gymnasium"] if spec.vector_entry_point else [])]
+        libraries += ["gymnax"] if spec.id in _IN_GYMNAX else []
         return dict.fromkeys(libraries, Match(spec.id, options, check_steps=8, tolerance=1e-4))
 
     def adopt_start(self, env: Env, observation: np.ndarray) -> bool:

@@ -18,8 +18,9 @@ _RULES = [
     for activity, pattern in (
         (Activity.WAITING, r"connection\.py Connection\._recv_bytes: .*_recv\(4\)"),  # No byte has come yet.
         (Activity.SERIALISING, r"^\S*(pickle|reduction|copyreg|serializ)\S* |\b(loads|dumps)\("),
-        (Activity.WAITING, r"Channel\.wait:|^\S*(selectors|threading|synchronize|queue)\.py |\.(poll|select|wait)\("),
+        (Activity.WAITING, r"Spinner\.wait:|^\S*(selectors|threading|synchronize|queue)\.py |\.(poll|select|wait)\("),
         (Activity.WAITING, r"envpool\S* \S*(recv|receive): .*_recv\(|\.ale\.recv\(|ray/_private/worker\.py \S*get"),
+        (Activity.WAITING, r"sharded/channel\.py \S*<lambda>:"),  # What a `Spinner` sleeps in.
         (Activity.TRANSPORT, r"connection\.py (?!Connection\._recv:)|sharded/channel\.py |shared_memory\.py "),
         (Activity.TRANSPORT, r"envpool\S* \S*send: .*_send\(|\.ale\.send\(|Buffers\.(dump|load):|^ray/"),
     )
@@ -52,7 +53,8 @@ class Classifier:
     """
 
     def __init__(self, env_code: Collection[tuple[str, str]], steps_inline: bool = False) -> None:
-        self._env_code, self._steps_inline = set(env_code), steps_inline
+        self._env_code = {(file, name.rpartition(".")[2]) for file, name in env_code}
+        self._steps_inline = steps_inline
 
     def _env_activity(self, frames: Frames) -> Activity | None:
         for frame in frames:
@@ -85,8 +87,13 @@ class Classifier:
             if stack.pid == caller_pid and (frames := _after(stack.frames, "StepLoop.run", 0)):
                 found.append(Sample(CALLER, self.activity(frames, CALLER), replace(stack, frames=tuple(frames))))
             elif stack.thread != caller_pid:
-                own = _after(stack.frames, "BaseProcess.run", 1) or stack.frames
-                others.append(replace(stack, frames=tuple(own)))
+                others.append(stack)
+        return found + self.worker_samples(others)
+
+    def worker_samples(self, stacks: list[Stack]) -> list[Sample]:
+        """`stacks` are of all threads but the caller's."""
+        found = []
+        others = [replace(own, frames=tuple(_after(own.frames, "BaseProcess.run", 1) or own.frames)) for own in stacks]
 
         def entry(stack: Stack) -> tuple[str, str]:
             first = next((frame for frame in stack.frames if frame.line), stack.frames[0])

@@ -30,11 +30,15 @@ def program() -> str | None:
     return shutil.which("py-spy") or shutil.which("py-spy", path=Path(sys.executable).parent)
 
 
+def obstacle() -> str | None:
+    """Why nothing can be profiled here."""
+    if refusal := system.why_tracing_is_forbidden():
+        return f"py-spy can't be used: {refusal}."
+    return None if program() else _MISSING
+
+
 def state() -> str:
-    if program() is None:
-        return _MISSING
-    refusal = system.why_tracing_is_forbidden()
-    return f"installed, but {refusal}" if refusal else "installed, and may attach; a container may need SYS_PTRACE"
+    return obstacle() or "installed, and may attach; a container may need SYS_PTRACE"
 
 
 def _failure(code: int, log: str) -> ProfilerError:

@@ -3,18 +3,19 @@
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from vecbackends.process import system
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.harness import Harness
 from vecbench.measure.member import Member
 from vecbench.measure.profiling import breakdown, flames, pyspy
-from vecbench.measure.profiling.activities import CALLER, Classifier
+from vecbench.measure.profiling.activities import CALLER, Classifier, Sample
 from vecbench.measure.profiling.pyspy import ProfilerError
+from vecbench.measure.profiling.stacks import Stack
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.run_folder import RunFolder
 from vecbench.model import Case, Profile, Run, grouped
@@ -101,7 +102,7 @@ def _stepping(
     env_code += map(tuple, remote.receive())
 
 
-def _usage(pids: list[int], seconds: float) -> breakdown.Usage:
+def thread_usage(pids: list[int], seconds: float) -> breakdown.Usage:
     """Measured before py-spy starts, which would take CPU time from them."""
     start_s, before = time.monotonic(), system.thread_times(pids)
     time.sleep(seconds)
@@ -109,9 +110,26 @@ def _usage(pids: list[int], seconds: float) -> breakdown.Usage:
     return {key: (name, (cpu_s - before[key][1]) / elapsed_s) for key, (name, cpu_s) in after.items() if key in before}
 
 
+def is_crowded(usage: breakdown.Usage, cpus: float) -> bool:
+    """Whether py-spy would have no CPU to itself."""
+    return sum(share for _, share in usage.values()) > cpus - _SPY_CPUS
+
+
+def record_python_frames(pids: list[int], seconds: int, crowded: bool, on_wait: Callable[[], None]) -> list[Stack]:
+    rate = _IN_TURNS_RATE if crowded else max(_LEAST_RATE, min(_MOST_RATE, _SAMPLES_PER_S // len(pids)))
+    return pyspy.record(pids, seconds, rate, "--nonblocking", on_wait, in_turns=crowded)
+
+
+def write_flames(stem: Path, title: str, samples: list[Sample]) -> None:
+    for ending, draw in ((".svg", flames.flame_graph), (".speedscope.json", flames.speedscope)):
+        store.write_text(stem.with_name(stem.name + ending), draw(title, samples))
+
+
 def _record(harness: Harness, case: Case, folder: RunFolder, options: ProfileOptions) -> Profile:
     """Two recordings. Native frames need each process paused, which makes the others seem to wait, so the
     shares come from one that pauses nothing, and the other only adds detail to the flame graph."""
+    if obstacle := pyspy.obstacle():
+        raise ProfilerError(obstacle)
     seconds, env_code, native = options.whole_seconds(harness.run, case), list[tuple[str, str]](), None
     with harness.open(case, harness.trial_spec(case, harness.run.plan.workloads[case.env].seed)) as remote:
 
@@ -122,10 +140,9 @@ def _record(harness: Harness, case: Case, folder: RunFolder, options: ProfileOpt
         harness.build(case, remote)
         with _stepping(harness, case, remote, seconds, env_code):
             pids = remote.pids()
-            usage = _usage(pids, max(_LEAST_USAGE_S, seconds / 6))
-            crowded = sum(share for _, share in usage.values()) > harness.run.machine.budget.cpus - _SPY_CPUS
-            rate = _IN_TURNS_RATE if crowded else max(_LEAST_RATE, min(_MOST_RATE, _SAMPLES_PER_S // len(pids)))
-            plain = pyspy.record(pids, seconds * (1 + crowded), rate, "--nonblocking", on_wait, in_turns=crowded)
+            usage = thread_usage(pids, max(_LEAST_USAGE_S, seconds / 6))
+            crowded = is_crowded(usage, harness.run.machine.budget.cpus)
+            plain = record_python_frames(pids, seconds * (1 + crowded), crowded, on_wait)
             if options.always_native or case.native:
                 with suppress(ProfilerError):
                     rate = max(_LEAST_RATE, min(_MOST_NATIVE_RATE, _NATIVE_SAMPLES_PER_S // len(pids)))
@@ -140,6 +157,5 @@ def _record(harness: Harness, case: Case, folder: RunFolder, options: ProfileOpt
     # Holding a trial still takes some 100 microseconds of a CPU, for which its other processes wait.
     brief = harness.run.facts[case.env].step_s * case.num_envs / case.workers < _BRIEF_CALL_S
     path = PurePath(options.subfolder, case.case_id)
-    for ending, draw in ((".svg", flames.flame_graph), (".speedscope.json", flames.speedscope)):
-        store.write_text(folder.path / f"{path}{ending}", draw(case.title, breakdown.reweighted(drawn, samples)))
+    write_flames(folder.path / path, case.title, breakdown.reweighted(drawn, samples))
     return Profile(*breakdown.summarise(samples, usage, pool), has_native, str(path), crowded and brief)

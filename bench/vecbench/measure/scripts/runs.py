@@ -1,0 +1,92 @@
+"""The run that a command stores about a script."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vecbench.measure import machine_warnings, runner
+from vecbench.measure.machine import describe_machine
+from vecbench.measure.scripts import watching
+from vecbench.measure.scripts.watching import RunningScript
+from vecbench.model import CaseRecord, Run, command_line, digest, limits, slug
+from vecbench.model.references import IN_MEMORY
+from vecbench.model.scripts import Script, Watch
+from vecbench.plan.budget import read_budget
+from vecbench.storage.folders import require_usable
+from vecbench.watch.messages import Build, factories_name
+
+LOG = "logs/script.log"
+BACKENDS = {
+    "DummyVecEnv": "dummy",
+    "SubprocVecEnv": "subproc",
+    "SyncVectorEnv": "gym-sync",
+    "AsyncVectorEnv": "gym-async",
+    "ShardedVecEnv": "sharded",
+    "ShardedVectorEnv": "sharded",
+}
+_REPORT_S = 8.0
+
+
+@dataclass(frozen=True)
+class Request:
+    """A command's script. `started_s` is when the budget began, on the monotonic clock."""
+
+    command: list[str]
+    budget_s: float
+    started_s: float
+    out: Path | None
+    invocation: str | None = None
+
+    @property
+    def ends_s(self) -> float:
+        """When the script must be told to stop, to leave time for that and for the report."""
+        return self.started_s + self.budget_s - min(_REPORT_S + watching.GRACE_S, self.budget_s / 4)
+
+    @property
+    def name(self) -> str:
+        words = command_line([Path(self.command[0]).name, *self.command[1:]])
+        return "".join(sign if sign.isprintable() else " " for sign in words)[: limits.MAX_NAME_LENGTH].strip()
+
+    def check(self) -> None:
+        watching.require_program(self.command)
+        require_usable(self.out)
+
+
+@contextmanager
+def scratch_and_warnings() -> Iterator[tuple[Path, list[str]]]:
+    """A folder for scripts' messages, and what is wrong with the machine before any script loads it."""
+    warnings = machine_warnings.machine_warnings(describe_machine(read_budget()), machine_warnings.busy_cpus(0.2))
+    with tempfile.TemporaryDirectory(prefix="vecbench-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder), list(warnings)
+
+
+def plan(request: Request, command: str, build: Build, settings: Mapping[str, Any]) -> Run:
+    """A run of the script's own factories at its own size."""
+    env = {"id": f"{IN_MEMORY}:{factories_name(build.process.pid, build.number)}", "name": request.name}
+    run = runner.new_run(None, {"envs": [env], "num_envs": build.num_envs, "cold_num_envs": [], **settings}, command)
+    run.invocation = request.invocation
+    return run
+
+
+def plan_as_it_is(request: Request, command: str, build: Build) -> Run:
+    """A run whose only case is the script's vector env, which need not be one of our backends."""
+    run = plan(request, command, build, {"backends": "gym-sync"})
+    backend, sizes = BACKENDS.get(build.kind, build.kind), f"n{build.num_envs}_w{build.workers}"
+    case_id = f"{slug(request.name)}_{slug(backend)}_{sizes}_{digest(request.command)}"
+    case = replace(
+        run.plan.cases[0], case_id=case_id, backend=backend, workers=build.workers, start_method=build.start_method
+    )
+    run.plan.cases[:], run.records = [case], {case_id: CaseRecord()}
+    return run
+
+
+def note_watch(run: Run, request: Request, script: RunningScript, watch: Watch, warnings: list[str]) -> Script:
+    """The run's first case stands for the script."""
+    run.script = Script(request.command, run.plan.cases[0].case_id, [watch])
+    run.warnings += warnings
+    if script.exit_code is not None:
+        run.warn(f"The script ended by itself, so its figures are from only {watch.wall_s:.0f} s. See {LOG}.")
+    return run.script

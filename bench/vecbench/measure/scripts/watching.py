@@ -1,0 +1,137 @@
+"""One run of a script: its start, its figures so far, and its end."""
+
+import os
+import pickle
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from vecbackends.process import system
+from vecbackends.process.exits import describe_exit
+from vecbench.errors import InputError
+from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers, Runtime
+from vecbench.measure.progress import Progress
+from vecbench.measure.remote import Remote, RemoteError
+from vecbench.measure.scripts import cycles
+from vecbench.measure.scripts.journals import Journals, Stepped
+from vecbench.model.scripts import Coverage, Watch
+from vecbench.watch import messages
+
+GRACE_S = 6.0
+"""What a script gets after Ctrl-C, as to save a model, before it is killed."""
+_POLL_S, _ANSWER_S, _LEAST_WATCH_S, _SHOWN_LINES = 1.0, 30.0, 1.0, 25
+_SITE = Path(messages.__file__).with_name("site")
+
+
+class ScriptError(InputError):
+    """`reason` continues "The script", and the message ends with its output."""
+
+    def __init__(self, reason: str, output: str) -> None:
+        lines = [line[:300] for line in output.splitlines() if line.strip()][-_SHOWN_LINES:]
+        ending = "\n".join([" The end of its output:", "", *lines]) if lines else " It printed nothing."
+        super().__init__(f"The script {reason}{ending}")
+        self.reason, self.output = reason, output
+
+
+def require_program(command: list[str]) -> None:
+    if shutil.which(program := command[0]) is None:
+        hint = ""
+        if "=" in program:
+            hint = " Set variables before vecbench. The script inherits them."
+        elif " " in program and not Path(program).exists():
+            hint = " Leave out the quotes around the command."
+        elif program.endswith(".py"):
+            hint = f" Start it as you would: python {program}"
+        elif program == "python":
+            hint = " Try python3, or activate your environment."
+        raise InputError(f"There is no program {program!r} to run.{hint}")
+
+
+class RunningScript:
+    def __init__(self, remote: Remote, pid: int, folder: Path, progress: Progress, is_changed: bool) -> None:
+        self.remote, self.pid, self.folder = remote, pid, folder
+        self._progress, self._is_changed = progress, is_changed
+        self._journals, self._start_s = Journals(folder), time.monotonic()
+        self.exit_code: int | None = None
+        self.main: Stepped
+        """Its training env, once `watch` has returned."""
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._start_s
+
+    def error(self, reason: str) -> ScriptError:
+        return ScriptError(reason, self.remote.log_tail())
+
+    def tick(self) -> None:
+        self.remote.trim_log()
+        self._progress.tick()
+
+    def wait(self, seconds: float) -> None:
+        """Raises `ScriptError` if it fails."""
+        self.exit_code = self.remote.ask("exit_code", "the script", seconds + _ANSWER_S, wait_s=seconds)
+        self.tick()
+        if self.exit_code:
+            raise self.error(f"{describe_exit(self.exit_code)} after {self.elapsed_s:.0f} s.")
+
+    def watch(self, ends_s: float, is_enough: Callable[[Watch], bool]) -> Watch:
+        """Let it run until its figures are enough, it ends, or the monotonic clock reaches `ends_s`."""
+        while True:
+            self.wait(max(0.0, min(_POLL_S, ends_s - time.monotonic())))
+            envs, found = self._journals.read(), None
+            if main := cycles.training_env(envs):
+                self.main, found = main, cycles.summarise(envs, main, is_changed=self._is_changed)
+            if self.exit_code is not None or time.monotonic() >= ends_s or (found and is_enough(found)):
+                break
+        if found is None:
+            raise self.error(self._why_nothing_was_seen(envs))
+        if self.exit_code is not None and (found.coverage is Coverage.NO_CYCLE or found.wall_s < _LEAST_WATCH_S):
+            lack = "a whole cycle of collecting and learning" if not found.cycles else "a second of whole cycles"
+            raise self.error(f"ended after {self.elapsed_s:.0f} s, before {lack}. Have it train for longer.")
+        return found
+
+    def _why_nothing_was_seen(self, envs: list[Stepped]) -> str:
+        pythons = [path.name.removeprefix("python-") for path in self.folder.glob("python-*")]
+        how = f"{'ran for' if self.exit_code is None else 'ended after'} {self.elapsed_s:.0f} s"
+        more_time = " If it needs longer to start, raise --budget." if self.exit_code is None else ""
+        if not pythons:
+            return (
+                f"{how} and started no Python that reads PYTHONPATH. With -I, -E or a container, none does.{more_time}"
+            )
+        if all(tuple(map(int, version.split("."))) < (3, 11) for version in pythons):
+            return f"runs on Python {pythons[0]}, and watching it needs 3.11 or later."
+        if envs:
+            built = f"the {envs[0].build.kind} at {cycles.place(envs[0].build.site)}"
+            return f"{how} and built {built}, but hardly stepped it.{more_time}"
+        return (
+            f"{how} and built no vector env of Stable-Baselines3's or Gymnasium's kind.{more_time} "
+            "To measure a plain env, name it instead: vecbench tune my_env.py:make_env."
+        )
+
+
+def _variables(folder: Path) -> dict[str, str]:
+    """The user's own, since threads and the like are part of what is measured."""
+    path = os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")]))
+    ours = {messages.VARIABLE: str(folder), system.TRACER_VARIABLE: str(os.getpid())}
+    return {**os.environ, **ours, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+
+
+@contextmanager
+def running(command: list[str], orders: messages.Orders, folder: Path, progress: Progress) -> Iterator[RunningScript]:
+    """`folder` is a new one for its messages. At the end it gets Ctrl-C, and whatever stays is killed."""
+    folder.mkdir()
+    (folder / messages.ORDERS_FILE).write_bytes(pickle.dumps(orders))
+    with closing(Launchers(progress.tick)) as launchers, launchers.cold(Runtime.here(None, 1)) as remote:
+        try:
+            pid = remote.ask("start_script", "start-up", LIBRARY_TIMEOUT_S, words=command, variables=_variables(folder))
+            try:
+                yield RunningScript(remote, pid, folder, progress, orders.swap is not None)
+            finally:
+                with suppress(RemoteError):
+                    remote.settle()
+                    remote.ask("interrupt", "the script", _ANSWER_S)
+                    remote.ask("exit_code", "the script", GRACE_S + _ANSWER_S, wait_s=GRACE_S)
+        except RemoteError as error:
+            raise ScriptError(f"can't be run: {error.text}.", "") from None

@@ -1,0 +1,107 @@
+"""What was seen of a user's training script."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+
+class Role(StrEnum):
+    TRAINING = auto()
+    EVALUATION = auto()
+    IDLE = auto()
+    """It made no step while the script was watched."""
+
+
+class Coverage(StrEnum):
+    """What a watch's figures are from. A cycle is collecting steps and then learning from them."""
+
+    CYCLES = auto()
+    """Whole cycles after the first."""
+    FIRST_CYCLE = auto()
+    NO_CYCLE = auto()
+
+
+class Phase(StrEnum):
+    ENV = auto()
+    WRAPPERS = auto()
+    """Those around the whole vector env."""
+    COLLECTING = auto()
+    """Between two calls with no learning in between: mostly the policy."""
+    LEARNING = auto()
+    EVALUATION = auto()
+
+
+@dataclass(frozen=True)
+class SeenEnv:
+    """The vector envs of one class, size and role that one line built."""
+
+    kind: str
+    place: str
+    num_envs: int
+    role: Role
+    calls: int
+    spent_s: float
+    wrappers_s: list[tuple[str, float]]
+    """Each vector wrapper's own time in a call, innermost first."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One or more consecutive cycles."""
+
+    calls: int
+    phases_s: dict[str, float]
+
+    @property
+    def wall_s(self) -> float:
+        return sum(self.phases_s.values())
+
+
+@dataclass(frozen=True)
+class Watch:
+    """One run of the script."""
+
+    envs: list[SeenEnv]
+    """The one that it mainly trains on comes first."""
+    coverage: Coverage
+    cycles: int
+    stretches: list[Stretch]
+    steps_per_call: int
+    between_calls_s: float
+    """The median."""
+    is_changed: bool = False
+
+    @property
+    def wall_s(self) -> float:
+        return sum(stretch.wall_s for stretch in self.stretches)
+
+    @property
+    def calls(self) -> int:
+        return sum(stretch.calls for stretch in self.stretches)
+
+    def spent_s(self, phase: Phase) -> float:
+        return sum(stretch.phases_s[phase] for stretch in self.stretches)
+
+
+@dataclass
+class Change:
+    """Another backend for the script."""
+
+    case_id: str
+    predicted_gain: float
+    instruction: str = ""
+    """How to make it, where there is no diff."""
+    failure: str | None = None
+    """What happened, if the script didn't work with it."""
+
+
+@dataclass
+class Script:
+    command: list[str]
+    case_id: str
+    """The case that stands for its training env as it is."""
+    watches: list[Watch]
+    obstacle: str | None = None
+    """Why `tune` could try no other backend."""
+    change: Change | None = None
+    layer_samples: list[tuple[str, int]] = field(default_factory=list)
+    """From a profile: the samples in each wrapper of an env, outermost first, and last in the env itself."""

@@ -1,0 +1,70 @@
+"""The three commands on scripts as their communities write them."""
+
+import json
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from support import FIXTURES, invoke, nothing_left
+from vecbench.storage import store
+
+pytestmark = pytest.mark.slow
+ZOO = [Path(sys.executable).with_name("rl_zoo3"), "train", "--algo", "ppo", "--env", "CartPole-v1", "-n", 10**7]
+WAITING = """
+import gymnasium as gym
+gym.register("Waits-v0", "vecbench:SyntheticEnv", kwargs={"step_ms": 5, "sleep": True})
+"""
+
+
+def run(command, budget_s, *words):
+    shutil.copytree(FIXTURES / "trainers", ".", dirs_exist_ok=True)
+    with nothing_left():
+        done = invoke(command, "--budget", budget_s, "--out", "run", "--", *words)
+    assert done.exit_code == 0, done.output
+    assert all(path.read_bytes() == Path(path.name).read_bytes() for path in (FIXTURES / "trainers").glob("*.py"))
+    return " ".join(done.output.split()), store.read(Path("run")).script
+
+
+def roles(script):
+    return [(env.role, env.kind, env.num_envs) for env in script.watches[0].envs]
+
+
+def test_tune_gives_a_single_file_ppo_a_diff_that_applies_and_trains():
+    Path("waiting.py").write_text(WAITING)
+    words = [sys.executable, "ppo.py", "--env-id", "waiting:Waits-v0", "--num-steps", "16"]
+    output, script = run("tune", 45, *words)
+    pick = json.loads(Path("run/recommendation.json").read_text())
+    assert (pick["num_envs"], pick["is_change"], script.watches[0].envs[0].place) == (4, True, "ppo.py:40")
+    assert callable(runpy.run_path("run/snippet.py")["make_vec_env"])
+    assert "- envs = gym.vector.SyncVectorEnv(" in output
+    subprocess.run(["git", "apply", "run/change.diff"], check=True)
+    assert "SyncVectorEnv" not in Path("ppo.py").read_text()
+    assert "iteration 1:" in subprocess.check_output([*words, "--total-timesteps", "128"], text=True)
+
+
+def test_profile_tells_apart_the_wrappers_and_the_evaluation_of_stable_baselines3():
+    output, script = run("profile", 50, sys.executable, "sb3_ppo.py")
+    assert [role[1:] for role in roles(script)] == [("DummyVecEnv", 4), ("DummyVecEnv", 1)]
+    assert (roles(script)[0][0], roles(script)[1][0] in ("evaluation", "idle")) == ("training", True)
+    assert all(name in Path("run/wrappers.csv").read_text() for name in ("VecNormalize", "Monitor", "HopperEnv"))
+    assert script.layer_samples[-1][1] > 0
+    assert any("PPO.train" in path.read_text() for path in Path("run").glob("*.speedscope.json")), output
+
+
+def test_tune_leaves_an_off_policy_learner_with_one_env_as_it_is():
+    output, script = run("tune", 60, sys.executable, "dqn.py")
+    assert (roles(script), "No backend is worth the change" in output) == ([("training", "DummyVecEnv", 1)], True)
+    assert not Path("run/change.diff").exists()
+
+
+def test_explain_on_the_zoos_console_script():
+    _, script = run("explain", 36, *ZOO, "--eval-freq", 256, "--eval-episodes", 1)
+    assert roles(script) == [("training", "DummyVecEnv", 8), ("evaluation", "DummyVecEnv", 1)]
+    (row,) = pd.read_csv("run/explain.csv").itertuples()
+    assert (row.cycles > 0, script.watches[0].calls) == (True, 32 * row.cycles)
+    assert min(row.env_share, row.inference_share, row.update_share) > 0
