@@ -142,6 +142,27 @@ class Vector(ABC):
         self.raw.close()
 
 
+class WrappableVector(Vector):
+    """A vector that can be stepped through vector wrappers. `raw` stays the backend's own object."""
+
+    step_methods: tuple[str, ...] = ("step",)
+    """Those through which a wrapper steps the layer below it."""
+    _wrapper: Any = None
+
+    @property
+    def outermost(self) -> Any:
+        return self.raw if self._wrapper is None else self._wrapper
+
+    def step_through(self, wrapper: Any) -> None:
+        self._wrapper, self.step = wrapper, wrapper.step
+        self.observation_space = getattr(wrapper, "single_observation_space", wrapper.observation_space)
+        self.action_space = getattr(wrapper, "single_action_space", wrapper.action_space)
+        self._batched_space = batch_space(self.observation_space, self.num_envs)
+
+    def close(self) -> None:
+        self.outermost.close()
+
+
 @dataclass(frozen=True)
 class Code:
     """Source that builds a job's vector env from a list named `env_fns` and an int named `SEED`."""

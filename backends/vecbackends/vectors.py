@@ -4,30 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+from gymnasium.vector.utils import concatenate, create_empty_array
 
-from vecbackends.protocol import Job, Result, UnsupportedError, Vector
-
-
-class WrappableVector(Vector):
-    """A vector that can be stepped through vector wrappers. `raw` stays the backend's own object."""
-
-    step_methods: tuple[str, ...] = ("step",)
-    """Those through which a wrapper steps the layer below it."""
-    _wrapper: Any = None
-
-    @property
-    def outermost(self) -> Any:
-        return self.raw if self._wrapper is None else self._wrapper
-
-    def step_through(self, wrapper: Any) -> None:
-        self._wrapper, self.step = wrapper, wrapper.step
-        self.observation_space = getattr(wrapper, "single_observation_space", wrapper.observation_space)
-        self.action_space = getattr(wrapper, "single_action_space", wrapper.action_space)
-        self._batched_space = batch_space(self.observation_space, self.num_envs)
-
-    def close(self) -> None:
-        self.outermost.close()
+from vecbackends.protocol import Job, Result, UnsupportedError, WrappableVector
 
 
 class SB3Vector(WrappableVector):

@@ -9,8 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from vecbackends.protocol import Api, UnsupportedError, Vector
-from vecbackends.vectors import WrappableVector
+from vecbackends.protocol import Api, UnsupportedError, Vector, WrappableVector
 from vecbench.envs import imports
 from vecbench.errors import InputError
 from vecbench.model import EnvDefinition

@@ -11,7 +11,7 @@ from typing import Any
 from gymnasium.spaces import Dict
 
 from vecbackends import registry
-from vecbackends.vectors import WrappableVector
+from vecbackends.protocol import WrappableVector
 from vecbench.envs import vector_wrappers
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.factory import EnvFactory, resolve

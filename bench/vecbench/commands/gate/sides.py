@@ -33,6 +33,8 @@ _HARNESS = (
     "vecbackends.adapters.bare",
     "vecbackends.envpool",
     "vecbackends.envpool.equal_work",
+    "vecbackends.gymnax_functions",
+    "vecbackends.joint_env",
     "vecbackends.process*",
 )
 _ADAPTERS = ("vecbackends.adapters.*", "vecbackends.vectors", "vecbackends.asynchronous")
