@@ -58,16 +58,15 @@ class FirstReadyPool(Pool):
         super()._require(State.READY, State.SENT)
         if not (ids := self._checked_ids(env_ids)):
             return
-        shared, is_array = self.buffers.actions if self._shared else None, type(actions) is np.ndarray
-        fits = is_array and shared is not None and actions.dtype == shared.dtype
-        if fits := fits and actions.shape == (len(ids), *shared.shape[1:]):  # type: ignore[union-attr]
-            shared[ids] = actions  # type: ignore[index]
+        is_array, fits = type(actions) is np.ndarray, False
+        if is_array and self._usual_actions:
+            dtype, shape = self._usual_actions
+            fits = actions.dtype == dtype and actions.shape == (len(ids), *shape[1:])
+        if fits:
+            self.buffers.actions[ids] = actions  # type: ignore[index]
         else:
             require_actions(actions, len(ids))
-        places: dict[int, list[int]] = {}
-        for place, index in enumerate(ids):
-            places.setdefault(self._homes[index], []).append(place)
-        requests = {}
+        places, requests = self._places_by_shard(ids), {}
         for number, own in places.items():
             share = None if fits else actions[own] if is_array else [actions[place] for place in own]
             first = self.shards[number].start

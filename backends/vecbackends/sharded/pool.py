@@ -261,13 +261,18 @@ class Pool:
             self._load_dumps(results)
         return results
 
+    def _places_by_shard(self, indices: Iterable[int]) -> dict[int, list[int]]:
+        """For each shard that has any of these envs, where they stand among `indices`."""
+        places: dict[int, list[int]] = {}
+        for place, index in enumerate(indices):
+            places.setdefault(self._homes[index], []).append(place)
+        return places
+
     def begin_apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> None:
         """`function(env, *arguments)` for each target's index and arguments. What `changes` them reaches spares."""
         self._require(*_IDLE)
         before, everyone = self.state, range(self.num_envs)
-        places: dict[int, list[int]] = {}
-        for place, (index, _) in enumerate(targets):
-            places.setdefault(self._homes[index], []).append(place)
+        places = self._places_by_shard(index for index, _ in targets)
         shares = {
             shard: [(everyone[targets[place][0]], targets[place][1]) for place in places[shard]]
             for shard in sorted(places)
