@@ -55,7 +55,7 @@ def test_too_few_steps_are_not_called_whole_cycles(steps, coverage):
 def test_a_change_is_advised_only_if_the_script_bears_the_prediction_out(later_env_s, is_advised):
     before = watch(stepped(200, 10, 0.01, 0.001, 0.01))
     after = watch(stepped(200, 10, later_env_s, 0.001, 0.01), is_changed=True)
-    script = Script(["train"], "own", [before, after] * 2, change=Change("other", scripts.predicted_gain(before, 0.5)))
+    script = Script(["train"], [before, after] * 2, change=Change("other", scripts.predicted_gain(before, 0.5)))
     assert scripts.measured_gain(script).value == pytest.approx(0.119 / (10 * later_env_s + 0.019))
     assert (script.change.predicted_gain, scripts.is_advised(script)) == (pytest.approx(0.119 / 0.069), is_advised)
 

@@ -97,8 +97,6 @@ class Change:
 @dataclass
 class Script:
     command: list[str]
-    case_id: str
-    """The case that stands for its training env as it is."""
     watches: list[Watch]
     obstacle: str | None = None
     """Why `tune` could try no other backend."""

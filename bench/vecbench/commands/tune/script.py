@@ -12,6 +12,7 @@ from vecbackends import registry
 from vecbackends.process import system
 from vecbackends.protocol import Api, Workers
 from vecbench.commands.tune import edits, pipeline
+from vecbench.commands.tune.script_findings import DIFF
 from vecbench.envs import in_memory
 from vecbench.envs.redirect import is_installed
 from vecbench.errors import InputError
@@ -189,7 +190,7 @@ def _write_change(folder: Path, run: Run, build: Build, pick: Case, new: Replace
     except edits.NoEditError:
         change.instruction = _instruction(build, pick, new)
     else:
-        store.write_atomically(folder / "change.diff", lambda draft: draft.write_bytes(content))
+        store.write_atomically(folder / DIFF, lambda draft: draft.write_bytes(content))
 
 
 def tune(request: runs.Request, given: Mapping[str, Any], max_memory_mb: float | None, progress: Progress) -> Path:

@@ -59,11 +59,12 @@ def training_env(envs: list[Stepped]) -> Stepped | None:
     return max((env for env in envs if len(env.calls.ends_s) >= _FEWEST_CALLS), key=claim, default=None)
 
 
-def _role(env: Stepped, main: Stepped) -> Role:
+def _role(env: Stepped, main_cycles: int) -> Role:
+    """Of an env other than the main one."""
     if not env.calls.ends_s:
         return Role.IDLE
-    keeps_up = not _is_named_for_evaluation(env) and len(cycle_starts(env)) > 0.8 * len(cycle_starts(main))
-    return Role.TRAINING if env is main or keeps_up else Role.EVALUATION
+    keeps_up = not _is_named_for_evaluation(env) and len(cycle_starts(env)) > 0.8 * main_cycles
+    return Role.TRAINING if keeps_up else Role.EVALUATION
 
 
 def _seen(envs: list[Stepped], role: Role) -> SeenEnv:
@@ -109,8 +110,8 @@ def _phases_s(main: Stepped, others: list[tuple[Stepped, Role]], marks: np.ndarr
 
 def summarise(envs: list[Stepped], main: Stepped, *, is_changed: bool = False) -> Watch:
     """The first cycle is left out if there are more, since it holds warm-up, and often steps with no policy."""
-    roles = [(main, Role.TRAINING), *((env, _role(env, main)) for env in envs if env is not main)]
     marks, steps = cycle_starts(main), len(main.calls.ends_s)
+    roles = [(main, Role.TRAINING), *((env, _role(env, len(marks))) for env in envs if env is not main)]
     if len(marks) > 1:
         coverage, edges = Coverage.CYCLES, marks
     elif len(marks):

@@ -85,7 +85,7 @@ def plan_as_it_is(request: Request, command: str, build: Build) -> Run:
 
 def note_watch(run: Run, request: Request, script: RunningScript, watch: Watch, warnings: list[str]) -> Script:
     """The run's first case stands for the script."""
-    run.script = Script(request.command, run.plan.cases[0].case_id, [watch])
+    run.script = Script(request.command, [watch])
     run.warnings += warnings
     if script.exit_code is not None:
         run.warn(f"The script ended by itself, so its figures are from only {watch.wall_s:.0f} s. See {LOG}.")
