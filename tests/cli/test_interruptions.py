@@ -1,10 +1,10 @@
 """Stopping the runner at any moment loses nothing that was finished, and leaves nothing running."""
 
-import random
 import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
@@ -16,6 +16,7 @@ from vecbench.measure import runner
 from vecbench.storage import store
 
 ROUNDS = 2
+STAGES = ["Starting", "Trying", "Checking", "Round 1", "Round 2"]
 SUITE = f"""
 envs = "odd_envs:Litters"
 backends = ["gym-sync", "gym-async"]
@@ -34,6 +35,14 @@ def _suite(tmp_path):
 def start(out):
     command = [*VECBENCH, "run", "suite.toml", "--out", out]
     return subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+
+def stages(process):
+    """Yields each stage as the run reaches it. All but the first are announced by a line of progress."""
+    yield STAGES[0]
+    for stage in STAGES[1:]:
+        next(line for line in process.stderr if line.startswith(stage))
+        yield stage
 
 
 def trials(folder):
@@ -67,27 +76,32 @@ def test_a_signal_gives_one_message_and_a_run_to_resume(tmp_path, number):
 
 @pytest.mark.slow
 def test_killing_the_runner_at_twenty_moments(tmp_path):
-    began = time.monotonic()
+    """Each kill is timed from the start of a stage, so all stages are hit however the machine's speed changes."""
     with start("whole") as process:
-        next(line for line in process.stderr if line.startswith(f"Round {ROUNDS}"))
-        span_s = 1.3 * (time.monotonic() - began)
-    generator = random.Random(0)
-    moments = {tmp_path / f"run{n}": span_s * (n + generator.random()) / 20 for n in range(20)}
+        starts_s = [time.monotonic() for _ in stages(process)]
+    lengths_s = [end_s - start_s for start_s, end_s in pairwise(starts_s)]
+    lengths_s.append(2 * lengths_s[-1])  # The last round, and the saving that follows it.
+    moments = [
+        (stage, tmp_path / f"run-{number}-{quarter}", length_s * quarter / 4)
+        for number, (stage, length_s) in enumerate(zip(STAGES, lengths_s, strict=True))
+        for quarter in range(4)
+    ]
 
     def resume(folder):
         before = trials(folder) if (folder / "run.json").exists() else {}
         running.measure(*open_run("suite.toml", {}, folder, resume=True))
         assert_completed(folder, before)
-        return max(map(len, before.values()), default=None)
+        return min(map(len, before.values()), default=None)
 
-    for folder, moment_s in moments.items():
+    for stage, folder, delay_s in moments:
         with nothing_left(within_s=5), start(folder) as process:
-            time.sleep(moment_s)
+            assert stage in stages(process)
+            time.sleep(delay_s)
             process.kill()
     with ThreadPoolExecutor(2) as pool:
-        rounds_kept = set(pool.map(resume, moments))
-    assert None in rounds_kept
-    assert rounds_kept & {1, ROUNDS}
+        rounds_kept = list(pool.map(resume, [folder for _, folder, _ in moments]))
+    assert rounds_kept[0] is None
+    assert set(rounds_kept[-4:]) <= {1, ROUNDS}, "a kill in the last round lost the one before it"
 
 
 def test_a_run_from_another_setup_is_not_resumed(tmp_path):
