@@ -1,75 +1,85 @@
-"""The least that a lockstep backend on two processes can do, as a yardstick for the sharded envs.
+"""The least that a lockstep backend can do while it keeps every env out of the caller, as a yardstick for ours.
 
-The caller steps half the envs, and one worker the rest. Actions and observations lie in shared memory. The two
-meet after each step on two semaphores, and poll for 1 ms before they block. The caller copies the observations
-once. It carries no infos, rewards or episode ends, and handles no errors.
+Actions and observations lie in shared memory, and each worker has a semaphore for each direction. The caller shares
+a CPU with the first worker, so each of the two sleeps while the other works. The other workers poll for up to 5 ms,
+and so does the caller for them. It carries no infos, rewards or episode ends, and handles no errors.
 """
 
 import multiprocessing
+import os
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from vecbackends.sharded.shard import Env, EnvFn
+from vecbackends.process.limits import split_envs
+from vecbackends.sharded.shard import EnvFn
 
-_POLL_S = 0.001
+_POLL_S = 0.005
 
 
-def _meet(semaphore: Any) -> None:
+def _poll(semaphore: Any) -> None:
     until_s = perf_counter() + _POLL_S
     while perf_counter() < until_s:
         if semaphore.acquire(False):
             return
+        os.sched_yield()
     semaphore.acquire()
 
 
-class _Half:
-    def __init__(self, env_fns: Sequence[EnvFn], rows: range, blocks: list[Any]) -> None:
-        self.envs: list[tuple[int, Env]] = [(row, env_fns[row]()) for row in rows]
-        spaces: list[Any] = [self.envs[0][1].action_space, self.envs[0][1].observation_space]
-        self.actions, self.observations = (
-            np.frombuffer(block, space.dtype).reshape(-1, *space.shape)
-            for block, space in zip(blocks, spaces, strict=True)
-        )
-        for row, env in self.envs:
-            env.reset(seed=row)
+def _arrays(blocks: list[Any], spaces: list[Any]) -> list[np.ndarray]:
+    return [
+        np.frombuffer(block, space.dtype).reshape(-1, *space.shape) for block, space in zip(blocks, spaces, strict=True)
+    ]
 
-    def step(self) -> None:
-        actions, observations = self.actions, self.observations
-        for row, env in self.envs:
+
+def _work(env_fns: Sequence[EnvFn], rows: range, blocks: list[Any], spaces: list[Any], go: Any, done: Any) -> None:
+    envs = [(row, env_fns[row]()) for row in rows]
+    actions, observations = _arrays(blocks, spaces)
+    for row, env in envs:
+        env.reset(seed=row)
+    while True:
+        done.release()
+        if rows.start:
+            _poll(go)
+        else:
+            go.acquire()
+        for row, env in envs:
             observation, _, terminated, truncated, _ = env.step(actions[row])
             observations[row] = env.reset()[0] if terminated or truncated else observation
 
 
-def _work(env_fns: Sequence[EnvFn], rows: range, blocks: list[Any], go: Any, done: Any) -> None:
-    half = _Half(env_fns, rows, blocks)
-    while True:
-        done.release()
-        _meet(go)
-        half.step()
-
-
 class BareLockstep:
-    def __init__(self, env_fns: Sequence[EnvFn]) -> None:
-        context, count, sample = multiprocessing.get_context("spawn"), len(env_fns), env_fns[0]()
-        sizes = [np.asarray(space.sample()).nbytes for space in (sample.action_space, sample.observation_space)]
-        blocks = [context.RawArray("B", count * size) for size in sizes]
-        self._go, self._done = context.Semaphore(0), context.Semaphore(0)
-        arguments = (env_fns, range(count // 2, count), blocks, self._go, self._done)
-        self._worker = context.Process(target=_work, args=arguments, daemon=True)
-        self._worker.start()
-        self._half = _Half(env_fns, range(count // 2), blocks)
-        self._done.acquire()
+    def __init__(self, env_fns: Sequence[EnvFn], workers: int) -> None:
+        context = multiprocessing.get_context("fork")
+        sample = env_fns[0]()
+        spaces = [sample.action_space, sample.observation_space]
+        blocks = [context.RawArray("B", len(env_fns) * np.asarray(space.sample()).nbytes) for space in spaces]
+        self._actions, self._observations = _arrays(blocks, spaces)
+        gos = [context.Semaphore(0) for _ in range(workers)]
+        dones = [context.Semaphore(0) for _ in range(workers)]
+        self._workers = [
+            context.Process(target=_work, args=(env_fns, rows, blocks, spaces, go, done), daemon=True)
+            for rows, go, done in zip(split_envs(len(env_fns), workers), gos, dones, strict=True)
+        ]
+        for worker in self._workers:
+            worker.start()
+        for done in dones:
+            done.acquire()
+        self._wakes = [go.release for go in reversed(gos)]
+        self._first_done, *self._others_done = dones
 
     def step(self, actions: np.ndarray) -> np.ndarray:
-        self._half.actions[...] = actions
-        self._go.release()
-        self._half.step()
-        _meet(self._done)
-        return self._half.observations.copy()
+        self._actions[...] = actions
+        for wake in self._wakes:
+            wake()
+        self._first_done.acquire()
+        for done in self._others_done:
+            _poll(done)
+        return self._observations.copy()
 
     def close(self) -> None:
-        self._worker.kill()
-        self._worker.join()
+        for worker in self._workers:
+            worker.kill()
+            worker.join()

@@ -30,10 +30,10 @@ _BARE = "The bare loop"
 
 def _contenders(env_fns: list[Any]) -> Iterator[tuple[str, Any]]:
     gymnasium = partial(vecbackends.ShardedVectorEnv, env_fns, workers=2, autoreset_mode="SameStep")
-    yield _BARE, BareLockstep(env_fns)
+    yield _BARE, BareLockstep(env_fns, 2)
     yield "`ShardedVectorEnv`", gymnasium()
     yield "`ShardedVecEnv`", vecbackends.ShardedVecEnv(env_fns, workers=2)
-    yield "`ShardedVectorEnv` with `isolate=True`", gymnasium(isolate=True)
+    yield "`ShardedVectorEnv` with `isolate=False`", gymnasium(isolate=False)
     yield '`ShardedVectorEnv` with `transport="pipe"`', gymnasium(transport="pipe")
 
 
@@ -82,9 +82,7 @@ def workers() -> parts.Rows:
     make, calls = partial(SyntheticEnv, step_ms=5, sleep=True, episode_steps=10**6), 20
     with ExitStack() as stack:
         built = {
-            count: stack.enter_context(
-                closing(vecbackends.ShardedVectorEnv([make] * count, workers=count, isolate=True, start_method="fork"))
-            )
+            count: stack.enter_context(closing(vecbackends.ShardedVectorEnv([make] * count, workers=count)))
             for count in (1, 2, 4, 8, 16, 32, 64)
         }
         times: dict[int, list[tuple[float, float]]] = {count: [] for count in built}

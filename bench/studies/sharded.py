@@ -37,7 +37,7 @@ if __name__ == "__main__":
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import SubprocVecEnv
     from vecbackends import ShardedVecEnv
-    kind = SubprocVecEnv if sys.argv[1] == "subproc" else partial(ShardedVecEnv, workers=4, isolate=True)
+    kind = SubprocVecEnv if sys.argv[1] == "subproc" else partial(ShardedVecEnv, workers=4)
     before_mb, start_s = weigh(), time.perf_counter()
     env = {build}
     env.reset()

@@ -1,9 +1,8 @@
-"""Keeps a child process from inheriting the wrong variables, library threads, signals and random streams."""
+"""Keeps a child process from inheriting the wrong variables, library threads and random streams."""
 
 import gc
 import multiprocessing
 import os
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -25,26 +24,49 @@ system.after_fork(_renew_lock)
 
 
 @contextmanager
+def _variables_of_a_child(threads: int | None) -> Iterator[None]:
+    changed = (*MPI_PREFIXES, *THREAD_VARIABLES)
+    before = {name: value for name, value in os.environ.items() if name.startswith(changed)}
+    try:
+        adapt_for_child(os.environ, threads)
+        yield
+    finally:
+        for name in THREAD_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def start_helpers(start_method: str) -> None:
+    """Start multiprocessing's own processes. They serve the whole program, so they must not get a worker's limits."""
+    system.prepare_to_spawn()
+    if start_method == "forkserver":
+        from multiprocessing import forkserver
+
+        with _starting, _variables_of_a_child(None):
+            forkserver.ensure_running()
+
+
+@contextmanager
 def starting_a_child(threads: int | None) -> Iterator[None]:
     """Start a process inside this. A new interpreter imports the user's script before any code of ours runs."""
-    with _starting, system.starting_a_worker():
-        changed = (*MPI_PREFIXES, *THREAD_VARIABLES)
-        before = {name: value for name, value in os.environ.items() if name.startswith(changed)}
-        collecting, caller = gc.isenabled(), multiprocessing.current_process()
+    with _starting, system.starting_a_worker(), _variables_of_a_child(threads):
+        collecting = gc.isenabled()
+        caller = multiprocessing.current_process()
         is_daemon = caller.daemon
         try:
             gc.disable()
-            adapt_for_child(os.environ, threads)
             # A daemon, such as a worker of a Pool, may have no children lest they outlive it. Ours never do.
             caller.daemon = False
             yield
         finally:
             caller.daemon = is_daemon
-            for name in THREAD_VARIABLES:
-                os.environ.pop(name, None)
-            os.environ.update(before)
             if collecting:
                 gc.enable()
+
+
+def current_start_method() -> str:
+    """multiprocessing's, without settling it as `get_start_method()` does."""
+    return multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
 
 
 @contextmanager
@@ -58,18 +80,15 @@ def default_start_method(method: str | None) -> Iterator[None]:
         multiprocessing.set_start_method(before, force=True)
 
 
-def set_up_child(threads: int | None, *, is_fork: bool) -> None:
-    """The first thing that a child does."""
+def set_up_child(threads: int | None, callers_start_method: str) -> None:
+    """What a child does before it runs a user's code."""
     # A fork must not collect its parent's garbage: that copies pages, and runs destructors whose threads are gone.
     gc.freeze()
     gc.enable()
-    # Ctrl-C goes to every process of the terminal, and is the caller's to handle.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    system.allow_interrupts()
-    multiprocessing.current_process().daemon = False  # Or it could start no processes of its own.
-    if is_fork:
-        reseed_libraries()
+    # Its own processes then start as they would in the caller.
+    multiprocessing.current_process().daemon = False
+    multiprocessing.set_start_method(callers_start_method, force=True)
+    adapt_for_child(os.environ, threads)  # A fork server's children have the server's variables.
     if threads:
         # Libraries that are loaded already have read their variables.
         from threadpoolctl import threadpool_limits

@@ -1,5 +1,6 @@
 """A time limit for code that runs in the caller."""
 
+import math
 import threading
 from collections.abc import Callable
 
@@ -15,7 +16,7 @@ def finishes_within(work: Callable[[], None], limit_s: float) -> bool:
 
     Only an alarm can interrupt it, so there is no limit outside the main thread, or where the alarm is taken.
     """
-    if threading.current_thread() is not threading.main_thread():
+    if limit_s == math.inf or threading.current_thread() is not threading.main_thread():
         work()
         return True
 

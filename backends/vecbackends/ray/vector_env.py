@@ -62,7 +62,7 @@ class RayWorkers(Workers):
     def ask_to_stop(self) -> None:
         self._pending = [actor.close.remote() for actor in self.actors]
 
-    def close(self, deadline_s: float, quietly: bool = False) -> None:
+    def close(self, deadline_s: float, *, drops_calls: bool, quietly: bool = False) -> None:
         with suppress(ray.exceptions.RayError):
             if self.actors and ray.is_initialized():
                 ray.wait(self._pending, num_returns=len(self._pending), timeout=_CLOSE_S)
@@ -77,9 +77,7 @@ class RayVectorEnv(ShardedVectorEnv):
             package = type(env_fns[0]).__module__.partition(".")[0]
             stack.enter_context(session(address, workers, package))
             self._workers = RayWorkers()
-            super().__init__(
-                env_fns, shared_memory=False, context="spawn", autoreset_mode="SameStep", workers=workers, isolate=True
-            )
+            super().__init__(env_fns, context="spawn", autoreset_mode="SameStep", workers=workers, transport="pipe")
             self._session = stack.pop_all()
 
     def _make_workers(self) -> RayWorkers:

@@ -1,6 +1,5 @@
 """What `AsyncVectorEnv`'s arguments mean for a sharded env."""
 
-import multiprocessing
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -10,7 +9,8 @@ from gymnasium import Space
 from gymnasium.spaces.utils import is_space_dtype_shape_equiv
 from gymnasium.vector.utils import batch_differing_spaces, batch_space
 
-from vecbackends.process.main_guard import is_outside_a_main_guard
+from vecbackends.process.children import current_start_method
+from vecbackends.sharded import observations
 from vecbackends.sharded.options import Keywords, Options
 
 ObservationMode = str | tuple[Space[Any], Space[Any]]
@@ -24,14 +24,10 @@ class MaskTypeError(TypeError, ValueError):
     pass
 
 
-def _start_method(start_method: str | None, context: str | None) -> str | None:
+def _start_method(start_method: str | None, context: str | None) -> str:
     if start_method and context and start_method != context:
         raise ValueError("context is another name for start_method. Give one of them.")
-    if start_method or context:
-        return start_method or context
-    # Where AsyncVectorEnv forks, its users' scripts need no main guard. Such a script works only with a fork.
-    usual = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
-    return "fork" if usual == "fork" and is_outside_a_main_guard() else None
+    return start_method or context or current_start_method()
 
 
 def pool_options(
@@ -42,7 +38,8 @@ def pool_options(
     batch_size: int | None,
     keywords: Keywords,
 ) -> Options:
-    options = Options.given(_start_method(start_method, context), keywords)
+    store = observations.cast if shared_memory else observations.cast_within_kind
+    options = Options.given(_start_method(start_method, context), store, keywords)
     if max_concurrency is not None and not (isinstance(max_concurrency, Integral) and int(max_concurrency) >= 1):
         raise ValueError(f"max_concurrency must be a whole number of at least 1, not {max_concurrency!r}.")
     transport = options.transport if shared_memory else "pipe"

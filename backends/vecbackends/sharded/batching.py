@@ -36,7 +36,7 @@ class InfoBatcher(VectorEnv[Any, Any, Any]):
     def __init__(self, buffers: Buffers, shards: list[range], same_step: bool) -> None:
         self.num_envs, self._buffers, self._shards, self._same_step = len(buffers.rewards), buffers, shards, same_step
         self._everyone, self._no_lasts = np.ones(self.num_envs, bool), np.empty(self.num_envs, object)
-        self._silent: list[ShardResult] = [(None, [], [])] * len(shards)
+        self._silent: list[ShardResult] = [(None, [], {})] * len(shards)
         self._usual = self._silent
         self._sources: list[tuple[str, np.ndarray]] = []
         """The arrays whose copies are the info, whenever the results are the usual ones."""
@@ -56,7 +56,7 @@ class InfoBatcher(VectorEnv[Any, Any, Any]):
         first = results[0][0]
         if isinstance(first, list) or any(packed != first for packed, _, _ in results):
             return False
-        self._usual, self._sources = [(first, [], [])] * len(results), []
+        self._usual, self._sources = [(first, [], {})] * len(results), []
         for key, _, values in packing.columns(first, self._buffers.records):
             self._sources += (key, values), (f"_{key}", self._everyone)
         return True
@@ -91,7 +91,7 @@ class InfoLister:
         self._learn(None)
 
     def _learn(self, signature: bytes | None) -> None:
-        self._usual: list[ShardResult] = [(signature, [], [])] * len(self._shards)
+        self._usual: list[ShardResult] = [(signature, [], {})] * len(self._shards)
         columns = packing.columns(signature, self._buffers.records)
         blank = dict.fromkeys([*(key for key, _, _ in columns), "TimeLimit.truncated"], False)
         self._blanks, self._columns = [blank] * len(self._rows), [c for c in columns if c.key != "TimeLimit.truncated"]

@@ -11,9 +11,12 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from vecbackends.sharded.infos import RECORD_BYTES
+from vecbackends.sharded.observations import Store
 
 Path = tuple[Any, ...]
 """The keys that lead to a part of a Dict or Tuple observation."""
+Loose = dict[int, dict[Path, Any]]
+"""The parts of observations that are not in the buffers, by the env's index."""
 _FIXED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _ALIGNMENT = 64
 _MOST_LAST_BYTES = 2**12
@@ -35,6 +38,10 @@ def _part(observation: Any, path: Path) -> Any:
     return observation
 
 
+def _name(index: int, path: Path) -> str:
+    return f"Part {list(path)} of env {index}'s observation" if path else f"The observation of env {index}"
+
+
 def _assemble(space: Space[Any], leaves: Mapping[Path, Any], path: Path = ()) -> Any:
     if isinstance(space, spaces.Dict):
         return {key: _assemble(part, leaves, (*path, key)) for key, part in space.spaces.items()}
@@ -46,8 +53,9 @@ def _assemble(space: Space[Any], leaves: Mapping[Path, Any], path: Path = ()) ->
 class Layout:
     """Where each array lies. Parts of an observation that have no fixed shape are loose: they get pickled."""
 
-    def __init__(self, observation_space: Space[Any], action_space: Space[Any], num_envs: int) -> None:
+    def __init__(self, observation_space: Space[Any], action_space: Space[Any], num_envs: int, store: Store) -> None:
         self.observation_space, self.action_space = observation_space, action_space
+        self.store = store
         leaves = list(_leaves(observation_space))
         self.fixed = [path for path, space in leaves if isinstance(space, _FIXED)]
         self.loose = [path for path, space in leaves if not isinstance(space, _FIXED)]
@@ -55,7 +63,8 @@ class Layout:
         observed: list[tuple[Any, Any]] = [(own.shape, own.dtype) for _, own in leaves if isinstance(own, _FIXED)]
         self.has_lasts = self.fixed == [()] and _row_bytes(*observed[0]) <= _MOST_LAST_BYTES
         flags = [((), np.bool_)] * 3
-        rows = [*flags, ((), np.float64), ((RECORD_BYTES,), np.uint8), observed[0] if self.has_lasts else ((0,), bool)]
+        rewards = [((), np.float64), ((), np.uint8)]
+        rows = [*flags, *rewards, ((RECORD_BYTES,), np.uint8), observed[0] if self.has_lasts else ((0,), bool)]
         rows += [*observed, (action_space.shape, action_space.dtype)] if self.has_actions else observed
         self.arrays, self.size = [], 0
         for shape, dtype in rows:
@@ -70,19 +79,22 @@ def _row_bytes(shape: tuple[int, ...], dtype: Any) -> int:
 class Buffers:
     """The rows of `envs` in `memory`, or in private memory.
 
-    `ended` is `terminated | truncated`. `records` holds infos, and `lasts` the last observation of an episode.
+    `ended` is `terminated | truncated`. `reward_types` has NumPy's character code for the type that each env gave.
+    `records` holds infos, and `lasts` the last observation of an episode.
     """
 
     def __init__(self, layout: Layout, envs: range, memory: mmap.mmap | bytearray | None = None) -> None:
+        self._first = envs.start
         if memory is None:
-            layout = Layout(layout.observation_space, layout.action_space, len(envs))
+            layout = Layout(layout.observation_space, layout.action_space, len(envs), layout.store)
             envs, memory = range(len(envs)), bytearray(layout.size)
         self._layout, self._find, self._envs = layout, memory.find, envs
         whole = [np.ndarray(shape, dtype, memory, offset) for shape, dtype, offset in layout.arrays]
         arrays = [array[envs.start : envs.stop] for array in whole]
         self.actions = arrays.pop() if layout.has_actions else None
-        self.results, self.has_loose = arrays, bool(layout.loose)
-        self.ended, self.terminated, self.truncated, self.rewards, self.records, self.lasts, *self._fixed = arrays
+        self.results = arrays
+        self.ended, self.terminated, self.truncated, self.rewards, self.reward_types, *others = arrays
+        self.records, self.lasts, *self._fixed = others
         self.plain = self._fixed[0] if layout.fixed == [()] else None
         """The observations, where they are one array."""
         self.find_end = partial(memory.find, b"\1", envs.start, envs.stop)  # `ended` comes first in the memory.
@@ -96,19 +108,35 @@ class Buffers:
             place = self._find(b"\1", place + 1, envs.stop)
         return rows
 
-    def put(self, row: int, observation: Any) -> list[Any]:
+    def put(self, row: int, observation: Any) -> dict[Path, Any]:
         """Store an observation, and return its loose parts."""
-        for path, array in zip(self._layout.fixed, self._fixed, strict=True):
-            array[row] = _part(observation, path)
-        return [_part(observation, path) for path in self._layout.loose]
+        layout = self._layout
+        loose = {}
+        for path, array in zip(layout.fixed, self._fixed, strict=True):
+            value = _part(observation, path)
+            given = np.asarray(value)
+            if given.dtype == array.dtype and given.shape == array.shape[1:]:
+                array[row] = given
+            elif not layout.store(value, array[row, ...], _name(self._first + row, path)):
+                loose[path] = given.copy()
+        for path in layout.loose:
+            loose[path] = _part(observation, path)
+        return loose
 
-    def observations(self, results: Sequence[tuple[Any, Any, list[list[Any]]]], copy: bool = True) -> Any:
+    def observations(self, results: Sequence[tuple[Any, Any, Loose]], copy: bool = True) -> Any:
         """A batch, from the buffers and the loose parts in each shard's result."""
-        if self.plain is not None:
+        loose: Loose = {}
+        for _, _, own in results:
+            if own:
+                loose |= own
+        if self.plain is not None and not loose:
             return self.plain.copy() if copy else self.plain
-        loose = zip(*(parts for _, _, own in results for parts in own), strict=True)
-        leaves: dict[Path, Any] = dict(zip(self._layout.loose, loose, strict=False))
-        leaves.update(zip(self._layout.fixed, [own.copy() if copy else own for own in self._fixed], strict=True))
+        leaves: dict[Path, Any] = {path: tuple(own[path] for own in loose.values()) for path in self._layout.loose}
+        for path, array in zip(self._layout.fixed, self._fixed, strict=True):
+            if uncast := {index: own[path] for index, own in loose.items() if path in own}:
+                leaves[path] = np.stack([uncast[row] if row in uncast else array[row] for row in range(len(array))])
+            else:
+                leaves[path] = array.copy() if copy else array
         return _assemble(self._layout.observation_space, leaves)
 
     def keep_last(self, row: int, observation: Any) -> list[Any]:

@@ -13,8 +13,8 @@ from vecbackends.process import system
 from vecbackends.sharded.spinning import Spinner
 
 Message = bytes | bytearray
-Bells = tuple[Any, Any]
-"""The semaphores that announce a request and a reply."""
+Semaphores = tuple[Any, Any]
+"""Those that announce a request and a reply."""
 _HEADER = struct.Struct("Q")
 _BOX_BYTES = 2**14
 MAILBOX_BYTES = 2 * _BOX_BYTES
@@ -29,12 +29,16 @@ def packet(message: bytes) -> bytes:
 
 
 class PipeChannel:
-    """Any number of messages may be on their way. It borrows its descriptors."""
+    """Any number of messages may be on their way."""
 
-    def __init__(self, read_fd: int, write_fd: int, spins: bool) -> None:
-        self.read_fd, self.write_fd, self.spins = read_fd, write_fd, spins
+    def __init__(self, reader: Connection, writer: Connection, spins: bool) -> None:
+        self.reader = reader
+        self.writer = writer
+        self.read_fd = reader.fileno()
+        self.write_fd = writer.fileno()
+        self.spins = spins
         poller = select.poll()
-        poller.register(read_fd, select.POLLIN)
+        poller.register(self.read_fd, select.POLLIN)
         self._wait = Spinner(partial(poller.poll, 0), poller.poll, spins).wait
 
     def send(self, message: bytes) -> None:
@@ -64,6 +68,16 @@ class PipeChannel:
         """The next message, or None if the wait ends without one."""
         return self.read() if (timeout_ms is None and not self.spins) or self._wait(timeout_ms) else None
 
+    def discard(self) -> None:
+        """Drop some of what has come, which may be the rest of a message."""
+        if not os.read(self.read_fd, _BOX_BYTES):
+            raise EOFError
+
+    def has_hung_up(self) -> bool:
+        poller = select.poll()
+        poller.register(self.read_fd, select.POLLIN)
+        return any(events & select.POLLHUP for _, events in poller.poll(0))
+
     def hang_up(self) -> None:
         """Closing the pipes says it all."""
 
@@ -72,11 +86,11 @@ class ConnectionChannel:
     """A `PipeChannel` for pipes that are not descriptors. Each message gets a first byte, so that none is empty."""
 
     def __init__(self, reader: Connection, writer: Connection, spins: bool) -> None:
-        self.reader, self._writer, self.spins = reader, writer, spins
+        self.reader, self.writer, self.spins = reader, writer, spins
         self._wait = Spinner(reader.poll, lambda ms: reader.poll(ms and ms / 1000), spins).wait
 
     def send(self, message: bytes) -> None:
-        self._writer.send_bytes(b"." + message)
+        self.writer.send_bytes(b"." + message)
 
     def read(self) -> Message:
         try:
@@ -90,6 +104,13 @@ class ConnectionChannel:
         except BrokenPipeError:
             raise EOFError from None
 
+    def discard(self) -> None:
+        self.read()
+
+    def has_hung_up(self) -> bool:
+        """Such a pipe tells only those who read it."""
+        return False
+
     def hang_up(self) -> None:
         """Closing the pipes says it all."""
 
@@ -98,12 +119,10 @@ ThroughPipes = PipeChannel | ConnectionChannel
 
 
 def through_pipes(reader: Connection, writer: Connection, spins: bool) -> ThroughPipes:
-    if system.pipes_are_descriptors:
-        return PipeChannel(reader.fileno(), writer.fileno(), spins)
-    return ConnectionChannel(reader, writer, spins)
+    return (PipeChannel if system.pipes_are_descriptors else ConnectionChannel)(reader, writer, spins)
 
 
-def make_bells(context: BaseContext) -> Bells | None:
+def make_semaphores(context: BaseContext) -> Semaphores | None:
     """None on a machine whose semaphores are slow, or that has none, as where /dev/shm is missing."""
     if not system.has_timed_semaphores:
         return None
@@ -125,12 +144,16 @@ class MailboxChannel:
     A message that doesn't fit goes through `pipes`. `ring` alone sends an empty one.
     """
 
-    def __init__(self, pipes: ThroughPipes, bells: Bells, memory: mmap.mmap, start: int, *, is_caller: bool) -> None:
+    def __init__(
+        self, pipes: ThroughPipes, semaphores: Semaphores, memory: mmap.mmap, start: int, *, is_caller: bool
+    ) -> None:
         ours, theirs = (0, 1) if is_caller else (1, 0)
         self._out_head, self._out = _box(memory, start + ours * _BOX_BYTES)
         self._in_head, self._in = _box(memory, start + theirs * _BOX_BYTES)
         # These methods don't refer to their semaphores, whose names can so be removed as soon as both sides have them.
-        self._pipes, self.ring, self._acquire = pipes, bells[ours].release, (acquire := bells[theirs].acquire)
+        self.ring = semaphores[ours].release
+        self._acquire = acquire = semaphores[theirs].acquire
+        self._pipes = pipes
         self._wait = Spinner(partial(acquire, False), lambda ms: acquire(True, ms and ms / 1000), pipes.spins).wait
 
     def send(self, message: bytes) -> None:

@@ -122,8 +122,8 @@ class FirstReadyPool(Pool):
     def _take_resets(self) -> None:
         results = self.finish_reset()
         infos = each_info(self.buffers, self.shards, results)
-        loose = [parts for _, _, own in results for parts in own]
-        self._ready.extend((index, ([info], [], [loose[index]])) for index, info in enumerate(infos))
+        loose = {index: {index: parts} for _, _, own in results for index, parts in own.items()}
+        self._ready.extend((index, ([info], [], loose.get(index, {}))) for index, info in enumerate(infos))
         self._taken.update(range(self.num_envs))
         self.state = State.SENT
 

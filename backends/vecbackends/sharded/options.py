@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 
 from vecbackends.process import system
 from vecbackends.process.limits import split_envs
+from vecbackends.sharded.observations import Store
 
 START_METHODS = ("fork", "forkserver", "spawn")
 Transport = Literal["shared", "pipe"]
@@ -18,32 +19,33 @@ class Keywords(TypedDict, total=False):
     isolate: bool
     transport: Transport
     step_timeout: float | None
-    close_timeout: float
+    close_timeout: float | None
     threads: int | None
     background_reset: bool
 
 
 @dataclass(frozen=True)
 class Options:
-    start_method: str | None = None
+    start_method: str
+    store_observation: Store
     workers: int | None = None
     in_series: int | None = None
-    isolate: bool = False
+    isolate: bool = True
     transport: Transport = "shared"
     step_timeout: float | None = None
-    close_timeout: float = 5.0
+    close_timeout: float | None = None
     threads: int | None = 1
     background_reset: bool = False
     batch_size: int | None = None
     most_workers: int | None = None
 
     @classmethod
-    def given(cls, start_method: str | None, keywords: Keywords) -> "Options":
+    def given(cls, start_method: str, store_observation: Store, keywords: Keywords) -> "Options":
         if unknown := sorted(set(keywords) - set(Keywords.__annotations__)):
             raise TypeError(
                 f"Unknown option {unknown[0]!r}. There are: start_method, {', '.join(Keywords.__annotations__)}."
             )
-        return cls(start_method, **keywords)
+        return cls(start_method, store_observation, **keywords)
 
     def __post_init__(self) -> None:
         for name in ("workers", "in_series", "threads", "batch_size"):
@@ -51,9 +53,7 @@ class Options:
             if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1):
                 raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
         for name, value in (("step_timeout", self.step_timeout), ("close_timeout", self.close_timeout)):
-            if (value is not None or name == "close_timeout") and not (
-                isinstance(value, Real) and 0 < float(value) < 1e9
-            ):
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1e9):
                 raise ValueError(f"{name} must be a number of seconds above 0, not {value!r}.")
         if self.workers and self.in_series:
             raise ValueError("Give workers or in_series, not both.")
@@ -61,7 +61,7 @@ class Options:
             raise ValueError("Give batch_size or background_reset, not both.")
         if self.transport not in ("shared", "pipe"):
             raise ValueError(f"transport must be 'shared' or 'pipe', not {self.transport!r}.")
-        if self.start_method not in (None, *START_METHODS):
+        if self.start_method not in START_METHODS:
             raise ValueError(f"start_method must be one of {', '.join(START_METHODS)}, not {self.start_method!r}.")
 
     @property
@@ -73,6 +73,17 @@ class Options:
     def uses_mailboxes(self) -> bool:
         """A mailbox holds one message, and with a batch size several are on their way."""
         return self.transport == "shared" and not self.batch_size
+
+    def spinning(self, workers: int, cpus: float) -> list[bool]:
+        """For each worker in a process of its own, whether it and the caller poll when they wait for each other.
+
+        Polling pays only while no more processes run than there are CPUs. Where the workers alone take them all, the
+        caller shares one with the first worker: each of the two sleeps while the other works.
+        """
+        if workers + 1 <= cpus:
+            return [True] * workers
+        takes_turns = workers <= cpus and not (self.caller_steps or self.batch_size)
+        return [takes_turns and number > 0 for number in range(workers)]
 
     def shards(self, num_envs: int, cpus: float) -> list[range]:
         if self.batch_size and self.batch_size > num_envs:

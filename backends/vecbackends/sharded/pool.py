@@ -1,4 +1,4 @@
-"""The engine behind both fronts: shards of envs, one of them in the caller and the others in workers."""
+"""The engine behind both fronts: shards of envs, each in a worker. With `isolate=False` the caller steps the first."""
 
 import multiprocessing
 import warnings
@@ -18,16 +18,17 @@ from vecbackends.process import pipes, system
 from vecbackends.process.limits import cpu_budget
 from vecbackends.process.systems.interface import Memory
 from vecbackends.process.timeouts import finishes_within
-from vecbackends.sharded import processes, registrations
+from vecbackends.sharded import factories, registrations
 from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import MAILBOX_BYTES
-from vecbackends.sharded.errors import DeadlinePassed, WorkerError
+from vecbackends.sharded.copies import own_copy
+from vecbackends.sharded.errors import DeadlinePassed
 from vecbackends.sharded.options import Options
-from vecbackends.sharded.pickling import dump_factories, dumps, main_classes, ship
-from vecbackends.sharded.shard import EnvFn, Shard, ShardResult, Targets, own_copy
+from vecbackends.sharded.pickling import dumps, main_classes, ship
+from vecbackends.sharded.shard import EnvFn, Shard, ShardResult, Targets
 from vecbackends.sharded.spares import Renewals
 from vecbackends.sharded.states import State, refusal
-from vecbackends.sharded.worker import WorkerConfig
+from vecbackends.sharded.worker import WorkerConfig, make_shard, own_actions
 from vecbackends.sharded.workers import LocalWorkers, Workers
 
 Work = Callable[[], Any]
@@ -35,6 +36,8 @@ Work = Callable[[], Any]
 _NEEDS_RESET, _READY, _STEPPING, _BROKEN = State.NEEDS_RESET, State.READY, State.STEPPING, State.BROKEN
 _IDLE = (State.READY, State.NEEDS_RESET, State.SENT)
 _HURRIED_CLOSE_S = 1.0
+_UNASKED_CLOSE_S = 10.0
+"""For each env, where the program never called `close`. Exiting, or a failure to start, must not hang."""
 
 
 def _within(work: Work, limit_s: float) -> Any:
@@ -45,7 +48,7 @@ def _within(work: Work, limit_s: float) -> Any:
 
 
 def _abandon(workers: Workers, limit_s: float) -> None:
-    workers.close(monotonic() + limit_s)
+    workers.close(monotonic() + limit_s, drops_calls=True)
 
 
 class Pool:
@@ -76,37 +79,43 @@ class Pool:
         self._own_step: Callable[[], ShardResult] | None = None
         self._step_limit_s = options.step_timeout
         self.workers = workers or LocalWorkers()
+        unasked_close_s = options.close_timeout or _UNASKED_CLOSE_S * len(self.shards[-1])
         # At exit this runs before multiprocessing ends the workers, so their envs get closed.
-        self._finalizer = Finalize(self, _abandon, (self.workers, options.close_timeout), exitpriority=10)
-        method, remote = options.start_method or "forkserver", self.shards[options.caller_steps :]
-        self._numbers, self._inherited = range(len(remote)), main_classes() if method == "fork" else {}
-        pack: Any = list if method == "fork" else dump_factories
-        config = partial(WorkerConfig, mode=mode, spins=len(remote) + 1 <= cpus, options=options)
+        self._finalizer = Finalize(self, _abandon, (self.workers, unasked_close_s), exitpriority=10)
+        self.start_method = options.start_method
+        self._numbers = range(len(self.shards) - options.caller_steps)
+        self._inherited = main_classes() if self.start_method == "fork" else {}
         try:
             with system.anonymous_file() as memory:
-                known = registrations.dump() if remote and method != "fork" else b""
-                configs = [config(envs, pack(env_fns[envs.start : envs.stop]), registered=known) for envs in remote]
-                self.workers.start(method, configs, memory)
+                if self._numbers:
+                    self.workers.start(self.start_method, self._configs(env_fns, mode, cpus), memory)
                 if options.caller_steps:  # Only now, so that no fork holds a copy of these envs.
-                    self._own = config(self.shards[0], env_fns[: self.shards[0].stop]).make_shard()
-                self._handshake(memory, check, method)
+                    self._own = make_shard(env_fns[: self.shards[0].stop], 0, mode, options)
+                self._handshake(memory, check)
         except BaseException:
-            self.close(min(options.close_timeout, _HURRIED_CLOSE_S))
+            self.close(unasked_close_s)
             raise
 
-    def _handshake(self, memory: Memory, check: Callable[..., Space[Any]], method: str) -> None:
-        try:
-            described = self._gather(self._own.describe if self._own else None, self._numbers, _BROKEN, _BROKEN)
-        except WorkerError as error:
-            if method != "fork" and "code 1." in str(error):
-                error.add_note(processes.GUARD_HINT)
-            raise
+    def _configs(self, env_fns: Sequence[EnvFn], mode: AutoresetMode, cpus: float) -> list[WorkerConfig]:
+        options = self._options
+        shards = self.shards[options.caller_steps :]
+        packs = factories.pack(env_fns, shards, self.start_method)
+        registered = b"" if self.start_method == "fork" else registrations.dump()
+        return [
+            WorkerConfig(envs, packed, mode, spins, options, registered)
+            for envs, packed, spins in zip(shards, packs, options.spinning(len(shards), cpus), strict=True)
+        ]
+
+    def _handshake(self, memory: Memory, check: Callable[..., Space[Any]]) -> None:
+        described = self._gather(self._own.describe if self._own else None, self._numbers, _BROKEN, _BROKEN)
         observation_spaces, action_spaces, metadata, self.render_modes = zip(
             *(env for shard in described for env in shard), strict=True
         )
         self.observation_space = check(list(observation_spaces), list(action_spaces))
         self.action_space, self.metadata = action_spaces[0], dict(metadata[0])
-        self.layout = layout = Layout(self.observation_space, self.action_space, self.num_envs)
+        self.layout = layout = Layout(
+            self.observation_space, self.action_space, self.num_envs, self._options.store_observation
+        )
         block = None
         if self._options.transport == "shared" and self._numbers:
             block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers))
@@ -139,9 +148,14 @@ class Pool:
         """For arguments that may be of any class, even one that was defined in a notebook."""
         return dumps(("shipped", (ship((name, arguments), self._inherited),)))
 
+    def _ship(self, arguments: Any) -> bytes:
+        """What one env is to get, as a pipe of its own would carry it."""
+        return ship(arguments, self._inherited, shares=True)
+
     def _send(self, requests: Iterable[bytes], numbers: Sequence[int] | None = None) -> None:
         self.state, self._began_s = _BROKEN, monotonic()  # Until every request is out.
-        for number, request in zip(self._numbers if numbers is None else numbers, requests, strict=True):
+        addressed = list(zip(self._numbers if numbers is None else numbers, requests, strict=True))
+        for number, request in reversed(addressed):  # The first worker may take the caller's CPU.
             self.workers.send(number, request)
 
     def _gather(
@@ -202,14 +216,14 @@ class Pool:
     def begin_reset(self, requests: list[dict[str, Any] | None]) -> None:
         """See `Shard.reset`."""
         self._require(*((_READY,) if None in requests else _IDLE))  # Only a full reset can be the first.
-        self._send([self._request("reset", requests[envs.start : envs.stop]) for envs in self.workers.envs])
+        self._send([dumps(("reset", ([self._ship(requests[index]) for index in envs],))) for envs in self.workers.envs])
         self._reset_requests, self.state = requests, State.RESETTING
 
     def finish_reset(self, timeout_s: float | None = None) -> list[ShardResult]:
         """There is one result a shard, and the rest is in `buffers`."""
         self._require(State.RESETTING)
         own = self._own
-        own_work = (lambda: deepcopy(own.reset(self._reset_requests))) if own else None
+        own_work = (lambda: deepcopy(own.reset(list(map(own_copy, self._reset_requests))))) if own else None
         results = self._gather_within(timeout_s, own_work, self._numbers, _READY, _NEEDS_RESET)
         if not self._shared:
             self._load_dumps(results)
@@ -223,7 +237,7 @@ class Pool:
         # Actions of another type are pickled, since a cast could change what the env does.
         if not due and type(actions) is np.ndarray and (actions.dtype, actions.shape) == self._usual_actions:
             self.buffers.actions[...], self.state = actions, _BROKEN  # type: ignore[index]
-            for ring in self.workers.rings:
+            for ring in reversed(self.workers.rings):  # The first worker may take the caller's CPU.
                 ring()
             self._began_s, self._own_step, self.state = monotonic(), self._usual_own_step, _STEPPING
         else:
@@ -235,8 +249,8 @@ class Pool:
         renewed = due[self._options.caller_steps :]
         self._send([self._action_request("step", *each) for each in zip(shares, renewed, strict=True)])
         # A copy, as the workers have, so that neither the env nor the caller can change the other's.
-        own = actions.copy() if type(actions) is np.ndarray else deepcopy(actions)
-        self._own_step, self.state = partial(self._step_own, own, due[0]) if self._own else None, _STEPPING
+        self._own_step = partial(self._step_own, own_actions(actions), due[0]) if self._own else None
+        self.state = _STEPPING
 
     def _action_request(self, name: str, actions: Any, rows: list[int]) -> bytes:
         is_plain = actions is None or (type(actions) is np.ndarray and not actions.dtype.hasobject)
@@ -279,14 +293,16 @@ class Pool:
         }
         own_share = shares.pop(0, None) if self._own else None
         numbers = [shard - self._options.caller_steps for shard in shares]
-        self._send([self._request("apply", function, share, changes) for share in shares.values()], numbers)
+        shipped = [[(index, self._ship(arguments)) for index, arguments in share] for share in shares.values()]
+        self._send([dumps(("apply", (function, share, changes))) for share in shipped], numbers)
         own_work = partial(self._apply_own, function, own_share, changes) if own_share else None
         self._applying = (own_work, numbers, before, before)
         self._places, self.state = [place for shard in sorted(places) for place in places[shard]], State.CALLING
 
     def _apply_own(self, function: Callable[..., Any], targets: Targets, changes: bool) -> list[Any]:
-        """Its results are copies, as those from workers are."""
+        """Its arguments and results are copies, as those of workers are."""
         assert self._own is not None
+        targets = [(index, own_copy(arguments)) for index, arguments in targets]
         return [own_copy(result) for result in self._own.apply(function, targets, changes)]
 
     def finish_apply(self, timeout_s: float | None = None) -> list[Any]:
@@ -307,11 +323,14 @@ class Pool:
         self._gather(self._own.wait_for_spares if self._own else None, self._numbers, _READY, _READY)
 
     def close(self, limit_s: float | None = None) -> None:
-        """Envs get `limit_s` to close, or else `close_timeout`. With 0, workers are killed without a word."""
+        """Envs get `limit_s` to close, or else `close_timeout`, or all the time they need. With 0, they get none."""
         if self.state is State.CLOSED or pipes.forks != self._forks:
             return
-        limit_s = self._options.close_timeout if limit_s is None else limit_s
-        deadline_s, self.state = monotonic() + limit_s, State.CLOSED
+        if limit_s is None:
+            limit_s = self._options.close_timeout or inf
+        deadline_s = monotonic() + limit_s
+        drops_calls = self.state in (_BROKEN, State.OVERDUE)
+        self.state = State.CLOSED
         self._finalizer.cancel()
         self.workers.ask_to_stop()
         try:
@@ -322,10 +341,11 @@ class Pool:
             for name in ("buffers", "_rows"):
                 vars(self).pop(name, None)
             self._own = None
-            self.workers.close(deadline_s, quietly=not limit_s)
+            self.workers.close(deadline_s, drops_calls=drops_calls, quietly=not limit_s)
 
 
 def require_actions(actions: Any, count: int) -> None:
-    given = len(actions) if isinstance(actions, list | tuple) or np.ndim(actions) else None
-    if given != count:
-        raise ValueError(f"Expected {count} actions, one for each env, not {given or repr(actions)}.")
+    if not (isinstance(actions, list | tuple) or np.ndim(actions)):
+        raise TypeError(f"Expected {count} actions, one for each env, not {actions!r}.")
+    if len(actions) != count:
+        raise ValueError(f"Expected {count} actions, one for each env, not {len(actions)}.")

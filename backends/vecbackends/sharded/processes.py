@@ -1,44 +1,112 @@
-"""Starts workers.
-
-Unless "fork" is asked for, each worker is a new interpreter that imports the user's modules for itself. Forking
-workers from a process that had imported them would be quicker, but all of them would then share whatever those
-modules made at import: the state of a random generator, say, or the offset of an open file.
-"""
+"""A worker's process: how it starts, and how the caller learns of its end."""
 
 import multiprocessing
+import os
+import pickle
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from vecbackends.process import children, pipes, system
-from vecbackends.process.pipes import Pipes
+from vecbackends.process import children, generators, pipes, signals, system
+from vecbackends.process.pipes import Pipes, make_pipes
 from vecbackends.process.systems.interface import Memory
 from vecbackends.sharded import worker
-from vecbackends.sharded.channel import Bells, make_bells, through_pipes
+from vecbackends.sharded.channel import Semaphores, make_semaphores, through_pipes
+from vecbackends.sharded.factories import Factories
 from vecbackends.sharded.worker import WorkerConfig
 
-GUARD_HINT = 'Workers import your script, so it must be a file, with its work under `if __name__ == "__main__":`.'
+_SERVER_HAS_GONE = 255
+"""The exit code that multiprocessing gives every child of a fork server that has died, whether they live or not."""
 
 
-def _work(config: WorkerConfig, own: Pipes, memory: Memory, bells: Bells | None, callers_method: str) -> None:
+@dataclass(frozen=True)
+class Caller:
+    """What workers need to know of the process that starts them."""
+
+    pid: int
+    start_method: str
+    survived_signals: list[int]
+    generators: list[Any]
+    """Those that a fork inherits."""
+
+    @classmethod
+    def now(cls, workers_start_method: str) -> "Caller":
+        inherited = generators.held_by_modules() if workers_start_method == "fork" else []
+        return cls(os.getpid(), children.current_start_method(), signals.survived(), inherited)
+
+
+def _work(config: WorkerConfig, own: Pipes, memory: Memory, semaphores: Semaphores | None, caller: Caller) -> None:
     pipes.own(*own, memory)
     system.die_with(own.lifeline)
-    # An env's own processes then start as they would in the caller.
-    multiprocessing.set_start_method(callers_method, force=True)
-    children.set_up_child(config.options.threads, is_fork=not isinstance(config.env_fns, bytes))
-    worker.serve(config, through_pipes(own.commands, own.replies, config.spins), memory, bells)
+    channel = through_pipes(own.commands, own.replies, config.spins)
+    signals.follow_the_caller(caller.pid, caller.survived_signals, lambda: worker.drop_abandoned_call(channel))
+    children.set_up_child(config.options.threads, caller.start_method)
+    generators.branch(caller.generators, config.envs.start)
+    if not config.factories.packed:
+        try:
+            packed, registered = pickle.loads(channel.read())
+        except EOFError:
+            return
+        config = replace(config, factories=Factories(packed, config.factories.kept), registered=registered)
+    worker.serve(config, channel, memory, semaphores)
 
 
-def start(method: str, config: WorkerConfig, theirs: Pipes, memory: Memory) -> tuple[BaseProcess, Bells | None]:
-    if method != "fork":
-        system.prepare_to_spawn()
-    elif method not in system.start_methods:
-        raise ValueError("This system can't fork. Leave out start_method.")
-    context: Any = multiprocessing.get_context("fork" if method == "fork" else "spawn")
-    callers_method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
-    bells = make_bells(context) if config.options.uses_mailboxes else None
-    arguments = (config, theirs, memory, bells, callers_method)
-    process: BaseProcess = context.Process(target=_work, args=arguments, daemon=True)
-    with children.starting_a_child(config.options.threads):
-        process.start()
-    system.tie_to_caller(process)
-    return process, bells
+class WorkerProcess:
+    def __init__(self, method: str, config: WorkerConfig, memory: Memory, caller: Caller) -> None:
+        if method not in system.start_methods:
+            raise ValueError(f"This system has no start method {method!r}. Leave out start_method.")
+        context: Any = multiprocessing.get_context(method)
+        self._method = method
+        self.first_message: bytes | None = None
+        """What a worker that is no fork waits for. With its arguments, more than a pipe holds could block for ever."""
+        if method != "fork":
+            self.first_message = pickle.dumps((config.factories.packed, config.registered))
+            config = replace(config, factories=Factories([], config.factories.kept), registered=b"")
+            children.start_helpers(method)
+        self.semaphores = make_semaphores(context) if config.options.uses_mailboxes else None
+        self.pipes, theirs = make_pipes()
+        arguments = (config, theirs, memory, self.semaphores, caller)
+        self.process: BaseProcess = context.Process(target=_work, args=arguments, daemon=True)
+        try:
+            with children.starting_a_child(config.options.threads):
+                self.process.start()
+        except BaseException:
+            self.pipes.close()
+            raise
+        finally:
+            theirs.close()
+        system.tie_to_caller(self.process)
+
+    def _exit_code_now(self) -> int | None:
+        code = self.process.exitcode
+        lifeline = self.pipes.lifeline
+        # A signal to the whole job ends the fork server. The lifeline stays silent for as long as the worker lives.
+        may_live = code == _SERVER_HAS_GONE and self._method == "forkserver" and not lifeline.closed
+        return None if may_live and not wait([lifeline], 0) else code
+
+    def exit_code(self, wait_s: float = 0) -> int | None:
+        """`join` with a timeout relies on a pipe, which a helper of the process may hold open."""
+        deadline_s = time.monotonic() + wait_s
+        while (code := self._exit_code_now()) is None and time.monotonic() < deadline_s:
+            time.sleep(0.001)
+        return code
+
+    def interrupt(self) -> None:
+        if self.process.pid and self.exit_code() is None:
+            system.interrupt_worker(self.process.pid)
+
+    def kill(self) -> None:
+        if self.process.exitcode is None:
+            self.process.kill()
+        self.pipes.lifeline.close()
+
+    def end(self, *, release: bool) -> None:
+        """Kill it if it is still there, and wait for it. Once it is released, `process` can't be used."""
+        self.pipes.close()
+        with suppress(ValueError):  # A user who holds the process has released it.
+            self.kill()
+            if self.exit_code(2) is not None and release:
+                self.process.close()

@@ -1,7 +1,6 @@
 """Carries the caller's Gymnasium ids to workers, which lack those that a script registers in its main block."""
 
 import pickle
-import zlib
 from contextlib import suppress
 
 import gymnasium as gym
@@ -10,16 +9,15 @@ from vecbackends.sharded.pickling import ship, unship
 
 
 def dump() -> bytes:
-    """It is compressed, since starting a worker waits for it to read whatever doesn't fit in a pipe."""
     specs = {}
     for name, spec in gym.registry.items():
         with suppress(Exception):  # Most ids are not the one in use, so none may stand in the way.
             specs[name] = ship(spec)
-    return zlib.compress(pickle.dumps(specs), 1)
+    return pickle.dumps(specs)
 
 
 def add_missing(dumped: bytes) -> None:
-    for name, spec in pickle.loads(zlib.decompress(dumped)).items():
+    for name, spec in pickle.loads(dumped).items():
         if name not in gym.registry:
             with suppress(Exception):
                 gym.registry[name] = unship(spec)

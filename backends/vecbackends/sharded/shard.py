@@ -7,10 +7,11 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils import EzPickle
 from gymnasium.vector import AutoresetMode
 
 from vecbackends.sharded import infos as packing
-from vecbackends.sharded.buffers import Buffers
+from vecbackends.sharded.buffers import Buffers, Loose
 from vecbackends.sharded.errors import note_env_index
 
 Env = gym.Env[Any, Any]
@@ -22,15 +23,8 @@ EpisodeEnd = tuple[int, list[Any], packing.Info]
 
 It holds the env's place among those stepped, what `Buffers.keep_last` gave, and the info of the reset.
 """
-ShardResult = tuple[packing.Packed, list[EpisodeEnd], list[list[Any]]]
-"""What the buffers don't hold: the infos, the ends of episodes, and each env's loose parts (see `Layout`)."""
-
-
-def own_copy(value: Any) -> Any:
-    """A deep copy, or the value itself if it can't be copied, as a lock can't. Only the caller's envs get such."""
-    with suppress(TypeError):
-        return deepcopy(value)
-    return value
+ShardResult = tuple[packing.Packed, list[EpisodeEnd], Loose]
+"""What the buffers don't hold: the infos, the ends of episodes, and the loose parts of observations."""
 
 
 def _copy_info(info: Any) -> packing.Info:
@@ -45,6 +39,14 @@ def _odd_reward(reward: Any) -> float:
     return float(values.item())
 
 
+def _twin(env: Env) -> Env:
+    """For factories that return one env, of which each process would have its own copy."""
+    if not isinstance(env.unwrapped, EzPickle):  # Its copy is built anew, without what has been changed since.
+        with suppress(Exception):
+            return deepcopy(env)
+    raise ValueError("Two factories returned the same env, which can't be copied. Each call must make a new one.")
+
+
 class Shard:
     def __init__(self, env_fns: Sequence[EnvFn], first: int, mode: AutoresetMode) -> None:
         self._first = first
@@ -56,20 +58,21 @@ class Shard:
         try:
             for make in env_fns:
                 self._envs.append(self._checked(make()))
-        except Exception as error:
+        except BaseException as error:
             note_env_index(error, first + len(self._envs))
             self.close()
             raise
         self._rows, self._ended = range(len(self._envs)), [False] * len(self._envs)
-        self._loose: list[list[Any]] = [[] for _ in self._envs]
+        self._reward_kinds: list[type | None] = [None] * len(self._envs)
+        self._loose: Loose = {}
+        """That of each env's latest observation, which a reset of other envs gives again."""
 
     def _checked(self, env: Any) -> Env:
         if not isinstance(env, gym.Env):
             raise TypeError(f"An env factory must return a gymnasium.Env, not {type(env).__name__}.")
-        if id(env.unwrapped) in self._made:
-            raise ValueError("Two factories returned the same env. Each call must make a new one.")
-        self._made.add(id(env.unwrapped))
-        return env
+        own = _twin(env) if id(env.unwrapped) in self._made else env
+        self._made.add(id(own.unwrapped))
+        return own
 
     def describe(self) -> list[tuple[Any, ...]]:
         return [(env.observation_space, env.action_space, env.metadata, env.render_mode) for env in self._envs]
@@ -80,7 +83,15 @@ class Shard:
         views: list[Any] = [own.data for own in (buffers.rewards, buffers.terminated, buffers.truncated, buffers.ended)]
         self._rewards, self._terminated, self._truncated, self._ended_in_buffer = views
         actions: Any = buffers.actions
-        self._actions, self._actions_are_arrays, self._has_loose = actions, np.ndim(actions) > 1, buffers.has_loose
+        self._actions, self._actions_are_arrays = actions, np.ndim(actions) > 1
+        plain = buffers.plain
+        self._usual_form = (None, None) if plain is None else (plain.shape[1:], plain.dtype)
+        """The shape and type of an observation that needs no checks."""
+
+    def _note_reward_type(self, row: int, reward: Any) -> None:
+        self._reward_kinds[row] = type(reward)
+        dtype = np.asarray(reward).dtype
+        self.buffers.reward_types[row] = ord(dtype.char if dtype.kind in "biuf" else "d")
 
     def _restart(self, row: int) -> tuple[Any, Any]:
         """Begin the next episode."""
@@ -94,7 +105,10 @@ class Shard:
         """
         if actions is None:  # An env may keep its action, unless that is a number.
             actions = self._actions.copy() if self._actions_are_arrays else self._actions
-        envs, ended, plain, rewards = self._envs, self._ended, self.buffers.plain, self._rewards
+        envs, ended, rewards, reward_kinds = self._envs, self._ended, self._rewards, self._reward_kinds
+        plain: Any = self.buffers.plain
+        shape, dtype = self._usual_form
+        loose: Loose = {}
         packer, misfits, episode_ends, rows, row = self._packer, {}, [], rows or self._rows, 0
         packed: packing.Packed = packer.signature
         try:
@@ -108,6 +122,8 @@ class Shard:
                         rewards[row] = reward
                     except TypeError:
                         rewards[row] = _odd_reward(reward)
+                    if type(reward) is not reward_kinds[row]:
+                        self._note_reward_type(row, reward)
                     if terminated or truncated:
                         self._terminated[row], self._truncated[row] = terminated, truncated
                         self._ended_in_buffer[row] = ended[row] = True
@@ -116,10 +132,10 @@ class Shard:
                             observation, reset_info = self._restart(row)
                             if last or reset_info or type(reset_info) is not dict:
                                 episode_ends.append((row - rows.start, last, _copy_info(reset_info)))
-                if plain is not None:
+                if type(observation) is np.ndarray and observation.shape == shape and observation.dtype == dtype:
                     plain[row] = observation
-                else:
-                    self._loose[row] = self.buffers.put(row, observation)
+                elif parts := self.buffers.put(row, observation):
+                    loose[self._first + row] = self._loose[self._first + row] = parts
                 if (packed or info or type(info) is not dict) and not packer.put(row, info):
                     misfits[row] = {} if info is None else copy(info)  # Envs may share one dict.
         except Exception as error:
@@ -127,7 +143,6 @@ class Shard:
             raise
         if misfits:
             packed = packer.with_misfits(misfits, rows)
-        loose = self._loose[rows.start : rows.stop] if self._has_loose else []
         if self.copies_results and (loose or misfits):
             return deepcopy((packed, episode_ends, loose))
         return packed, episode_ends, loose
@@ -148,23 +163,22 @@ class Shard:
             if keywords is None:
                 return {}
             observation, info = self._reset_one(row, keywords)
-            self._loose[row], self._rewards[row] = self.buffers.put(row, observation), 0
+            self._loose[self._first + row] = self.buffers.put(row, observation)
+            self._rewards[row] = 0
             self._clear_end(row)
             own: packing.Info = copy(info)
             return own
 
         targets = [(self._first + row, (row, requests[row])) for row in self._rows]
-        return self.apply(reset_row, targets), [], self._loose
+        infos = self.apply(reset_row, targets)
+        return infos, [], {index: parts for index, parts in self._loose.items() if parts}
 
     def apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> list[Any]:
-        """`function(env, *arguments)` for each target's env and arguments.
-
-        Each env gets a copy of its own, as it would in a process of its own.
-        """
+        """`function(env, *arguments)` for each target's env and arguments, which are that env's to keep."""
         results = []
         for index, arguments in targets:
             try:
-                results.append(function(self._envs[index - self._first], *map(own_copy, arguments)))
+                results.append(function(self._envs[index - self._first], *arguments))
             except Exception as error:
                 note_env_index(error, index)
                 raise

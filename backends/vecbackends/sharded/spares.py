@@ -15,8 +15,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from vecbackends.process import system
+from vecbackends.sharded.copies import own_copy
 from vecbackends.sharded.errors import note_env_index
-from vecbackends.sharded.shard import Env, EnvFn, Shard, ShardResult, Targets, own_copy
+from vecbackends.sharded.shard import Env, EnvFn, Shard, ShardResult, Targets
 
 Start = tuple[Any, Any]
 """What `reset` returns."""
@@ -126,13 +127,14 @@ class SpareShard(Shard):
             spare.wait()
 
     def apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> list[Any]:
+        for_spares = [(index, own_copy(arguments)) for index, arguments in targets if changes]
         results = super().apply(function, targets)
-        for index, arguments in targets if changes else ():
+        for index, arguments in for_spares:
             # The change always comes after the spare's reset, so that no result depends on timing.
             spare = self._spares[index - self._first]
             spare.renew()
             spare.wait()
-            function(spare.env, *map(own_copy, arguments))
+            function(spare.env, *arguments)
         return results
 
     def _closers(self) -> list[Callable[[], None]]:

@@ -56,10 +56,10 @@ class ThreadWorkers(Workers):
         for requests, _ in self._queues:
             requests.put(None)
 
-    def close(self, deadline_s: float, quietly: bool = False) -> None:
+    def close(self, deadline_s: float, *, drops_calls: bool, quietly: bool = False) -> None:
         self.ask_to_stop()
         while self._threads:
-            self._threads.pop().join(max(0, deadline_s - time.monotonic()))
+            self._threads.pop().join(max(0, min(deadline_s - time.monotonic(), threading.TIMEOUT_MAX)))
 
 
 class ThreadVectorEnv(ShardedVectorEnv):
@@ -67,7 +67,7 @@ class ThreadVectorEnv(ShardedVectorEnv):
 
     def __init__(self, env_fns: Sequence[EnvFn], workers: int) -> None:
         # "fork" stands for factories that need no pickling.
-        super().__init__(env_fns, autoreset_mode="SameStep", workers=workers, start_method="fork")
+        super().__init__(env_fns, autoreset_mode="SameStep", workers=workers, isolate=False, context="fork")
 
     def _make_workers(self) -> Workers:
         return ThreadWorkers()

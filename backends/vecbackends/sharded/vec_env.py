@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from multiprocessing.process import BaseProcess
 from typing import Any, Unpack
 
@@ -10,7 +11,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from vecbackends.sharded import operations
+from vecbackends.process import system
+from vecbackends.sharded import observations, operations
 from vecbackends.sharded.batching import InfoLister, each_info
 from vecbackends.sharded.options import Keywords, Options
 from vecbackends.sharded.pool import Pool
@@ -19,22 +21,30 @@ from vecbackends.sharded.states import State
 from vecbackends.sharded.workers import LocalWorkers
 
 
-class ShardedVecEnv(VecEnv):
-    """A drop-in for `DummyVecEnv` and `SubprocVecEnv` that steps several envs in each of a few processes.
+@lru_cache(256)
+def _common_type(codes: bytes) -> np.dtype[Any]:
+    """What stacking numbers of those types gives."""
+    return np.result_type(*set(codes.decode()))
 
-    :param start_method: "forkserver" (the default), "fork" or "spawn".
+
+class ShardedVecEnv(VecEnv):
+    """A drop-in for `SubprocVecEnv` that steps several envs in each of a few processes.
+
+    :param start_method: "forkserver", "fork" or "spawn". The default is the first, or on Windows the last.
     :param workers: Processes that step envs, at most one an env. The default is the CPU budget.
     :param in_series: The most envs a worker, instead of `workers`.
-    :param isolate: Keep every env out of this process, which otherwise is one of the workers.
+    :param isolate: With False, this process is one of the workers.
     :param transport: "shared" memory, or pickles through a "pipe".
-    :param step_timeout: Seconds after which a step raises `TimeoutError`. It implies `isolate`.
-    :param close_timeout: Seconds that envs get to close.
+    :param step_timeout: Seconds after which a step raises `TimeoutError`.
+    :param close_timeout: Seconds that envs get to close. By default they get as long as they need.
     :param threads: BLAS, OpenMP, torch and OpenCV threads in each worker, or None to leave them alone.
     :param background_reset: Hide slow resets behind a spare copy of each env. See docs/sharded.md for what it suits.
     """
 
     def __init__(self, env_fns: Sequence[EnvFn], start_method: str | None = None, **options: Unpack[Keywords]) -> None:
-        given, self._workers = Options.given(start_method, options), LocalWorkers()
+        usual_method = "forkserver" if "forkserver" in system.start_methods else "spawn"
+        given = Options.given(start_method or usual_method, observations.leave_uncast, options)
+        self._workers = LocalWorkers()
         self._pool = pool = Pool(env_fns, AutoresetMode.SAME_STEP, given, lambda seen, _: seen[0], self._workers)
         try:
             super().__init__(pool.num_envs, pool.observation_space, pool.action_space)
@@ -53,7 +63,7 @@ class ShardedVecEnv(VecEnv):
 
     @property
     def processes(self) -> list[BaseProcess]:
-        """The workers, apart from the caller."""
+        """One for each worker."""
         return self._workers.lend_processes()
 
     def reset(self) -> Any:
@@ -74,7 +84,8 @@ class ShardedVecEnv(VecEnv):
         pool = self._pool
         results, buffers = pool.finish_step(), pool.buffers
         infos = self._lister.of_step(results, self.reset_infos)
-        return buffers.observations(results), buffers.rewards.astype(np.float32), buffers.ended.copy(), infos
+        rewards = buffers.rewards.astype(_common_type(buffers.reward_types.tobytes()))
+        return buffers.observations(results), rewards, buffers.ended.copy(), infos
 
     def close(self) -> None:
         vars(self).pop("_lister", None)  # It holds on to the shared block.

@@ -100,7 +100,7 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
 
     @property
     def processes(self) -> list[BaseProcess]:
-        """The workers, apart from the caller."""
+        """One for each worker."""
         workers = self._pool.workers
         return workers.lend_processes() if isinstance(workers, LocalWorkers) else []
 
@@ -197,7 +197,7 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         return self.get_attr("np_random_seed")
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False, **_: Any) -> None:
-        """`timeout` takes the place of `close_timeout`. With `terminate`, the workers are killed at once."""
+        """`timeout` stands for `close_timeout`. With `terminate`, the workers are killed at once."""
         if hasattr(self, "_pool"):
             pending = self._pool.state
             vars(self).pop("_batcher", None)  # It holds on to the shared block.

@@ -1,8 +1,9 @@
 """The life of a worker, once `processes` has started it."""
 
 import pickle
+import traceback
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -17,10 +18,11 @@ from vecbackends.process import system
 from vecbackends.process.systems.interface import Memory
 from vecbackends.sharded import errors, registrations
 from vecbackends.sharded.buffers import Buffers, Layout
-from vecbackends.sharded.channel import Bells, Channel, MailboxChannel, Message, ThroughPipes
+from vecbackends.sharded.channel import Channel, MailboxChannel, Message, Semaphores, ThroughPipes
+from vecbackends.sharded.factories import Factories
 from vecbackends.sharded.options import Options
 from vecbackends.sharded.pickling import dumps, unship
-from vecbackends.sharded.shard import EnvFn, Shard, ShardResult
+from vecbackends.sharded.shard import Env, EnvFn, Shard, ShardResult
 from vecbackends.sharded.spares import SpareShard
 
 USUAL = "usual"
@@ -33,29 +35,36 @@ _HOLD_S = 0.02
 @dataclass(frozen=True)
 class WorkerConfig:
     envs: range
-    env_fns: Sequence[EnvFn] | bytes
-    """Pickled, unless the worker is a fork of the caller."""
+    factories: Factories
     mode: AutoresetMode
     spins: bool
     options: Options
-    registered: bytes = b""
+    registered: bytes
     """See `registrations`."""
 
     def make_shard(self) -> Shard:
-        env_fns = unship(self.env_fns) if isinstance(self.env_fns, bytes) else self.env_fns
-        make = partial(SpareShard if self.options.background_reset else Shard, env_fns, self.envs.start, self.mode)
+        env_fns = [partial(self._make_env, env_fn) for env_fn in self.factories.env_fns()]
+        return make_shard(env_fns, self.envs.start, self.mode, self.options)
+
+    def _make_env(self, env_fn: EnvFn) -> Env:
         try:
-            return make()
+            return env_fn()
         except gym.error.UnregisteredEnv:
             if not self.registered:
                 raise
         registrations.add_missing(self.registered)
-        return make()
+        return env_fn()
 
 
-def _own(actions: Any) -> Any:
+def make_shard(env_fns: Sequence[EnvFn], first: int, mode: AutoresetMode, options: Options) -> Shard:
+    return (SpareShard if options.background_reset else Shard)(env_fns, first, mode)
+
+
+def own_actions(actions: Any) -> Any:
     """A copy, since an array that was read-only in the caller still is, and an env may keep or change its action."""
-    return actions.copy() if type(actions) is np.ndarray else deepcopy(actions)
+    if type(actions) is np.ndarray:
+        return actions.copy()
+    return list(map(deepcopy, actions)) if type(actions) in (list, tuple) else deepcopy(actions)
 
 
 class Commands:
@@ -64,7 +73,7 @@ class Commands:
     def __init__(self, shard: Shard, envs: range, shared: Memory, send: Callable[[bytes], None] | None = None) -> None:
         self._shard, self._envs, self._shared, self._send = shard, envs, shared, send
         self._usual: ShardResult | None = None
-        self.apply, self.wait_for_spares = shard.apply, shard.wait_for_spares
+        self.wait_for_spares = shard.wait_for_spares
 
     def attach(self, layout: Layout, shared_bytes: int) -> None:
         self.memory = system.open_shared(self._shared, shared_bytes) if shared_bytes else None
@@ -73,18 +82,21 @@ class Commands:
     def _with_buffers(self, result: ShardResult) -> Any:
         return result if self.memory else (result, self._shard.buffers.dump())
 
-    def reset(self, requests: Sequence[dict[str, Any] | None]) -> Any:
-        return self._with_buffers(self._shard.reset(requests))
+    def reset(self, requests: Sequence[bytes]) -> Any:
+        return self._with_buffers(self._shard.reset(list(map(unship, requests))))
+
+    def apply(self, function: Callable[..., Any], targets: Sequence[tuple[int, bytes]], changes: bool) -> list[Any]:
+        return self._shard.apply(function, [(index, unship(arguments)) for index, arguments in targets], changes)
 
     def step(self, actions: Any, renewed: list[int]) -> Any:
-        result = self._shard.step(_own(actions))
+        result = self._shard.step(own_actions(actions))
         self._shard.renew(renewed)
         return self._with_buffers(result)
 
     def step_each(self, actions: Any, rows: list[int]) -> list[Any]:
         """Step some envs, and send their results as they come. None means that the actions are in the buffer."""
         shard, shared = self._shard, self._shard.buffers.actions
-        actions, shard.copies_results = shared[rows] if actions is None else _own(actions), True  # type: ignore[index]
+        actions, shard.copies_results = shared[rows] if actions is None else own_actions(actions), True  # type: ignore[index]
         done: list[Any] = []
         send_s = perf_counter() + _HOLD_S
         for row, action in zip(rows, actions, strict=True):
@@ -105,7 +117,7 @@ class Commands:
         try:
             if request:
                 name, arguments = pickle.loads(request)
-                return reply((True, getattr(self, name)(*arguments)))
+                return reply((True, getattr(self, name)(*arguments)), shares=name == "apply")
             result = self._shard.step()
             if result == self._usual:
                 return b""
@@ -127,23 +139,39 @@ def greet(config: WorkerConfig) -> tuple[Shard | None, bytes]:
         return shard, reply((False, errors.pack(error)))
 
 
-def serve(config: WorkerConfig, pipes: ThroughPipes, memory: Memory, bells: Bells | None) -> None:
-    """Answer requests until the caller hangs up."""
+def _answer_requests(
+    config: WorkerConfig, pipes: ThroughPipes, memory: Memory, semaphores: Semaphores | None, at_end: ExitStack
+) -> None:
     shard, greeting = greet(config)
-    with suppress(EOFError, BrokenPipeError):
-        if shard is None:
-            pipes.send(greeting)
-            pipes.read()  # Leaving first would look like a death.
-            return
-        with closing(shard):
-            commands = Commands(shard, config.envs, memory, pipes.send)
-            pipes.send(greeting)
-            pipes.send(commands.answer(pipes.read()))  # The first request attaches the buffers.
-            channel: Channel = pipes
-            if (mailbox := pipes.read()) and commands.memory and bells:  # See `LocalWorkers.choose_channels`.
-                channel = MailboxChannel(pipes, bells, commands.memory, int(mailbox), is_caller=False)
-            receive, answer, send = channel.receive, commands.answer, channel.send
-            while True:
-                if (request := receive()) is not None:
-                    send(answer(request))
-                    shard.catch_up()
+    if shard is None:
+        pipes.send(greeting)
+        pipes.read()  # Leaving first would look like a death.
+        return
+    at_end.callback(shard.close)
+    commands = Commands(shard, config.envs, memory, pipes.send)
+    pipes.send(greeting)
+    pipes.send(commands.answer(pipes.read()))  # The first request attaches the buffers.
+    channel: Channel = pipes
+    if (mailbox := pipes.read()) and commands.memory and semaphores:  # See `LocalWorkers.choose_channels`.
+        channel = MailboxChannel(pipes, semaphores, commands.memory, int(mailbox), is_caller=False)
+    receive, answer, send = channel.receive, commands.answer, channel.send
+    while True:
+        if (request := receive()) is not None:
+            send(answer(request))
+            shard.catch_up()
+
+
+def drop_abandoned_call(pipes: ThroughPipes) -> None:
+    """For SIGINT. Ctrl-C is the caller's to handle, so it counts only once the caller has hung up."""
+    is_answering = any(frame.f_code is _answer_requests.__code__ for frame, _ in traceback.walk_stack(None))
+    if is_answering and pipes.has_hung_up():
+        raise KeyboardInterrupt
+
+
+def serve(config: WorkerConfig, pipes: ThroughPipes, memory: Memory, semaphores: Semaphores | None) -> None:
+    """Answer requests until the caller hangs up, and then close the envs."""
+    with ExitStack() as at_end:
+        try:
+            _answer_requests(config, pipes, memory, semaphores, at_end)
+        except (EOFError, BrokenPipeError, KeyboardInterrupt):
+            pipes.writer.close()  # It tells the caller that the time from now on goes to closing envs.

@@ -7,32 +7,24 @@ import time
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
-from vecbackends.process import exits
 from vecbackends.process.exits import describe_exit
-from vecbackends.process.pipes import Pipes, make_pipes
 from vecbackends.process.systems.interface import Memory
-from vecbackends.sharded import processes
-from vecbackends.sharded.channel import (
-    MAILBOX_BYTES,
-    Bells,
-    Channel,
-    MailboxChannel,
-    Message,
-    ThroughPipes,
-    through_pipes,
-)
+from vecbackends.sharded.channel import MAILBOX_BYTES, Channel, MailboxChannel, Message, ThroughPipes, through_pipes
 from vecbackends.sharded.errors import DeadlinePassed, WorkerDiedError, WorkerTimeoutError
+from vecbackends.sharded.processes import Caller, WorkerProcess
 from vecbackends.sharded.worker import USUAL, WorkerConfig
 
 Reply = tuple[bool, Any]
 """Whether a request succeeded, and its result or its error."""
 LOOK_MS = 200
 """How often a waiting caller looks whether a worker has died."""
+_INTERRUPT_S = 5.0
+"""How long a worker gets to leave a call that has been dropped. Native code may not hear the interrupt."""
+_GUARD_HINT = 'Workers import your script, so it must be a file, with its work under `if __name__ == "__main__":`.'
 
 
 def look_ms(deadline_s: float) -> float:
@@ -71,8 +63,8 @@ class Workers(ABC):
         """Have the workers close their envs and leave."""
 
     @abstractmethod
-    def close(self, deadline_s: float, quietly: bool = False) -> None:
-        """Whoever has not left by the deadline is killed. May be called twice."""
+    def close(self, deadline_s: float, *, drops_calls: bool, quietly: bool = False) -> None:
+        """Whoever has not left by the deadline is killed. With `drops_calls`, nobody finishes a call first."""
 
     def name(self, number: int) -> str:
         envs = self.envs[number]
@@ -96,50 +88,52 @@ class LocalWorkers(Workers):
         super().__init__()
         self.pipe_channels: list[ThroughPipes] = []
         self._channels: list[Channel] = []
-        self._pipes: list[Pipes] = []
-        self._processes: list[BaseProcess] = []
-        self._bells: list[Bells | None] = []
-        self._stuck: set[int] = set()
+        self._processes: list[WorkerProcess] = []
+        self._killed: set[int] = set()
         self._lent: list[BaseProcess] = []
+        self._are_importing = False
 
     def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None:
+        caller = Caller.now(method)
+        self._are_importing = method != "fork"
         for config in configs:
-            ours, theirs = make_pipes()
-            try:
-                process, bells = processes.start(method, config, theirs, memory)
-            finally:
-                theirs.close()
-            self._processes.append(process)
-            self._bells.append(bells)
+            self._processes.append(process := WorkerProcess(method, config, memory, caller))
             self.envs.append(config.envs)
-            self._pipes.append(ours)
-            self.pipe_channels.append(through_pipes(ours.replies, ours.commands, config.spins))
+            self.pipe_channels.append(through_pipes(process.pipes.replies, process.pipes.commands, config.spins))
             self._channels.append(self.pipe_channels[-1])
+        for number, process in enumerate(self._processes):
+            if process.first_message:
+                self.send(number, process.first_message)
+                process.first_message = None
 
     def choose_channels(self, block: mmap.mmap | None, start: int) -> None:
         """Each worker is told where its mailbox is, or nothing if it is to keep to its pipes."""
+        self._are_importing = False
         super().choose_channels(block, start)
-        for number, (pipes, bells) in enumerate(zip(self.pipe_channels, self._bells, strict=True)):
+        for number, (pipes, process) in enumerate(zip(self.pipe_channels, self._processes, strict=True)):
             own_start = start + number * MAILBOX_BYTES
-            self.send(number, str(own_start).encode() if block and bells else b"")
-            if block and bells:
-                self._channels[number] = mailbox = MailboxChannel(pipes, bells, block, own_start, is_caller=True)
+            semaphores, process.semaphores = process.semaphores, None
+            self.send(number, str(own_start).encode() if block and semaphores else b"")
+            if block and semaphores:
+                self._channels[number] = mailbox = MailboxChannel(pipes, semaphores, block, own_start, is_caller=True)
                 self.rings[number] = mailbox.ring
-        self._bells.clear()
 
     def lend_processes(self) -> list[BaseProcess]:
         """Once a user holds them, they stay usable after `close`, which costs two descriptors each."""
-        self._lent = self._lent or list(self._processes)
+        self._lent = self._lent or [own.process for own in self._processes]
         return self._lent
 
     def died(self, number: int) -> NoReturn:
-        code = exits.exit_code(self._processes[number], 0.5)
-        raise WorkerDiedError(f"{self.name(number)} {'has gone' if code is None else describe_exit(code)}.") from None
+        code = self._processes[number].exit_code(0.5)
+        error = WorkerDiedError(f"{self.name(number)} {'has gone' if code is None else describe_exit(code)}.")
+        if self._are_importing and code in (1, None):
+            error.add_note(_GUARD_HINT)
+        raise error from None
 
     def require_alive(self) -> None:
         """A death closes no mailbox, nor a pipe that native code holds open."""
         for number, process in enumerate(self._processes):
-            if process.exitcode is not None:
+            if process.exit_code() is not None:
                 self.died(number)
 
     def send(self, number: int, request: bytes) -> None:
@@ -168,31 +162,52 @@ class LocalWorkers(Workers):
                 raise DeadlinePassed(number)
 
     def kill_late(self, numbers: Sequence[int]) -> NoReturn:
-        self._stuck = {numbers[0], *(number for number in numbers[1:] if self._channels[number].receive(0) is None)}
-        for number in self._stuck:
+        self._killed = {numbers[0], *(number for number in numbers[1:] if self._channels[number].receive(0) is None)}
+        for number in self._killed:
             self._processes[number].kill()
         raise WorkerTimeoutError(f"{self.name(numbers[0])} did not finish within step_timeout, and was killed.")
 
     def ask_to_stop(self) -> None:
         while self._channels:
             self._channels.pop().hang_up()
-        for pipes in self._pipes:
-            pipes.commands.close()
-            pipes.replies.close()
+        for process in self._processes:
+            process.pipes.commands.close()
 
-    def close(self, deadline_s: float, quietly: bool = False) -> None:
+    def _begins_to_close(self, number: int, deadline_s: float) -> bool:
+        channel = self.pipe_channels[number]
+        try:
+            while self._processes[number].exit_code() is None:
+                if channel.reader.poll(look_ms(deadline_s) / 1000):
+                    channel.discard()
+                elif time.monotonic() >= deadline_s:
+                    return False
+        except (EOFError, BrokenPipeError):
+            pass
+        return True
+
+    def _drop_calls(self, deadline_s: float) -> None:
+        for process in self._processes:
+            process.interrupt()
+        deadline_s = min(deadline_s, time.monotonic() + _INTERRUPT_S)
+        for number, process in enumerate(self._processes):
+            if not self._begins_to_close(number, deadline_s):
+                self._killed.add(number)
+                process.kill()
+
+    def close(self, deadline_s: float, *, drops_calls: bool, quietly: bool = False) -> None:
         self.ask_to_stop()
         late = []
         try:
-            for number in range(len(self._pipes)):
-                if exits.exit_code(self._processes[number], max(0, deadline_s - time.monotonic())) is None:
+            if drops_calls:
+                self._drop_calls(deadline_s)
+            for process in self._processes:
+                process.pipes.replies.close()  # A worker may be waiting to write to it.
+            for number, process in enumerate(self._processes):
+                if process.exit_code(deadline_s - time.monotonic()) is None and number not in self._killed:
                     late.append(number)
         finally:
-            self._bells, self.rings = [], []
-            while self._pipes:
-                self._pipes.pop().close()
+            self.rings = []
             while self._processes:
-                with suppress(ValueError):
-                    exits.end(self._processes.pop(), release=not self._lent)
-        for number in () if quietly else set(late) - self._stuck:
+                self._processes.pop().end(release=not self._lent)
+        for number in () if quietly else late:
             warnings.warn(f"{self.name(number)} did not end within close_timeout, and was killed.", stacklevel=4)

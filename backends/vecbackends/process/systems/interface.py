@@ -81,6 +81,14 @@ class System(ABC):
     def allow_interrupts(self) -> None: ...
 
     @abstractmethod
+    def interrupt_worker(self, pid: int) -> None:
+        """Give it Ctrl-C, where that can be done for one process."""
+
+    def survives_signal(self, pid: int, number: int) -> bool:
+        """Whether that process is known to handle or ignore it."""
+        return False
+
+    @abstractmethod
     def prepare_to_spawn(self) -> None: ...
 
     @abstractmethod

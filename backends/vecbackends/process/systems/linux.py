@@ -43,6 +43,10 @@ class Linux(Posix):
     def _make_signal_fatal(self, lifeline: Connection) -> None:
         fcntl.fcntl(lifeline.fileno(), fcntl.F_SETSIG, signal.SIGKILL)
 
+    def survives_signal(self, pid: int, number: int) -> bool:
+        masks = re.findall(rb"^Sig(?:Ign|Cgt):\s*(\w+)", _read(pid, "status"), re.MULTILINE)
+        return any(int(mask, 16) >> (number - 1) & 1 for mask in masks)
+
     def become_supervisor(self) -> None:
         """Descendants whose parent dies become its children, even those with a session of their own."""
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)

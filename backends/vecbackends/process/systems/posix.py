@@ -84,6 +84,9 @@ class Posix(System):
     def allow_interrupts(self) -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
 
+    def interrupt_worker(self, pid: int) -> None:
+        _signal([pid], signal.SIGINT)
+
     def prepare_to_spawn(self) -> None:
         resource_tracker.ensure_running()  # Now, since starting it unblocks Ctrl-C.
 

@@ -78,6 +78,9 @@ class Windows(System):
     def allow_interrupts(self) -> None:
         """They were never held."""
 
+    def interrupt_worker(self, pid: int) -> None:
+        """Ctrl-C would reach the whole console."""
+
     def prepare_to_spawn(self) -> None:
         """There is no resource tracker."""
 
