@@ -4,13 +4,14 @@ import mmap
 import os
 import select
 import struct
+from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.context import BaseContext
 from typing import Any
 
 from vecbackends.process import system
-from vecbackends.sharded.spinning import Spinner
+from vecbackends.sharded.spinning import Sleep, Spinner
 
 Message = bytes | bytearray
 Semaphores = tuple[Any, Any]
@@ -28,6 +29,10 @@ def packet(message: bytes) -> bytes:
     return _HEADER.pack(len(message)) + message
 
 
+def _waiting(has_come: Callable[[], object], sleep: Sleep, spins: bool) -> Sleep:
+    return Spinner(has_come, sleep).wait if spins else sleep
+
+
 class PipeChannel:
     """Any number of messages may be on their way."""
 
@@ -39,7 +44,7 @@ class PipeChannel:
         self.spins = spins
         poller = select.poll()
         poller.register(self.read_fd, select.POLLIN)
-        self._wait = Spinner(partial(poller.poll, 0), poller.poll, spins).wait
+        self._wait = _waiting(partial(poller.poll, 0), lambda wait_s: poller.poll(wait_s and 1000 * wait_s), spins)
 
     def send(self, message: bytes) -> None:
         whole = packet(message)
@@ -64,9 +69,9 @@ class PipeChannel:
         (size,) = _HEADER.unpack(self._read(_HEADER.size))
         return self._read(size) if size else b""
 
-    def receive(self, timeout_ms: float | None = None) -> Message | None:
+    def receive(self, timeout_s: float | None = None) -> Message | None:
         """The next message, or None if the wait ends without one."""
-        return self.read() if (timeout_ms is None and not self.spins) or self._wait(timeout_ms) else None
+        return self.read() if (timeout_s is None and not self.spins) or self._wait(timeout_s) else None
 
     def discard(self) -> None:
         """Drop some of what has come, which may be the rest of a message."""
@@ -87,7 +92,7 @@ class ConnectionChannel:
 
     def __init__(self, reader: Connection, writer: Connection, spins: bool) -> None:
         self.reader, self.writer, self.spins = reader, writer, spins
-        self._wait = Spinner(reader.poll, lambda ms: reader.poll(ms and ms / 1000), spins).wait
+        self._wait = _waiting(reader.poll, reader.poll, spins)
 
     def send(self, message: bytes) -> None:
         self.writer.send_bytes(b"." + message)
@@ -98,9 +103,9 @@ class ConnectionChannel:
         except BrokenPipeError:
             raise EOFError from None
 
-    def receive(self, timeout_ms: float | None = None) -> Message | None:
+    def receive(self, timeout_s: float | None = None) -> Message | None:
         try:
-            return self.read() if self._wait(timeout_ms) else None
+            return self.read() if self._wait(timeout_s) else None
         except BrokenPipeError:
             raise EOFError from None
 
@@ -139,7 +144,7 @@ def _box(memory: mmap.mmap, start: int) -> tuple[memoryview, memoryview]:
 
 
 class MailboxChannel:
-    """One message at a time in each direction, through shared memory, with no system call while both sides spin.
+    """One message at a time in each direction, through shared memory.
 
     A message that doesn't fit goes through `pipes`. `ring` alone sends an empty one.
     """
@@ -152,9 +157,9 @@ class MailboxChannel:
         self._in_head, self._in = _box(memory, start + theirs * _BOX_BYTES)
         # These methods don't refer to their semaphores, whose names can so be removed as soon as both sides have them.
         self.ring = semaphores[ours].release
-        self._acquire = acquire = semaphores[theirs].acquire
+        acquire = semaphores[theirs].acquire
         self._pipes = pipes
-        self._wait = Spinner(partial(acquire, False), lambda ms: acquire(True, ms and ms / 1000), pipes.spins).wait
+        self._wait = _waiting(partial(acquire, False), partial(acquire, True), pipes.spins)
 
     def send(self, message: bytes) -> None:
         if (size := len(message)) > _ROOM:
@@ -166,9 +171,9 @@ class MailboxChannel:
             self._out[:size], self._out_head[0] = message, size
         self.ring()
 
-    def receive(self, timeout_ms: float | None = None) -> Message | None:
+    def receive(self, timeout_s: float | None = None) -> Message | None:
         """The next message, or None if the wait ends without one."""
-        if not (self._acquire(False) or self._wait(timeout_ms)):
+        if not self._wait(timeout_s):
             return None
         if self._in_head[1]:
             raise EOFError

@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from vecbackends.process import system
 from vecbackends.sharded.channel import ConnectionChannel, PipeChannel, packet
-from vecbackends.sharded.workers import LOOK_MS, LocalWorkers, Reply, look_ms
+from vecbackends.sharded.workers import LOOK_S, LocalWorkers, Reply, look_s
 
 
 class PolledStreams:
@@ -57,7 +57,7 @@ class PolledStreams:
 
     def receive(self, deadline_s: float) -> Iterator[tuple[int, Reply]]:
         """The replies that have come, by worker. It waits for the first until the deadline, or for a moment."""
-        events = self._poller.poll(look_ms(deadline_s))
+        events = self._poller.poll(1000 * look_s(deadline_s))
         while events:
             for descriptor, _ in events:
                 if descriptor in self._writers:
@@ -66,7 +66,7 @@ class PolledStreams:
                     yield (number := self._readers[descriptor]), self._workers.read(number)
             events = self._poller.poll(0)
         if (now_s := time.monotonic()) > self._look_s:
-            self._look_s = now_s + LOOK_MS / 1000
+            self._look_s = now_s + LOOK_S
             self._workers.require_alive()
 
 
@@ -92,7 +92,7 @@ class ThreadedStreams:
 
     def receive(self, deadline_s: float) -> Iterator[tuple[int, Reply]]:
         """A death always closes such a pipe."""
-        ready = wait(list(self._readers), look_ms(deadline_s) / 1000)
+        ready = wait(list(self._readers), look_s(deadline_s))
         while ready:
             for number in map(self._readers.__getitem__, ready):
                 yield number, self._workers.read(number)

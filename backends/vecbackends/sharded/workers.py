@@ -20,15 +20,15 @@ from vecbackends.sharded.worker import USUAL, WorkerConfig
 
 Reply = tuple[bool, Any]
 """Whether a request succeeded, and its result or its error."""
-LOOK_MS = 200
+LOOK_S = 0.2
 """How often a waiting caller looks whether a worker has died."""
 _INTERRUPT_S = 5.0
 """How long a worker gets to leave a call that has been dropped. Native code may not hear the interrupt."""
 _GUARD_HINT = 'Workers import your script, so it must be a file, with its work under `if __name__ == "__main__":`.'
 
 
-def look_ms(deadline_s: float) -> float:
-    return min(LOOK_MS, max(0, deadline_s - time.monotonic()) * 1000)
+def look_s(deadline_s: float) -> float:
+    return min(LOOK_S, max(0, deadline_s - time.monotonic()))
 
 
 class Workers(ABC):
@@ -152,7 +152,7 @@ class LocalWorkers(Workers):
     def receive(self, number: int, deadline_s: float) -> Reply:
         while True:
             try:
-                message = self._channels[number].receive(LOOK_MS if deadline_s == math.inf else look_ms(deadline_s))
+                message = self._channels[number].receive(LOOK_S if deadline_s == math.inf else look_s(deadline_s))
             except EOFError:
                 self.died(number)
             if message is not None:
@@ -177,7 +177,7 @@ class LocalWorkers(Workers):
         channel = self.pipe_channels[number]
         try:
             while self._processes[number].exit_code() is None:
-                if channel.reader.poll(look_ms(deadline_s) / 1000):
+                if channel.reader.poll(look_s(deadline_s)):
                     channel.discard()
                 elif time.monotonic() >= deadline_s:
                     return False
