@@ -70,6 +70,9 @@ class BareLockstep:
         self._wakes = [go.release for go in reversed(gos)]
         self._first_done, *self._others_done = dones
 
+    def reset(self) -> None:
+        """Its workers have done that."""
+
     def step(self, actions: np.ndarray) -> np.ndarray:
         self._actions[...] = actions
         for wake in self._wakes:
