@@ -69,6 +69,11 @@ def current_start_method() -> str:
     return multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
 
 
+def sb3_start_method() -> str:
+    """The one that `SubprocVecEnv` takes unless it is given another."""
+    return "forkserver" if "forkserver" in system.start_methods else "spawn"
+
+
 @contextmanager
 def default_start_method(method: str | None) -> Iterator[None]:
     """For a library that starts its processes in multiprocessing's default way, and has no option for another."""

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from vecbackends.process import system
+from vecbackends.process.children import sb3_start_method
 from vecbackends.sharded import observations, operations
 from vecbackends.sharded.batching import InfoLister, each_info
 from vecbackends.sharded.options import Keywords, Options
@@ -42,8 +42,7 @@ class ShardedVecEnv(VecEnv):
     """
 
     def __init__(self, env_fns: Sequence[EnvFn], start_method: str | None = None, **options: Unpack[Keywords]) -> None:
-        usual_method = "forkserver" if "forkserver" in system.start_methods else "spawn"
-        given = Options.given(start_method or usual_method, observations.leave_uncast, options)
+        given = Options.given(start_method or sb3_start_method(), observations.leave_uncast, options)
         self._workers = LocalWorkers()
         self._pool = pool = Pool(env_fns, AutoresetMode.SAME_STEP, given, lambda seen, _: seen[0], self._workers)
         try:

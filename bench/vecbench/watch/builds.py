@@ -47,7 +47,7 @@ def _workers(vector: Any) -> tuple[int, str | None]:
     """How many there are, and how they were started."""
     own = vars(vector)
     if "_pool" in own and hasattr(own["_pool"], "shards"):
-        return len(own["_pool"].shards), None
+        return len(own["_pool"].shards), getattr(own["_pool"], "start_method", None)
     if not (processes := own.get("processes")):
         return 1, None
     return len(processes), getattr(processes[0], "_start_method", None) or multiprocessing.get_start_method(True)
@@ -87,7 +87,7 @@ class Builds:
         if not (isinstance(env_fns, Sequence) and env_fns):
             return "it is not built from a list of env factories"
         if self._orders.describes_layers:
-            # The first may be in the caller and the last in a worker, whose copy of a class has another file name.
+            # With `isolate=False` the last is in a worker, whose copy of a class has another file name.
             arguments["env_fns"] = described = list(env_fns)
             for rank in {0, len(env_fns) - 1}:
                 path = self._journal.folder / f"{messages.layers_prefix(*own)}{rank}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vecbackends import registry
-from vecbackends.process import system
+from vecbackends.process import children, system
 from vecbackends.protocol import Api, Workers
 from vecbench.commands.tune import edits, pipeline
 from vecbench.commands.tune.script_findings import DIFF
@@ -52,6 +52,11 @@ def _obstacle(build: Build) -> str | None:
     return build.unsaved_because
 
 
+def _default_start_method(api: Api) -> str:
+    """How that library's vector envs start their workers, and so ours."""
+    return children.sb3_start_method() if api is Api.SB3 else children.current_start_method()
+
+
 def _plan(request: runs.Request, main: Stepped, watch: Watch, given: Mapping[str, Any]) -> Run:
     """The script's own backend comes first, as the reference."""
     build, asked, cpus = main.build, parse(given), read_budget().whole_cpus
@@ -61,9 +66,9 @@ def _plan(request: runs.Request, main: Stepped, watch: Watch, given: Mapping[str
     # Ray would start a cluster inside the script.
     names = list(dict.fromkeys([own, *(name for name in others if asked.backends or name != "ray")]))
     mode = {"autoreset_mode": "SameStep" if build.autoreset_mode == "SameStep" else "NextStep"}
-    # With one worker, a backend is only another loop in the caller.
+    # One worker can't beat a loop in the caller.
     workers = asked.workers or [*default_workers(cpus)[1:], min(build.num_envs, 8 * cpus)]
-    usual_start: Any = build.start_method or (system.start_methods[0] if build.has_main_guard else "fork")
+    usual_start: Any = build.start_method or (_default_start_method(api) if build.has_main_guard else "fork")
     settings = asked.given() | {
         "backends": names,
         "workers": workers,
@@ -101,7 +106,7 @@ def _replacement(harness: Harness, case: Case) -> Replacement:
     call: Any = ast.parse(code.expression, mode="eval").body
     given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     given.pop("autoreset_mode", None)  # The script's own stays.
-    if given.get("start_method") == system.start_methods[0]:
+    if harness.api and given.get("start_method") == _default_start_method(harness.api):
         del given["start_method"]
     return Replacement(code.import_line.split()[1], ast.unparse(call.func), given)
 
