@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 import vecbench
 from vecbackends import registry
 from vecbackends.process import system
+from vecbackends.process.children import sb3_start_method, start_helpers
 from vecbackends.process.systems.interface import of_each
 from vecbackends.protocol import Job
 from vecbench.cli.app import make_app
@@ -38,39 +39,41 @@ BRIEF = {"seconds": 0.05, "rounds": 1, "num_envs": 2, "cold_num_envs": []}
 BRIEF_FLAGS = ["--seconds", "0.05", "--rounds", "1", "--num-envs", "2"]
 VECBENCH = [sys.executable, "-m", "vecbench"]
 QUICKEST = system.quickest_start_method
-START_METHODS = ["fork", "forkserver"] if system.forks_safely else ["spawn"]
-"""For the sharded envs, "forkserver" and "spawn" are the same."""
+START_METHODS = ["fork", "forkserver"] if system.forks_safely else [sb3_start_method()]
 KILLED = "exited with code 9" if sys.platform == "win32" else "was killed by SIGKILL"
 """How a process ends that gets signal 9."""
 _MARK = "STARTED_BY_VECBENCH_TEST"
 _JOB = f"vecbench-tests-{os.getpid()}"
 _earlier = set()
-"""On Windows, the processes that were there when `nothing_left` began."""
+"""The processes that were there when `nothing_left` began."""
 
 
 def join_a_job():
-    """On Windows, a job with no limits lists what the tests start.
+    """From now on, what the tests start can be told from other processes.
 
-    A mark would not do, since reading a process's variables means reading its memory, which can hang under Wine.
+    On Windows, a job with no limits lists them. A mark among their variables would not do there, since reading those
+    means reading a process's memory, which can hang under Wine.
     """
     if sys.platform == "win32":
         windows_api.add_to_job(windows_api.new_job(0, _JOB), os.getpid())
+    else:
+        os.environ[_MARK] = _JOB
 
 
 def _in_our_job():
-    return set(of_each(windows_api.processes_in_job(_JOB), lambda process: process))
+    if sys.platform == "win32":
+        return set(of_each(windows_api.processes_in_job(_JOB), lambda process: process))
+    found, forks = set(), psutil.Process().children(recursive=True)  # A fork shows no variable that we have set.
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if (process in forks and process.status() != psutil.STATUS_ZOMBIE) or process.environ().get(_MARK) == _JOB:
+                found.add(process)
+    return found
 
 
 def descendants_left():
     """Processes that were started since `nothing_left` began, even if their parents are gone."""
-    if sys.platform == "win32":
-        return list(_in_our_job() - _earlier)
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get(_MARK) == os.environ[_MARK]:
-                found.append(process.cmdline())
-    return found
+    return list(_in_our_job() - _earlier)
 
 
 def _on_linux(folder):
@@ -118,24 +121,19 @@ def files_that_stay(paths, patience_s=60):
 @contextmanager
 def nothing_left(within_s=0):
     """Asserts that the block leaves no process, shared-memory block, scratch folder or descriptor."""
-    system.prepare_to_spawn()  # The resource tracker is no leak.
-    os.environ[_MARK] = f"{os.getpid()}-{time.monotonic()}"
-    if sys.platform == "win32":
-        _earlier.clear()
-        _earlier.update(_in_our_job())
+    start_helpers(sb3_start_method())  # The resource tracker and the fork server are no leaks.
+    _earlier.clear()
+    _earlier.update(_in_our_job())
     files, descriptors = _files(), _descriptors()
-    try:
-        yield
-        deadline = time.monotonic() + within_s
-        while descendants_left() and time.monotonic() < deadline:
-            time.sleep(0.05)
-        assert descendants_left() == []
-        assert files_that_stay(_files() - files) == set()
-        if _descriptors() > descriptors:
-            gc.collect()  # A caught error's traceback may still refer to a mapped block.
-        assert _descriptors() <= descriptors
-    finally:
-        del os.environ[_MARK]
+    yield
+    deadline = time.monotonic() + within_s
+    while descendants_left() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert descendants_left() == []
+    assert files_that_stay(_files() - files) == set()
+    if _descriptors() > descriptors:
+        gc.collect()  # A caught error's traceback may still refer to a mapped block.
+    assert _descriptors() <= descriptors
 
 
 def measure(folder, **settings):

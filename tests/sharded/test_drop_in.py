@@ -217,6 +217,7 @@ def wrong_numbers_of_things(build):
         env.reset()
         raised(ValueError, env.reset, seed=[1, 2])
         raised(ValueError, env.set_attr, "gravity", [1, 2])
+        raised(TypeError, env.step, 0)
         raised(ValueError, env.step, ZEROS[:2])
 
 
@@ -248,9 +249,8 @@ def test_it_replaces_async_vector_env(program, monkeypatch):
 
 
 def sb3_steps(env, count):
-    """SubprocVecEnv gives tuples and doubles, where DummyVecEnv and ShardedVecEnv give lists and single precision."""
-    steps = [env.step(ZEROS) for _ in range(count)]
-    return [(seen, rewards.astype(np.float32), dones, list(infos)) for seen, rewards, dones, infos in steps]
+    """SubprocVecEnv gives its infos in a tuple, where its own annotation, DummyVecEnv and ours have a list."""
+    return [(*step[:3], list(step[3])) for step in (env.step(ZEROS) for _ in range(count))]
 
 
 @sb3_program

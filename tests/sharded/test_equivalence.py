@@ -16,7 +16,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from odd_envs import Masked
 from sharded_envs import INFOS, Reusing, Sampling
@@ -44,7 +44,8 @@ def test_twelve_envs_in_series(dtype, in_series):
         [partial(Sampling, space, space, "numbers")] * 12,
         {"in_series": in_series, "start_method": QUICKEST},
     )
-    assert_same(sb3_history(ShardedVecEnv(env_fns, **options), 100), sb3_history(DummyVecEnv(env_fns), 100))
+    ours = ShardedVecEnv(env_fns, cast=True, **options)
+    assert_same(sb3_history(ours, 100), sb3_history(DummyVecEnv(env_fns), 100))
     ours = ShardedVectorEnv(env_fns, **options)
     assert_same(gymnasium_history(ours, 100), gymnasium_history(SyncVectorEnv(env_fns), 100))
 
@@ -73,7 +74,7 @@ def test_it_equals_sync_vector_env(observed, acted, info, num_envs, mode, layout
 )
 def test_it_equals_dummy_vec_env(observed, acted, info, num_envs, dtype, layout):
     env_fns = [partial(Sampling, observed, acted, info)] * num_envs
-    ours = ShardedVecEnv(env_fns, QUICKEST, **layout)
+    ours = ShardedVecEnv(env_fns, QUICKEST, cast=True, **layout)
     assert_same(sb3_history(ours, 10, dtype), sb3_history(DummyVecEnv(env_fns), 10, dtype))
 
 
@@ -85,11 +86,7 @@ def test_it_equals_subproc_vec_env_with_any_workers_attributes_and_infos(method,
     def history(env):
         env.set_attr("bonuses", list(bonuses))  # Each env takes one off in each step.
         steps = sb3_history(env, 6)[1:]
-        # SubprocVecEnv gives tuples and doubles, where DummyVecEnv gives lists and single precision.
-        return [
-            (seen, rewards.astype(np.float32), dones, [*infos, *after])
-            for (seen, rewards, dones, infos), after in steps
-        ]
+        return [(seen, rewards, dones, [*infos, *after]) for (seen, rewards, dones, infos), after in steps]
 
     env_fns = [partial(Sampling, IMAGE, CHOICE, info)] * num_envs
     ours, theirs = history(ShardedVecEnv(env_fns, method, **layout)), history(SubprocVecEnv(env_fns, QUICKEST))
@@ -112,7 +109,8 @@ def test_pipes_take_over_when_there_is_no_room_to_share(monkeypatch):
 
     monkeypatch.setattr(mmap, "mmap", full)
     env_fns = [partial(Sampling, IMAGE, CHOICE)] * 3
-    assert_same(sb3_history(ShardedVecEnv(env_fns, QUICKEST, workers=2), 9), sb3_history(DummyVecEnv(env_fns), 9))
+    ours = ShardedVecEnv(env_fns, QUICKEST, cast=True, workers=2)
+    assert_same(sb3_history(ours, 9), sb3_history(DummyVecEnv(env_fns), 9))
 
 
 def test_results_are_the_callers_to_keep_even_if_the_env_reuses_them():
@@ -159,23 +157,24 @@ def test_the_rest_of_the_vector_env_interface():
 
 
 @pytest.mark.parametrize(("algorithm", "env"), [(PPO, "Pendulum-v1"), (MaskablePPO, Masked)])
+@pytest.mark.parametrize("stock", [DummyVecEnv, SubprocVecEnv])
 @pytest.mark.slow
-def test_training_gives_the_same_weights(algorithm, env):
+def test_training_gives_the_same_weights(algorithm, env, stock):
     def weights(**backend):
         with closing(make_vec_env(env, 4, seed=1, **backend)) as vec_env:
-            model = algorithm("MlpPolicy", vec_env, n_steps=112, n_epochs=1, seed=1).learn(896)
+            model = algorithm("MlpPolicy", VecNormalize(vec_env), n_steps=112, n_epochs=1, seed=1).learn(896)
         assert model.ep_info_buffer
         return torch.nn.utils.parameters_to_vector(model.policy.parameters())
 
-    options = {"workers": 2, "start_method": "forkserver" if algorithm is PPO else QUICKEST}
-    assert torch.equal(weights(vec_env_cls=ShardedVecEnv, vec_env_kwargs=options), weights())
+    options = {"workers": 2, "cast": stock is DummyVecEnv}
+    assert torch.equal(weights(vec_env_cls=ShardedVecEnv, vec_env_kwargs=options), weights(vec_env_cls=stock))
 
 
 def test_a_class_that_comes_back_from_a_worker_is_the_callers_own_and_untouched():
     class Local(Reusing):
         level = 1
 
-    with closing(ShardedVectorEnv([Local], isolate=True)) as env:
+    with closing(ShardedVectorEnv([Local])) as env:
         Local.level = 2
         assert (type(env.get_attr("unwrapped")[0]), Local.level) == (Local, 2)
 

@@ -17,7 +17,7 @@ import pytest
 
 from sharded_envs import ACTIONS, Obedient
 from support import KILLED, QUICKEST, START_METHODS, descendants_left, environment, nothing_left
-from vecbackends import ShardedVectorEnv, WorkerError
+from vecbackends import ShardedVecEnv, ShardedVectorEnv, WorkerError
 from vecbackends.process import system
 from vecbackends.sharded import pool
 
@@ -29,7 +29,7 @@ from sharded_envs import ACTIONS, Obedient
 from vecbackends import ShardedVectorEnv
 {imported}
 if __name__ == "__main__":
-    env = ShardedVectorEnv([{factory}] * 2, workers=2, isolate=True, start_method=sys.argv[1])
+    env = ShardedVectorEnv([{factory}] * 2, workers=2, start_method=sys.argv[1])
     env.reset()
     {then}
 """
@@ -37,7 +37,6 @@ if __name__ == "__main__":
 
 @contextmanager
 def obedient(method, last=Obedient, within_s=0, **options):
-    """Env 0 is in the caller, unless the options say otherwise."""
     with (
         nothing_left(within_s),
         closing(ShardedVectorEnv([Obedient, Obedient, last], workers=3, start_method=method, **options)) as env,
@@ -97,15 +96,23 @@ def test_a_failure_in_a_constructor(method, deed, kind, words):
     ],
     ids=["killed", "beside a slow worker", "with a helper"],
 )
-@pytest.mark.filterwarnings("ignore:.*close_timeout")
 def test_a_death_is_reported_without_waiting_for_other_processes(method, deeds, words):
     """The slow worker and the helper go on until the error has come."""
-    with obedient(method, within_s=30, close_timeout=0.2) as env:
+    with obedient(method, within_s=30) as env:
         with pytest.raises(WorkerError, match=f"env 2 .*{words}"):
             do(env, *deeds)
         Path("helper may end").touch()
         with pytest.raises(RuntimeError, match="build a new one"):
             env.reset()
+
+
+@pytest.mark.parametrize("kind", [ShardedVectorEnv, ShardedVecEnv])
+@pytest.mark.parametrize("workers", [1, 2])
+def test_by_default_even_the_first_env_can_crash_its_process(kind, workers):
+    with nothing_left(), closing(kind([Obedient] * 2, workers=workers)) as env:
+        env.reset()
+        with pytest.raises(WorkerError, match=f"envs? 0 .*{KILLED}"):
+            env.step(np.array([ACTIONS["kill"], 0]))
 
 
 @every_method
@@ -118,17 +125,18 @@ def test_a_worker_that_died_while_idle(method):
 
 @every_method
 def test_a_step_timeout_keeps_every_env_out_of_the_caller(method):
-    with obedient(method, step_timeout=0.5) as env, pytest.raises(TimeoutError, match="env 0"):
+    with obedient(method, step_timeout=0.5, isolate=False) as env, pytest.raises(TimeoutError, match="env 0"):
         do(env, "hang", "nothing", "hang")
 
 
 @every_method
+@pytest.mark.parametrize("isolate", [True, False])
 @pytest.mark.filterwarnings("ignore:.*in progress")
-def test_close_returns_whatever_the_envs_do(method, tmp_path):
+def test_with_a_limit_close_returns_whatever_the_envs_do(method, isolate, tmp_path):
     hangs = partial(Obedient, when_closed="hang")
     env_fns, before = [hangs, partial(Obedient, mark=tmp_path / "closed"), hangs], signal.getsignal(signal.SIGTERM)
     with nothing_left(), pytest.warns(UserWarning, match="close_timeout") as warned:
-        env = ShardedVectorEnv(env_fns, workers=3, start_method=method, close_timeout=2)
+        env = ShardedVectorEnv(env_fns, workers=3, start_method=method, close_timeout=2, isolate=isolate)
         env.reset()
         env.step_async(np.zeros(3, int))
         env.close()
@@ -140,8 +148,8 @@ def test_close_returns_whatever_the_envs_do(method, tmp_path):
 @every_method
 def test_misuse_raises_before_anything_is_sent(method):
     with obedient(method) as env:
-        for actions in (np.zeros(2, int), [0] * 4, 0, "abc"):
-            with pytest.raises(ValueError, match="Expected 3 actions"):
+        for kind, actions in ((ValueError, np.zeros(2, int)), (ValueError, [0] * 4), (TypeError, 0), (TypeError, "abc")):
+            with pytest.raises(kind, match="Expected 3 actions"):
                 env.step(actions)
         with pytest.raises(RuntimeError, match="step_async"):
             env.step_wait()
@@ -214,20 +222,20 @@ def test_workers_are_light_and_tame(method, monkeypatch):
     monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "0")
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
     with obedient(method) as env:
-        caller, *workers = env.call("witness")
-    assert (caller["pid"], caller["mpi"], os.environ["OMP_NUM_THREADS"]) == (os.getpid(), ["OMPI_COMM_WORLD_RANK"], "8")
-    assert [(seen["mpi"], seen["threads"]) for seen in workers] == [([], {1})] * 2
-    assert method == "fork" or [seen["heavy"] for seen in workers] == [[], []]
-    assert workers[0]["draw"] != workers[1]["draw"]
+        workers = env.call("witness")
+    assert (os.environ["OMPI_COMM_WORLD_RANK"], os.environ["OMP_NUM_THREADS"]) == ("0", "8")
+    assert [(seen["mpi"], seen["threads"]) for seen in workers] == [([], {1})] * 3
+    assert method == "fork" or [seen["heavy"] for seen in workers] == [[]] * 3
+    assert len({seen["draw"] for seen in workers}) == 3
 
 
-@pytest.mark.parametrize(("cpus", "spins"), [(3, True), (2.5, False)])
+@pytest.mark.parametrize(("cpus", "spins"), [(4, True), (3, True), (2.5, False)])
 @pytest.mark.linux
-def test_it_spins_only_with_cpus_to_spare_and_never_when_idle(cpus, spins, monkeypatch):
+def test_it_polls_only_with_a_cpu_for_each_worker_and_never_when_idle(cpus, spins, monkeypatch):
     monkeypatch.setattr(pool, "cpu_budget", lambda: (cpus, "test"))
     monkeypatch.setattr(system, "yield_cpu", lambda: Path("spun").touch())
     with obedient(QUICKEST) as env:
-        workers = [psutil.Process(seen["pid"]) for seen in env.call("witness")[1:]]
+        workers = [psutil.Process(seen["pid"]) for seen in env.call("witness")]
         time.sleep(0.1)
         before = [worker.cpu_times()[:2] for worker in workers]
         time.sleep(0.3)

@@ -1,4 +1,4 @@
-"""Envs and scripts as people write them get what they would under SubprocVecEnv."""
+"""Envs and scripts as people write them get what they would under the stock classes."""
 
 import json
 import multiprocessing
@@ -32,11 +32,11 @@ class Noisy(Obedient):
         return [*draws, lines.readline().decode()]
 """
 DRAW = """
-import json
+import json, sys
 from vecbackends import ShardedVectorEnv
 from noisy import Noisy
 if __name__ == "__main__":
-    print(json.dumps(ShardedVectorEnv([Noisy] * 3, workers=3, isolate=True).call("draw")))
+    print(json.dumps(ShardedVectorEnv([Noisy] * 3, workers=3, context=sys.argv[1]).call("draw")))
 """
 NOTEBOOK = """
 import sys
@@ -84,11 +84,14 @@ def python(*arguments):
     return done.stdout
 
 
-def test_workers_share_nothing_that_a_module_makes_at_import():
+@pytest.mark.parametrize("method", START_METHODS)
+def test_workers_share_no_generator_that_a_module_makes_at_import(method):
     for name, text in {"noisy.py": NOISY, "script.py": DRAW, "lines.txt": "first\nsecond\nthird\n"}.items():
         Path(name).write_text(text, newline="")
-    *draws, lines = zip(*json.loads(python("script.py")), strict=True)
-    assert ([len(set(own)) for own in draws], lines) == ([3] * 5, ("first\n",) * 3)
+    *draws, lines = zip(*json.loads(python("script.py", method)), strict=True)
+    assert [len(set(own)) for own in draws] == [3] * 5
+    # Forks share an open file's position, as they do under AsyncVectorEnv.
+    assert len(set(lines)) == (3 if method == "fork" else 1)
 
 
 @pytest.mark.parametrize("method", START_METHODS)
@@ -142,9 +145,9 @@ def test_building_from_several_threads_leaves_the_callers_variables_alone(monkey
     assert dict(os.environ) == before
 
 
-def test_an_env_is_closed_by_its_own_thread_and_its_error_is_raised(tmp_path):
+def test_an_env_in_the_caller_is_closed_by_its_own_thread_and_its_error_is_raised(tmp_path):
     def use(make):
-        env = ShardedVectorEnv([make], workers=1)
+        env = ShardedVectorEnv([make], isolate=False)
         env.reset()
         env.close()
 

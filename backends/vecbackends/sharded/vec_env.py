@@ -31,6 +31,7 @@ class ShardedVecEnv(VecEnv):
     """A drop-in for `SubprocVecEnv` that steps several envs in each of a few processes.
 
     :param start_method: "forkserver", "fork" or "spawn". The default is the first, or on Windows the last.
+    :param cast: Give float32 rewards, and observations of their space's type, as `DummyVecEnv` does.
     :param workers: Processes that step envs, at most one an env. The default is the CPU budget.
     :param in_series: The most envs a worker, instead of `workers`.
     :param isolate: With False, this process is one of the workers.
@@ -41,9 +42,17 @@ class ShardedVecEnv(VecEnv):
     :param background_reset: Hide slow resets behind a spare copy of each env. See docs/sharded.md for what it suits.
     """
 
-    def __init__(self, env_fns: Sequence[EnvFn], start_method: str | None = None, **options: Unpack[Keywords]) -> None:
-        given = Options.given(start_method or sb3_start_method(), observations.leave_uncast, options)
-        self._workers = LocalWorkers()
+    def __init__(
+        self,
+        env_fns: Sequence[EnvFn],
+        start_method: str | None = None,
+        *,
+        cast: bool = False,
+        **options: Unpack[Keywords],
+    ) -> None:
+        store = observations.cast if cast else observations.leave_uncast
+        given = Options.given(start_method or sb3_start_method(), store, options)
+        self._casts, self._workers = cast, LocalWorkers()
         self._pool = pool = Pool(env_fns, AutoresetMode.SAME_STEP, given, lambda seen, _: seen[0], self._workers)
         try:
             super().__init__(pool.num_envs, pool.observation_space, pool.action_space)
@@ -83,7 +92,7 @@ class ShardedVecEnv(VecEnv):
         pool = self._pool
         results, buffers = pool.finish_step(), pool.buffers
         infos = self._lister.of_step(results, self.reset_infos)
-        rewards = buffers.rewards.astype(_common_type(buffers.reward_types.tobytes()))
+        rewards = buffers.rewards.astype(np.float32 if self._casts else _common_type(buffers.reward_types.tobytes()))
         return buffers.observations(results), rewards, buffers.ended.copy(), infos
 
     def close(self) -> None:

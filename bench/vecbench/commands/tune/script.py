@@ -99,16 +99,19 @@ def _call_s(run: Run, case: Case) -> float | None:
     return sum(bin_ms(number) * count for number, count in bins.items()) / bins.total() / 1000 if bins else None
 
 
-def _replacement(harness: Harness, case: Case) -> Replacement:
+def _replacement(harness: Harness, case: Case, build: Build) -> Replacement:
     backend = harness.backend(case)
     assert backend.code is not None
     code = backend.code(harness.trial_spec(case, 0).job())
     call: Any = ast.parse(code.expression, mode="eval").body
     given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     given.pop("autoreset_mode", None)  # The script's own stays.
-    if harness.api and given.get("start_method") == _default_start_method(harness.api):
+    if given.get("start_method") == _default_start_method(Api(build.api)):
         del given["start_method"]
-    return Replacement(code.import_line.split()[1], ast.unparse(call.func), given)
+    name = ast.unparse(call.func)
+    if (build.kind, name) == ("DummyVecEnv", "ShardedVecEnv"):
+        given["cast"] = True  # Or rewards in double precision would change the rounding of what is learned.
+    return Replacement(code.import_line.split()[1], name, given)
 
 
 def _call(new: Replacement) -> str:
@@ -216,13 +219,13 @@ def tune(request: runs.Request, given: Mapping[str, Any], max_memory_mb: float |
                 goal = pipeline.Goal(_search_s(request, first_s), max_memory_mb, time.monotonic(), harness.api)
                 pick = None if obstacle else _find_change(harness, goal, folder, script)
                 if pick and (change := script.change) and change.predicted_gain > scripts.WORTHWHILE:
-                    new = _replacement(harness, pick)
+                    new = _replacement(harness, pick, build)
                     if watch.coverage is not Coverage.NO_CYCLE:
                         _confirm(request, harness, change, Orders(swap=(build.site, new)), first_s, scratch)
                     if scripts.is_advised(script):
                         _write_change(folder.path, run, build, case := pick, new, change)
     if run.record(case).trials:
-        store.write_text(folder.path / "snippet.py", _snippet(_replacement(harness, case), case))
+        store.write_text(folder.path / "snippet.py", _snippet(_replacement(harness, case, build), case))
     predicted = script.change.predicted_gain if script.change else None
     gains = {"predicted_gain": predicted, **bounds("measured_gain", scripts.measured_gain(script))}
     pipeline.recommend(harness, case, folder.path, {"is_change": scripts.is_advised(script), **gains})
