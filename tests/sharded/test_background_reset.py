@@ -51,7 +51,8 @@ def test_it_equals_two_copies_that_take_turns(kind, info, num_envs, mode, layout
     make, options = partial(kind, IMAGE, CHOICE, info), {"start_method": QUICKEST, "background_reset": True, **layout}
     plain = [partial(TakingTurns, make)] * num_envs
     if mode == "sb3":
-        assert_same(sb3_history(ShardedVecEnv([make] * num_envs, **options), 25), sb3_history(DummyVecEnv(plain), 25))
+        ours = ShardedVecEnv([make] * num_envs, cast=True, **options)
+        assert_same(sb3_history(ours, 25), sb3_history(DummyVecEnv(plain), 25))
     else:
         ours = ShardedVectorEnv([make] * num_envs, autoreset_mode=mode, **options)
         assert_same(gymnasium_history(ours, 25), gymnasium_history(SyncVectorEnv(plain, autoreset_mode=mode), 25))
@@ -67,7 +68,7 @@ def test_steps_go_on_while_a_reset_waits():
             threading.Event().wait(0.2)
             return super().reset(**keywords)
 
-    with closing(ShardedVecEnv([Remote], background_reset=True)) as env:
+    with closing(ShardedVecEnv([Remote], isolate=False, background_reset=True)) as env:
         env.reset()
         ages = [env.step(np.zeros(1, int))[0].item() for _ in range(5)]
         may_reset.set()
@@ -107,7 +108,7 @@ def test_a_spares_error_comes_when_it_is_needed_and_both_copies_are_closed(tmp_p
             with (tmp_path / "closed").open("a") as file:
                 file.write("x")
 
-    with closing(ShardedVecEnv([Once], QUICKEST, isolate=True, background_reset=True)) as env:
+    with closing(ShardedVecEnv([Once], QUICKEST, background_reset=True)) as env:
         env.reset()
         for _ in range(5):
             env.step(np.zeros(1, int))
@@ -116,10 +117,11 @@ def test_a_spares_error_comes_when_it_is_needed_and_both_copies_are_closed(tmp_p
     assert (tmp_path / "closed").read_text() == "xx"
 
 
-def test_a_factory_that_returns_one_env_twice_is_refused():
+def test_a_factory_that_returns_one_env_twice_is_refused_if_that_cannot_be_copied():
     env = Obedient()
+    env.lock = threading.Lock()
     with pytest.raises(ValueError, match="same env"):
-        ShardedVectorEnv([lambda: env], background_reset=True)
+        ShardedVectorEnv([lambda: env], isolate=False, background_reset=True)
 
 
 def test_workers_reset_together_unless_a_copy_has_waited_long():

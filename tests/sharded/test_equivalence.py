@@ -174,7 +174,7 @@ def test_a_class_that_comes_back_from_a_worker_is_the_callers_own_and_untouched(
     class Local(Reusing):
         level = 1
 
-    with closing(ShardedVectorEnv([Local])) as env:
+    with closing(ShardedVectorEnv([Local], context="spawn")) as env:
         Local.level = 2
         assert (type(env.get_attr("unwrapped")[0]), Local.level) == (Local, 2)
 
