@@ -1,5 +1,7 @@
 """Scripts that are put together at random show the same on our classes as on the stock ones."""
 
+import textwrap
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -128,8 +130,10 @@ def test_ours_sides_with_the_class_that_it_replaces(run, ours, top, before, fact
     main = [f"FORKS = {ours == 'ShardedVectorEnv'}", OBJECTS, *before]
     main += [f"batch = Batch([{factory} for number in range({num_envs})])", "batch.reset(seed=0)", *after]
     main += ['show(batch.call("own_state"))', "show((vars(curriculum), gift, tensor.tolist(), world.TALLY))"]
+    # In a function, since the main block's own variables are globals, which are process-wide.
+    script = "def main():\n    global LEVEL\n" + textwrap.indent("\n".join(main), "    ") + "\nmain()"
     parts = {"world": WORLD, "top": "\n".join([MAIN_CLASS, *top]), "workers": workers}
-    shown, replaced, loop = (run(kind, "\n".join(main), **parts) for kind in (ours, REPLACED[ours], LOOPS[ours]))
+    shown, replaced, loop = (run(kind, script, **parts) for kind in (ours, REPLACED[ours], LOOPS[ours]))
     assert not isinstance(replaced[-1], Raised), replaced[-1]
     for our, their, loops in zip(shown, replaced, loop, strict=True):
         if not is_process_wide(our) or their == loops or workers >= num_envs:

@@ -152,9 +152,9 @@ QUEUE = """
 """
 
 
-@pytest.mark.parametrize(("ours", "context"), [(GYMNASIUM, None), (SB3, "forkserver")])
-def test_a_factory_may_hold_a_queue(agreed, ours, context):
-    assert agreed(ours, QUEUE.format(context), world=SHARING) == [[0, 1, 2, 3]]
+@pytest.mark.parametrize(("kind", "context"), [(GYMNASIUM, None), ("AsyncVectorEnv", None), (SB3, "forkserver")])
+def test_a_factory_may_hold_a_queue(run, kind, context):
+    assert run(kind, QUEUE.format(context), world=SHARING) == [[0, 1, 2, 3]]
 
 
 def test_a_queue_that_was_made_for_forks_is_refused_as_by_subproc_vec_env(agreed):
