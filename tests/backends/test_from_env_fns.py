@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import ale_py
@@ -16,6 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from odd_envs import Plain
 from vecbackends import EnvPoolVecEnv
+from vecbackends.envpool import equal_work
 
 gym.register_envs(ale_py)
 POOL = EnvPoolVecEnv.from_env_fns
@@ -44,11 +46,6 @@ def test_breakout_plays_move_for_move_as_under_the_wrappers(tmp_path):
     games, their_games = (load_results(tmp_path / folder).sort_values("l") for folder in ("ours", "theirs"))
     assert (len(games) >= 2, games.r.tolist()) == (True, their_games.r.tolist())
     assert games.l.tolist() == pytest.approx(their_games.l.tolist(), abs=4)
-
-
-def test_a_game_whose_screen_envpool_crops_gives_a_warning():
-    with pytest.warns(UserWarning, match="top 210 rows"):
-        make_atari_env("AirRaidNoFrameskip-v4", 1, vec_env_cls=POOL).close()
 
 
 def test_a_v4_humanoid_feels_the_floor_as_the_python_env_does():
@@ -95,7 +92,10 @@ CARTPOLE = partial(gym.make, "CartPole-v1")
         ([lambda: Monitor(CARTPOLE(), info_keywords=("is_success",))], "keywords"),
         ([CARTPOLE, partial(gym.make, "Acrobot-v1")], "must be alike"),
         ([Plain], "not a registered"),
-        ([partial(gym.make, "Blackjack-v1")], "matches Blackjack"),
+        ([partial(gym.make, "Blackjack-v1")], "other observations"),
+        ([partial(gym.make, "CarRacing-v3")], "frames in another way"),
+        ([lambda: AtariWrapper(gym.make("AirRaidNoFrameskip-v4"))], "top 210 rows"),
+        ([partial(gym.make, "FrozenLake-v1", is_slippery=False)], "is_slippery"),
         ([partial(gym.make, "PongNoFrameskip-v4")], "need AtariWrapper"),
         ([lambda: AtariWrapper(gym.make("ALE/Pong-v5"))], "frameskip=1"),
     ],
@@ -103,6 +103,85 @@ CARTPOLE = partial(gym.make, "CartPole-v1")
 def test_what_it_cannot_honour_is_refused(env_fns, words):
     with pytest.raises(ValueError, match=words):
         POOL(env_fns)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "edit", "words"),
+    [
+        ("CartPole-v1", "core.gravity = 20", "differs in gravity"),
+        ("CartPole-v1", "core.x_threshold = 2.5", "differs in x_threshold"),
+        ("CartPole-v1", "env.step = core.step", "TimeLimit.step"),
+        ("CartPole-v1", "core.reset = lambda **_: None", "CartPoleEnv.reset"),
+        ("CartPole-v1", "core.__class__ = type('Own', (type(core),), {})", "its class, Own"),
+        ("Acrobot-v1", "core.LINK_MASS_1 = 1.001", "LINK_MASS_1"),
+        ("Hopper-v5", "core.model.opt.gravity[2] = -5", r"differs in model\.opt\.gravity"),
+        ("Hopper-v4", "core.model.geom_friction[0, 0] *= 2", r"model\.geom_friction"),
+        ("Hopper-v5", "core.init_qpos[1] += 0.1", "init_qpos"),
+        ("FrozenLake-v1", "core.P[14][2] = [(1.0, 15, 5, True)]", "differs in P"),
+        ("BipedalWalker-v3", "core.world.gravity = (0, -3)", "differs in"),
+        ("PongNoFrameskip-v4", "core.ale.setDifficulty(2)", "emulator's difficulty"),
+    ],
+)
+def test_an_env_that_was_edited_is_refused_even_if_it_is_not_the_first(env_id, edit, words):
+    def make(code):
+        env = gym.make(env_id)
+        exec(code, {"env": env, "core": env.unwrapped})
+        return AtariWrapper(env) if "Pong" in env_id else env
+
+    with pytest.raises(ValueError, match=words):
+        POOL([partial(make, ""), partial(make, edit)])
+
+
+@pytest.mark.parametrize(
+    ("env_id", "target", "value"),
+    [
+        ("Acrobot-v1", "gymnasium.envs.classic_control.acrobot.AcrobotEnv.MAX_VEL_1", 99),
+        ("Hopper-v5", "gymnasium.envs.mujoco.hopper_v5.HopperEnv.is_healthy", property(lambda _: True)),
+        ("LunarLander-v3", "gymnasium.envs.box2d.lunar_lander.MAIN_ENGINE_POWER", 20),
+    ],
+)
+def test_a_patched_class_or_module_is_refused(env_id, target, value, monkeypatch):
+    monkeypatch.setattr(target, value)
+    with pytest.raises(ValueError, match=target.rpartition(".")[2]):
+        make_vec_env(env_id, vec_env_cls=POOL)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "changes", "words"),
+    [
+        ("CartPole-v1", {"kwargs": {"sutton_barto_reward": True}}, "sutton_barto_reward"),
+        ("FrozenLake8x8-v1", {"kwargs": {"map_name": "4x4"}}, "map_name"),
+        ("HalfCheetah-v5", {"entry_point": gym.spec("Walker2d-v5").entry_point}, "observation of step 1"),
+        ("MountainCar-v0", {"entry_point": gym.spec("Acrobot-v1").entry_point}, "observes"),
+    ],
+)
+def test_an_id_that_was_registered_again_is_refused(env_id, changes, words, monkeypatch):
+    monkeypatch.setitem(gym.registry, env_id, replace(gym.spec(env_id), **changes))
+    with pytest.raises(ValueError, match=words):
+        make_vec_env(env_id, vec_env_cls=POOL)
+
+
+def test_a_pool_that_steps_otherwise_than_the_python_env_is_refused(monkeypatch):
+    monkeypatch.setitem(equal_work._OPTIONS, "gymnasium.envs.mujoco", {"ctrl_cost_weight": 1.0})
+    with pytest.raises(ValueError, match="differs from the Python env in the reward of step 1"):
+        make_vec_env("HalfCheetah-v5", vec_env_cls=POOL)
+
+
+STOCK = ["Acrobot-v1", "Pendulum-v1", "MountainCarContinuous-v0", "LunarLanderContinuous-v3", "BipedalWalker-v3"]
+STOCK += ["FrozenLake8x8-v1", "CliffWalking-v1", "Ant-v5", "Humanoid-v4", "Pusher-v5", "Reacher-v4", "Walker2d-v5"]
+
+
+@pytest.mark.parametrize("env_id", STOCK)
+def test_a_stock_env_is_taken_even_if_its_factory_has_used_and_labelled_it(env_id):
+    def make():
+        env = Monitor(gym.make(env_id, render_mode="rgb_array"))
+        env.reset(seed=5)
+        env.step(env.action_space.sample())
+        env.unwrapped.label = "mine"
+        return env
+
+    with closing(POOL([make] * 2)) as env:
+        assert len(env.reset()) == 2
 
 
 # In a process of its own, since importing the Zoo patches Gymnasium.

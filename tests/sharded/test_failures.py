@@ -148,7 +148,12 @@ def test_with_a_limit_close_returns_whatever_the_envs_do(method, isolate, tmp_pa
 @every_method
 def test_misuse_raises_before_anything_is_sent(method):
     with obedient(method) as env:
-        for kind, actions in ((ValueError, np.zeros(2, int)), (ValueError, [0] * 4), (TypeError, 0), (TypeError, "abc")):
+        for kind, actions in (
+            (ValueError, np.zeros(2, int)),
+            (ValueError, [0] * 4),
+            (TypeError, 0),
+            (TypeError, "abc"),
+        ):
             with pytest.raises(kind, match="Expected 3 actions"):
                 env.step(actions)
         with pytest.raises(RuntimeError, match="step_async"):

@@ -41,8 +41,8 @@ import sys
 import vecbackends
 from sharded_envs import Counting
 
-table = bytes(200_000)
-env = getattr(vecbackends, sys.argv[1])([lambda: (table, Counting())[1]] * 4, workers=2, start_method=sys.argv[2] or None)
+table, kind = bytes(200_000), getattr(vecbackends, sys.argv[1])
+env = kind([lambda: (table, Counting())[1]] * 4, workers=2, start_method=sys.argv[2] or None)
 print(env.reset() is not None)
 """
 

@@ -20,6 +20,7 @@ _TALLER_GAMES = (
 _DIFFERENCES = {
     "Taxi": "EnvPool has an older Taxi, which makes no action mask",
     "Blackjack": "EnvPool's Blackjack has other observations",
+    "CarRacing": "EnvPool draws its frames in another way",
     **dict.fromkeys(_TALLER_GAMES, "EnvPool keeps only the top 210 rows of this game's taller screen"),
 }
 

@@ -46,6 +46,10 @@ class PublicLink:
     def send(self, actions: np.ndarray, ids: np.ndarray) -> None:
         self.pool.send(actions, ids)
 
+    def reset(self, ids: np.ndarray) -> None:
+        """Like `send`, it is answered by `receive`. The public `reset` would wait."""
+        self.pool._reset(ids.astype(np.int32))
+
     def receive(self) -> Batch:
         observations, rewards, terminated, truncated, info = self.pool.recv()
         return Batch(observations, rewards, terminated | truncated, truncated, without_routing(info))

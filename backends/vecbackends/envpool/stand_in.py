@@ -10,6 +10,7 @@ import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
+from vecbackends.envpool import same_work
 from vecbackends.envpool.translation import Env, layers, translate
 from vecbackends.envpool.vec_env import EnvPoolVecEnv
 
@@ -47,9 +48,9 @@ class StandInVecEnv(EnvPoolVecEnv):
         if not env_fns:
             raise ValueError("env_fns must hold at least one function that makes an env.")
         with ExitStack() as files:
-            translations, monitors = [], []
+            envs, translations, monitors = [], [], []
             for make in env_fns:
-                env = make()
+                envs.append(env := make())
                 files.callback(env.unwrapped.close)
                 monitors.append(next((layer for layer in layers(env) if type(layer) is Monitor), None))
                 if monitors[-1] and monitors[-1].results_writer:
@@ -63,12 +64,9 @@ class StandInVecEnv(EnvPoolVecEnv):
             ):
                 raise ValueError(f"{', '.join(clashes)} comes from the env and its wrappers. Set it there.")
             options = {"render_mode": env.render_mode} if env.render_mode in ("human", "rgb_array") else {}
+            same_work.require(envs, translation)
             super().__init__(translation.task_id, len(env_fns), **options | translation.options | envpool_options)
             files.callback(super().close)
-            if not translation.is_atari and self.observation_space.shape != env.observation_space.shape:
-                raise ValueError(
-                    f"EnvPool's {translation.task_id} observes {self.observation_space}, unlike the Python env."
-                )
             # The Python env's, so that a model trained here loads there.
             self.observation_space, self.action_space = env.observation_space, env.action_space
             self.metadata = dict(env.metadata)
@@ -115,8 +113,10 @@ class StandInVecEnv(EnvPoolVecEnv):
         rewards, dones = np.sign(real_rewards) if translation.clips_rewards else real_rewards, over
         if translation.episodic_life:
             lives = np.array([info["lives"] for info in infos])
-            dones = over | ((lives > 0) & (lives < self._lives))
-            self._lives = lives
+            lost = (lives > 0) & (lives < self._lives)
+            dones, self._lives = over | lost, lives
+            for index in lost.nonzero()[0].tolist():
+                infos[index]["TimeLimit.truncated"] = False
         if translation.monitors_games:
             self._count(slice(None), real_rewards)
         else:

@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from vecbackends.envpool import checks
 from vecbackends.envpool.link import connect, split_info, without_routing
+from vecbackends.envpool.time_limits import TimeLimit
 
 _SEED_LIMIT = 2**31
 _SHARED_ATTRIBUTES = ("render_mode", "observation_space", "action_space")
@@ -36,6 +37,7 @@ class EnvPoolVecEnv(VecEnv):
         if self.render_mode == "human":
             options["render_mode"] = "rgb_array"  # EnvPool's own window shows one env only.
         self._task_id = task_id
+        self._limit = TimeLimit(task_id, envpool.make_spec(task_id).config._asdict() | options)
         self._pool_options = options
         self._owner_pid = os.getpid()
         self._started = self._waiting = False
@@ -54,8 +56,8 @@ class EnvPoolVecEnv(VecEnv):
     def from_env_fns(env_fns: Sequence[Callable[[], gym.Env[Any, Any]]], **envpool_options: Any) -> "EnvPoolVecEnv":
         """A pool that stands in for the envs that `env_fns` make, for use as a `vec_env_cls`.
 
-        It keeps their spaces, time limit, `Monitor` and Stable-Baselines3's Atari wrappers. For an env, kwarg
-        or wrapper that EnvPool can't honour, it raises `ValueError`.
+        It keeps their spaces, time limit, `Monitor` and Stable-Baselines3's Atari wrappers. For an env, kwarg,
+        wrapper or later edit that EnvPool can't honour, it raises a `ValueError` that names it.
         """
         from vecbackends.envpool.stand_in import StandInVecEnv
 
@@ -63,7 +65,8 @@ class EnvPoolVecEnv(VecEnv):
 
     def _open(self, seeds: Sequence[int]) -> None:
         in_range = [int(seed) % _SEED_LIMIT for seed in seeds]
-        self._pool: Any = envpool.make_gymnasium(self._task_id, seed=in_range, **self._pool_options)
+        options = self._pool_options | self._limit.pool_options
+        self._pool: Any = envpool.make_gymnasium(self._task_id, seed=in_range, **options)
         self._link = connect(self._pool)
 
     def _require_open(self) -> None:
@@ -93,6 +96,7 @@ class EnvPoolVecEnv(VecEnv):
             self._reset_seeds()
         start: tuple[VecEnvObs, dict[str, Any]] = self._pool.reset()
         self.reset_infos = split_info(without_routing(start[1]), self.num_envs)
+        self._limit.note_starts(self._link.all_ids, start[1])
         self._started = True
         return start[0]
 
@@ -107,16 +111,21 @@ class EnvPoolVecEnv(VecEnv):
         if not self._waiting:
             raise RuntimeError("Call step_async() before step_wait().")
         self._waiting = False
-        observations, rewards, dones, truncated, info = self._link.receive()
+        observations, rewards, _, _, info = batch = self._link.receive()
+        dones, truncated = self._limit.ends(batch)
         finished = dones.nonzero()[0]
-        if len(finished):
+        # The pool works on the resets while the infos are built.
+        if len(finished) and self._limit.ends_episodes:
+            self._link.reset(finished)
+        elif len(finished):
             # Stepping a finished env makes EnvPool reset it and ignore the action. `reset(ids)` would
-            # restart the whole game after a lost life. The pool works on it while the infos are built.
+            # restart the whole game after a lost life.
             self._link.send(self._actions[finished], finished)
         info["TimeLimit.truncated"] = truncated
         infos = split_info(info, self.num_envs)
         if len(finished):
             firsts, _, _, _, first_info = self._link.receive()
+            self._limit.note_starts(finished, first_info)
             first_infos = split_info(first_info, len(finished))
             for row, index in enumerate(finished.tolist()):
                 infos[index]["terminal_observation"] = _swap_row(observations, index, firsts, row)

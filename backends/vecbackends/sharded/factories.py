@@ -1,4 +1,4 @@
-"""How env factories reach a worker. Each env gets its own copy of what its factory holds, as in a process of its own."""
+"""How env factories reach a worker. Each env gets its own copy of what its factory holds, as its own process would."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -5,6 +5,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
+from vecbackends.envpool import equal_work
 from vecbench.envs.families.family import NO_COMMON_START, Family, native_options
 from vecbench.model import Match
 
@@ -18,5 +19,4 @@ class Box2D(Family):
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         options = native_options(spec, {"max_episode_steps": spec.max_episode_steps, **kwargs}, {"max_episode_steps"})
-        difference = "EnvPool draws its frames in another way" if spec.name == "CarRacing" else NO_COMMON_START
-        return {"envpool": Match(spec.id, options, difference=difference)}
+        return {"envpool": Match(spec.id, options, difference=equal_work.difference(spec) or NO_COMMON_START)}

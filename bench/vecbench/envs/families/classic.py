@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from vecbackends.envpool import common_start
 from vecbench.envs.families.family import Env, Family, native_options
 from vecbench.model import Match
 
-# How many (cosine, sine) pairs an observation starts with. The rest of it is the state as it is.
-_ANGLES = {"PendulumEnv": 1, "AcrobotEnv": 2}
 _IN_GYMNAX = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
 
 
@@ -24,11 +23,7 @@ class Classic(Family):
         options = native_options(spec, given, {"max_episode_steps"})
         libraries = ["envpool", *(["gymnasium"] if spec.vector_entry_point else [])]
         libraries += ["gymnax"] if spec.id in _IN_GYMNAX else []
-        return dict.fromkeys(libraries, Match(spec.id, options, check_steps=8, tolerance=1e-4))
+        return dict.fromkeys(libraries, Match(spec.id, options, *common_start.CLASSIC))
 
     def adopt_start(self, env: Env, observation: np.ndarray) -> bool:
-        core: Any = env.unwrapped
-        end = 2 * _ANGLES.get(type(core).__name__, 0)
-        angles = np.arctan2(observation[1:end:2], observation[0:end:2])
-        core.state = np.concatenate([angles, observation[end:]])
-        return True
+        return common_start.adopt_start(env.unwrapped, observation)

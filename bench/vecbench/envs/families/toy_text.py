@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from vecbackends.envpool import equal_work
+from vecbackends.envpool import common_start, equal_work
 from vecbench.envs.families.family import NO_COMMON_START, Family, native_options
 from vecbench.model import Match
 
@@ -17,7 +17,7 @@ class ToyText(Family):
 
     def matches(self, spec: EnvSpec, kwargs: Mapping[str, Any]) -> dict[str, Match]:
         options = native_options(spec, kwargs, {"max_episode_steps"})
-        if spec.name == "CliffWalking":
-            return {"envpool": Match(spec.id, options, check_steps=64)}
+        if agreed := common_start.agreement(spec, kwargs):
+            return {"envpool": Match(spec.id, options, *agreed)}
         task_id = "Taxi-v3" if spec.name == "Taxi" else spec.id
         return {"envpool": Match(task_id, options, difference=equal_work.difference(spec) or NO_COMMON_START)}
