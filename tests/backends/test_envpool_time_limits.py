@@ -21,7 +21,7 @@ def endings(env, steps, act):
         for _ in range(steps):
             _, rewards, dones, infos = env.step(act(env))
             ages += 1
-            found += [(ages[index], infos[index], rewards[index]) for index in dones.nonzero()[0]]
+            found += [(int(ages[index]), infos[index], rewards[index]) for index in dones.nonzero()[0]]
             ages[dones] = 0
         return found
 

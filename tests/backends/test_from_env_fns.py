@@ -112,7 +112,7 @@ def test_what_it_cannot_honour_is_refused(env_fns, words):
         ("CartPole-v1", "core.x_threshold = 2.5", "differs in x_threshold"),
         ("CartPole-v1", "env.step = core.step", "TimeLimit.step"),
         ("CartPole-v1", "core.reset = lambda **_: None", "CartPoleEnv.reset"),
-        ("CartPole-v1", "core.__class__ = type('Own', (type(core),), {})", "its class, Own"),
+        ("CartPole-v1", "class Own(type(core)): pass\ncore.__class__ = Own", "its class, Own"),
         ("Acrobot-v1", "core.LINK_MASS_1 = 1.001", "LINK_MASS_1"),
         ("Hopper-v5", "core.model.opt.gravity[2] = -5", r"differs in model\.opt\.gravity"),
         ("Hopper-v4", "core.model.geom_friction[0, 0] *= 2", r"model\.geom_friction"),
