@@ -25,6 +25,7 @@ from support import (
 )
 from vecbackends import ShardedVectorEnv, WorkerError
 from vecbackends.process import system
+from vecbackends.sharded import observations
 from vecbackends.sharded.options import Options
 from vecbench import InputError, load
 from vecbench.envs import burn
@@ -117,7 +118,8 @@ def test_a_paused_process_stands_still_and_a_group_ends_with_its_block():
 
 def test_first_ready_batches_keep_to_the_workers_that_the_system_can_wait_for(monkeypatch):
     monkeypatch.setattr(system, "most_pipes_in_a_wait", 60)
-    assert (len(Options(batch_size=8).shards(128, cpus=96)), len(Options().shards(128, cpus=96))) == (60, 96)
+    options = [Options("spawn", observations.cast, batch_size=size) for size in (8, None)]
+    assert [len(own.shards(128, cpus=96)) for own in options] == [60, 96]
     with pytest.raises(ValueError, match="up to 60 workers, not 64"):
         ShardedVectorEnv([Obedient] * 64, workers=64, batch_size=8)
 

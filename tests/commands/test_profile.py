@@ -75,7 +75,7 @@ def test_the_workers_hot_function_leads_and_no_import_shows(tmp_path):
 def test_steps_and_resets_are_told_apart_in_the_caller_and_the_workers(tmp_path):
     (tmp_path / "known.py").write_text(SLOW_TO_RESET)
     flags = ["--env", "known:Env", "--env-kwargs", '{"length": 1}', "--backend", "sharded", "--workers", 2]
-    _, shares = profile(*flags)
+    _, shares = profile(*flags, "--backend-kwargs", '{"sharded": {"isolate": false}}')
     for row in shares.to_dict("records"):
         assert (row["env_step"] > 0, row["reset"] > 0) == (True, True)
     assert shares.role.tolist() == ["caller", "workers"]
@@ -156,6 +156,6 @@ def test_trials_and_their_forks_name_the_runner_to_yama(monkeypatch):
 
 def test_a_sharded_worker_that_sleeps_on_its_mailbox_is_waiting():
     lines = Path(channel.__file__).read_text().splitlines()
-    (line,) = [number for number, text in enumerate(lines, 1) if "lambda ms: acquire" in text]
-    frame = Frame("MailboxChannel.__init__.<locals>.<lambda>", channel.__file__, line)
+    (line,) = [number for number, text in enumerate(lines, 1) if "if not self._wait(" in text]
+    frame = Frame("MailboxChannel.receive", channel.__file__, line)
     assert Classifier([]).activity([frame], WORKERS) == "waiting"

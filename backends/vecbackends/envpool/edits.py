@@ -4,7 +4,6 @@ import importlib.util
 import sys
 from collections.abc import Iterator
 from functools import cache
-from numbers import Number
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -13,13 +12,13 @@ import numpy as np
 
 _ENV_PACKAGES = ("gymnasium.envs.", "ale_py.")
 _NO_PART_IN_A_STEP = {"spec", "metadata", "render_mode", "_ezpickle_args", "_ezpickle_kwargs", "_address"}
-_VALUES = (Number, str, bytes, type(None), np.generic, np.ndarray)
+_VALUES: Any = (int, float, str, bytes, type(None), np.generic, np.ndarray)
 
 
 def _is_same(ours: Any, stock: Any) -> bool:
     """Of objects that can't be looked into, such as a simulator's, it compares only the type."""
     if isinstance(stock, _VALUES):
-        return isinstance(ours, _VALUES) and (np.array_equal(ours, stock) or repr(ours) == repr(stock) == "nan")
+        return isinstance(ours, _VALUES) and np.array_equal(ours, stock)
     if type(ours).__name__ != type(stock).__name__:
         return False
     if isinstance(stock, list | tuple):

@@ -71,7 +71,7 @@ class PipeChannel:
 
     def receive(self, timeout_s: float | None = None) -> Message | None:
         """The next message, or None if the wait ends without one."""
-        return self.read() if (timeout_s is None and not self.spins) or self._wait(timeout_s) else None
+        return self.read() if self._wait(timeout_s) else None
 
     def discard(self) -> None:
         """Drop some of what has come, which may be the rest of a message."""

@@ -32,6 +32,7 @@ _HARNESS = (
     "vecbackends.adapters",
     "vecbackends.adapters.bare",
     "vecbackends.envpool",
+    "vecbackends.envpool.common_start",
     "vecbackends.envpool.equal_work",
     "vecbackends.gymnax_functions",
     "vecbackends.joint_env",
