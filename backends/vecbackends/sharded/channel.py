@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.context import BaseContext
-from typing import Any
+from typing import Any, NamedTuple
 
 from vecbackends.process import system
 from vecbackends.sharded.spinning import Sleep, Spinner
@@ -143,6 +143,17 @@ def _box(memory: mmap.mmap, start: int) -> tuple[memoryview, memoryview]:
     return whole[:_HEAD_BYTES].cast("q"), whole[_HEAD_BYTES:]
 
 
+class Inbox(NamedTuple):
+    """The parts of `MailboxChannel.receive`, for loops that mostly get empty messages and can't afford a call."""
+
+    look: Callable[[], object]
+    wait: Sleep
+    head: memoryview
+    """The message's size, and whether the sender has hung up."""
+    put_back: Callable[[], None]
+    """Leaves the message that `look` or `wait` has found to `receive`."""
+
+
 class MailboxChannel:
     """One message at a time in each direction, through shared memory.
 
@@ -159,7 +170,9 @@ class MailboxChannel:
         self.ring = semaphores[ours].release
         acquire = semaphores[theirs].acquire
         self._pipes = pipes
-        self._wait = _waiting(partial(acquire, False), partial(acquire, True), pipes.spins)
+        look = partial(acquire, False)
+        self._wait = _waiting(look, partial(acquire, True), pipes.spins)
+        self.inbox = Inbox(look, self._wait, self._in_head, semaphores[theirs].release)
 
     def send(self, message: bytes) -> None:
         if (size := len(message)) > _ROOM:

@@ -29,7 +29,7 @@ from vecbackends.sharded.shard import EnvFn, Shard, ShardResult, Targets
 from vecbackends.sharded.spares import Renewals
 from vecbackends.sharded.states import State, refusal
 from vecbackends.sharded.worker import WorkerConfig, make_shard, own_actions
-from vecbackends.sharded.workers import LocalWorkers, Workers
+from vecbackends.sharded.workers import LOOK_S, LocalWorkers, Workers
 
 Work = Callable[[], Any]
 # These are quicker to look up than members.
@@ -130,6 +130,8 @@ class Pool:
         self._send([self._request("attach", layout, len(block or b""))] * len(self._numbers))
         self._gather(None, self._numbers, _NEEDS_RESET, _BROKEN)
         self.workers.choose_channels(block, layout.size)
+        self._only_waits = bool(self.workers.inboxes) and not (self._own or self._step_limit_s)
+        """Whether the caller has nothing to do in a step but wait for mailboxes."""
         if (actions := self.buffers.actions) is not None and (self._shared or not self._numbers):
             self._usual_actions = actions.dtype, actions.shape
 
@@ -237,9 +239,11 @@ class Pool:
         # Actions of another type are pickled, since a cast could change what the env does.
         if not due and type(actions) is np.ndarray and (actions.dtype, actions.shape) == self._usual_actions:
             self.buffers.actions[...], self.state = actions, _BROKEN  # type: ignore[index]
-            for ring in reversed(self.workers.rings):  # The first worker may take the caller's CPU.
+            for ring in self.workers.rings:
                 ring()
-            self._began_s, self._own_step, self.state = monotonic(), self._usual_own_step, _STEPPING
+            if not self._only_waits:
+                self._began_s, self._own_step = monotonic(), self._usual_own_step
+            self.state = _STEPPING
         else:
             self._begin_other_step(actions, due or [[]] * len(self.shards))
 
@@ -265,6 +269,13 @@ class Pool:
     def finish_step(self, timeout_s: float | None = None) -> list[ShardResult]:
         if self.state is not _STEPPING:
             self._require(_STEPPING)
+        if timeout_s is None and self._only_waits:
+            self.state = _BROKEN
+            for number, look, wait, head, put_back in self.workers.inboxes:
+                if not (look() or wait(LOOK_S)) or (head[0] and not put_back()):
+                    return self.workers.usual[:number] + self._gather(None, self._numbers[number:], _READY, _NEEDS_RESET)
+            self.state = _READY
+            return self.workers.usual
         if timeout_s is None and self._step_limit_s is None:
             results = self._gather(self._own_step, self._numbers, _READY, _NEEDS_RESET)
         else:

@@ -37,15 +37,22 @@ class Workers(ABC):
     def __init__(self) -> None:
         self.envs: list[range] = []
         self.rings: list[Callable[[], None]] = []
-        """Each sends its worker an empty request, which is a step with the actions in the shared buffer."""
-        self._usual: dict[int, Reply] = {}
+        """Each sends a worker an empty request, which is a step with the actions in the shared buffer.
+
+        The first worker's comes last, since it may take the caller's CPU.
+        """
+        self.inboxes: list[tuple[Any, ...]] = []
+        """Each worker's number and `Inbox`, if all have a mailbox."""
+        self.usual: list[Any] = []
+        """The result that each worker's empty reply stands for. It is a new list whenever that changes."""
 
     @abstractmethod
     def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None: ...
 
     def choose_channels(self, block: mmap.mmap | None, start: int) -> None:
         """This ends the start-up. From `start` on, the block has room for each worker's mailbox."""
-        self.rings = [partial(self.send, number, b"") for number in range(len(self.envs))]
+        self.rings = [partial(self.send, number, b"") for number in reversed(range(len(self.envs)))]
+        self.usual = [None] * len(self.envs)
 
     @abstractmethod
     def send(self, number: int, request: bytes) -> None: ...
@@ -72,14 +79,14 @@ class Workers(ABC):
 
     def _unpickled(self, number: int, message: Message) -> Reply:
         if not message:
-            return self._usual[number]
+            return True, self.usual[number]
         try:
             status, content = pickle.loads(message)
         except Exception as error:
             error.add_note(f"{self.name(number)} sent something that can't be unpickled here.")
             return False, error
         if status == USUAL:
-            self._usual[number] = True, content
+            self.usual = [*self.usual[:number], content, *self.usual[number + 1 :]]
         return bool(status), content
 
 
@@ -110,13 +117,16 @@ class LocalWorkers(Workers):
         """Each worker is told where its mailbox is, or nothing if it is to keep to its pipes."""
         self._are_importing = False
         super().choose_channels(block, start)
+        inboxes = []
         for number, (pipes, process) in enumerate(zip(self.pipe_channels, self._processes, strict=True)):
             own_start = start + number * MAILBOX_BYTES
             semaphores, process.semaphores = process.semaphores, None
             self.send(number, str(own_start).encode() if block and semaphores else b"")
             if block and semaphores:
                 self._channels[number] = mailbox = MailboxChannel(pipes, semaphores, block, own_start, is_caller=True)
-                self.rings[number] = mailbox.ring
+                self.rings[-1 - number] = mailbox.ring
+                inboxes.append((number, *mailbox.inbox))
+        self.inboxes = inboxes if len(inboxes) == len(self.envs) else []
 
     def lend_processes(self) -> list[BaseProcess]:
         """Once a user holds them, they stay usable after `close`, which costs two descriptors each."""
@@ -156,7 +166,7 @@ class LocalWorkers(Workers):
             except EOFError:
                 self.died(number)
             if message is not None:
-                return self._unpickled(number, message) if message else self._usual[number]
+                return self._unpickled(number, message)
             self.require_alive()
             if time.monotonic() >= deadline_s:
                 raise DeadlinePassed(number)
@@ -206,7 +216,7 @@ class LocalWorkers(Workers):
                 if process.exit_code(deadline_s - time.monotonic()) is None and number not in self._killed:
                     late.append(number)
         finally:
-            self.rings = []
+            self.rings, self.inboxes = [], []
             while self._processes:
                 self._processes.pop().end(release=not self._lent)
         for number in () if quietly else late:
