@@ -1,9 +1,10 @@
-"""Turns the buffers, and what the shards said, into each library's infos.
+"""Turns the buffers, and what the shards said, into what each library gives.
 
 Both classes take one result for each of `shards`, which are rows of `buffers`.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,9 @@ class InfoBatcher(VectorEnv[Any, Any, Any]):
         """The arrays whose copies are the info, whenever the results are the usual ones."""
 
     def of_step(self, results: list[ShardResult]) -> Info:
-        if self._same_step and self._buffers.find_end() >= 0:
+        if self._same_step and 1 in self._buffers.ended_bytes():
             return self._with_episode_ends(results)
-        if results != self._usual and not self._learn(results):
+        if results is not self._usual and not self._learn(results):
             return self.one_by_one(results)
         batched = {}
         for key, source in self._sources:
@@ -54,6 +55,9 @@ class InfoBatcher(VectorEnv[Any, Any, Any]):
     def _learn(self, results: list[ShardResult]) -> bool:
         """Take these for the usual results, if all their infos have one schema."""
         first = results[0][0]
+        if results == self._usual:
+            self._usual = results
+            return True
         if isinstance(first, list) or any(packed != first for packed, _, _ in results):
             return False
         self._usual, self._sources = [(first, [], {})] * len(results), []
@@ -83,46 +87,58 @@ class InfoBatcher(VectorEnv[Any, Any, Any]):
         return batched
 
 
-class InfoLister:
-    """Gives Stable-Baselines3's list of infos."""
+class Sb3Steps:
+    """Gives Stable-Baselines3's observations, rewards, dones and list of infos."""
 
-    def __init__(self, buffers: Buffers, shards: list[range]) -> None:
+    def __init__(self, buffers: Buffers, shards: list[range], reward_type: type | None) -> None:
+        """Without a `reward_type`, rewards get the type that stacking the envs' own would give."""
         self._buffers, self._shards, self._rows = buffers, shards, range(len(buffers.rewards))
-        self._learn(None)
+        self._given_types, self._known_types = buffers.reward_types.data.tobytes, b""
+        self._fixed_type = self._reward_type = reward_type
+        self._terminated = buffers.terminated.data
+        self._usual: list[ShardResult] = []
 
-    def _learn(self, signature: bytes | None) -> None:
-        self._usual: list[ShardResult] = [(signature, [], {})] * len(self._shards)
-        columns = packing.columns(signature, self._buffers.records)
-        blank = dict.fromkeys([*(key for key, _, _ in columns), "TimeLimit.truncated"], False)
-        self._blanks, self._columns = [blank] * len(self._rows), [c for c in columns if c.key != "TimeLimit.truncated"]
+    def _learn(self, results: list[ShardResult]) -> bool:
+        """Take these for the usual results, if everything is in the buffers and all infos have one schema."""
+        if results != self._usual:
+            signature, buffers = results[0][0], self._buffers
+            if isinstance(signature, list) or results != [(signature, [], {})] * len(results):
+                return False
+            columns = packing.columns(signature, buffers.records)
+            self._blank = dict.fromkeys([*(key for key, _, _ in columns), "TimeLimit.truncated"], False)
+            self._columns = [column for column in columns if column.key != "TimeLimit.truncated"]
+            self._observations = partial(buffers.observations, []) if buffers.plain is None else buffers.plain.copy
+        self._usual = results
+        return True
 
-    def of_step(self, results: list[ShardResult], reset_infos: list[Info]) -> list[Info]:
-        """It also puts the info of each reset in `reset_infos`."""
-        buffers = self._buffers
-        if results == self._usual:
-            infos = [*map(dict.copy, self._blanks)]
-            for column in self._columns:
-                key, values = column.key, column.scalars()
-                for row in self._rows:
-                    infos[row][key] = values[row]
-            if buffers.find_end() >= 0:
-                for row in buffers.ended_rows():
-                    self._mark_end(infos[row], row, buffers.lasts[row].copy())
-                    reset_infos[row] = {}
-            return infos
-        infos = self._unusual(results)
-        for row, last, reset_infos[row] in _episode_ends(buffers, self._shards, results):
-            self._mark_end(infos[row], row, last)
-        return infos
+    def of_step(self, results: list[ShardResult], reset_infos: list[Info]) -> tuple[Any, Any, Any, list[Info]]:
+        """It also puts the info of each reset in `reset_infos`. On a cheap env every line here shows."""
+        buffers, rows = self._buffers, self._rows
+        if self._given_types() != self._known_types:
+            self._known_types = self._given_types()
+            self._reward_type = self._fixed_type or np.result_type(*set(self._known_types.decode())).type
+        rewards = buffers.rewards.copy() if self._reward_type is np.float64 else buffers.rewards.astype(self._reward_type)
+        if results is not self._usual and not self._learn(results):
+            return buffers.observations(results), rewards, buffers.ended.copy(), self._one_by_one(results, reset_infos)
+        infos, blank = [], self._blank
+        for _ in rows:
+            infos.append(blank.copy())
+        for column in self._columns:
+            key, values = column.key, column.scalars()
+            for row in rows:
+                infos[row][key] = values[row]
+        if 1 in (ended := buffers.ended_bytes()):
+            for row in rows:
+                if ended[row]:
+                    info, reset_infos[row] = infos[row], {}
+                    info["TimeLimit.truncated"] = not self._terminated[row]
+                    info["terminal_observation"] = buffers.lasts[row].copy()
+        return self._observations(), rewards, buffers.ended.copy(), infos
 
-    def _mark_end(self, info: Info, row: int, last: Any) -> None:
-        info["TimeLimit.truncated"], info["terminal_observation"] = not self._buffers.terminated[row], last
-
-    def _unusual(self, results: list[ShardResult]) -> list[Info]:
-        first = results[0][0]
-        if not isinstance(first, list) and first != self._usual[0][0]:
-            self._learn(first)
+    def _one_by_one(self, results: list[ShardResult], reset_infos: list[Info]) -> list[Info]:
         infos = each_info(self._buffers, self._shards, results)
         for info in infos:
             info["TimeLimit.truncated"] = False
+        for row, last, reset_infos[row] in _episode_ends(self._buffers, self._shards, results):
+            infos[row]["TimeLimit.truncated"], infos[row]["terminal_observation"] = not self._terminated[row], last
         return infos

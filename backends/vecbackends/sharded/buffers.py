@@ -4,7 +4,7 @@ import math
 import mmap
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ class Buffers:
         if memory is None:
             layout = Layout(layout.observation_space, layout.action_space, len(envs), layout.store)
             envs, memory = range(len(envs)), bytearray(layout.size)
-        self._layout, self._find, self._envs = layout, memory.find, envs
+        self._layout, self._rows = layout, range(len(envs))
         whole = [np.ndarray(shape, dtype, memory, offset) for shape, dtype, offset in layout.arrays]
         arrays = [array[envs.start : envs.stop] for array in whole]
         self.actions = arrays.pop() if layout.has_actions else None
@@ -97,16 +97,12 @@ class Buffers:
         self.records, self.lasts, *self._fixed = others
         self.plain = self._fixed[0] if layout.fixed == [()] else None
         """The observations, where they are one array."""
-        self.find_end = partial(memory.find, b"\1", envs.start, envs.stop)  # `ended` comes first in the memory.
-        """It gives -1 if no env has ended, in a fraction of the time that numpy takes."""
+        self.ended_bytes = self.ended.data.tobytes
+        """`1 in ended_bytes()` says whether any env has ended, in a fraction of the time that numpy takes."""
         self._last_form = (self.lasts.dtype, self.lasts.shape[1:]) if layout.has_lasts and self.lasts.ndim > 1 else None
 
     def ended_rows(self) -> list[int]:
-        rows, place, envs = [], self.find_end(), self._envs
-        while place >= 0:
-            rows.append(place - envs.start)
-            place = self._find(b"\1", place + 1, envs.stop)
-        return rows
+        return [*compress(self._rows, self.ended_bytes())]
 
     def put(self, row: int, observation: Any) -> dict[Path, Any]:
         """Store an observation, and return its loose parts."""

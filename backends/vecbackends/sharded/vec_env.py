@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from multiprocessing.process import BaseProcess
 from typing import Any, Unpack
 
@@ -13,18 +12,12 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from vecbackends.process.children import sb3_start_method
 from vecbackends.sharded import observations, operations
-from vecbackends.sharded.batching import InfoLister, each_info
+from vecbackends.sharded.batching import Sb3Steps, each_info
 from vecbackends.sharded.options import Keywords, Options
 from vecbackends.sharded.pool import Pool
 from vecbackends.sharded.shard import EnvFn
 from vecbackends.sharded.states import State
 from vecbackends.sharded.workers import LocalWorkers
-
-
-@lru_cache(256)
-def _common_type(codes: bytes) -> np.dtype[Any]:
-    """What stacking numbers of those types gives."""
-    return np.result_type(*set(codes.decode()))
 
 
 class ShardedVecEnv(VecEnv):
@@ -52,14 +45,14 @@ class ShardedVecEnv(VecEnv):
     ) -> None:
         store = observations.cast if cast else observations.leave_uncast
         given = Options.given(start_method or sb3_start_method(), store, options)
-        self._casts, self._workers = cast, LocalWorkers()
+        self._workers = LocalWorkers()
         self._pool = pool = Pool(env_fns, AutoresetMode.SAME_STEP, given, lambda seen, _: seen[0], self._workers)
         try:
             super().__init__(pool.num_envs, pool.observation_space, pool.action_space)
         except BaseException:
             pool.close()
             raise
-        self.metadata, self._lister = pool.metadata, InfoLister(pool.buffers, pool.shards)
+        self.metadata, self._steps = pool.metadata, Sb3Steps(pool.buffers, pool.shards, np.float32 if cast else None)
 
     @property
     def waiting(self) -> bool:
@@ -89,14 +82,11 @@ class ShardedVecEnv(VecEnv):
         self._pool.begin_step(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        pool = self._pool
-        results, buffers = pool.finish_step(), pool.buffers
-        infos = self._lister.of_step(results, self.reset_infos)
-        rewards = buffers.rewards.astype(np.float32 if self._casts else _common_type(buffers.reward_types.tobytes()))
-        return buffers.observations(results), rewards, buffers.ended.copy(), infos
+        results = self._pool.finish_step()
+        return self._steps.of_step(results, self.reset_infos)
 
     def close(self) -> None:
-        vars(self).pop("_lister", None)  # It holds on to the shared block.
+        vars(self).pop("_steps", None)  # It holds on to the shared block.
         self._pool.close()
 
     def _apply(
