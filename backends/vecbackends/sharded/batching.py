@@ -56,7 +56,7 @@ class InfoBatcher(VectorEnv[Any, Any, Any]):
         """Take these for the usual results, if all their infos have one schema."""
         first = results[0][0]
         if results == self._usual:
-            self._usual = results
+            self._usual = results  # They may be the same list from now on.
             return True
         if isinstance(first, list) or any(packed != first for packed, _, _ in results):
             return False
@@ -117,7 +117,9 @@ class Sb3Steps:
         if self._given_types() != self._known_types:
             self._known_types = self._given_types()
             self._reward_type = self._fixed_type or np.result_type(*set(self._known_types.decode())).type
-        rewards = buffers.rewards.copy() if self._reward_type is np.float64 else buffers.rewards.astype(self._reward_type)
+        rewards = (
+            buffers.rewards.copy() if self._reward_type is np.float64 else buffers.rewards.astype(self._reward_type)
+        )
         if results is not self._usual and not self._learn(results):
             return buffers.observations(results), rewards, buffers.ended.copy(), self._one_by_one(results, reset_infos)
         infos, blank = [], self._blank

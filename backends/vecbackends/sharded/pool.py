@@ -270,12 +270,15 @@ class Pool:
         if self.state is not _STEPPING:
             self._require(_STEPPING)
         if timeout_s is None and self._only_waits:
-            self.state = _BROKEN
-            for number, look, wait, head, put_back in self.workers.inboxes:
-                if not (look() or wait(LOOK_S)) or (head[0] and not put_back()):
-                    return self.workers.usual[:number] + self._gather(None, self._numbers[number:], _READY, _NEEDS_RESET)
+            self.state, workers = _BROKEN, self.workers
+            for number, look, wait, head, put_back in workers.inboxes:
+                if look() or wait(LOOK_S):
+                    if not head[0]:
+                        continue
+                    put_back()
+                return workers.usual[:number] + self._gather(None, self._numbers[number:], _READY, _NEEDS_RESET)
             self.state = _READY
-            return self.workers.usual
+            return workers.usual
         if timeout_s is None and self._step_limit_s is None:
             results = self._gather(self._own_step, self._numbers, _READY, _NEEDS_RESET)
         else:

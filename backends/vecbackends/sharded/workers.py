@@ -42,7 +42,7 @@ class Workers(ABC):
         The first worker's comes last, since it may take the caller's CPU.
         """
         self.inboxes: list[tuple[Any, ...]] = []
-        """Each worker's number and `Inbox`, if all have a mailbox."""
+        """Each worker's number and the parts of its `Inbox`, if all have a mailbox."""
         self.usual: list[Any] = []
         """The result that each worker's empty reply stands for. It is a new list whenever that changes."""
 
