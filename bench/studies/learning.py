@@ -7,15 +7,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import ale_py
 import gymnasium as gym
-import numpy as np
 import pandas as pd
 import torch
+from gymnasium.vector.utils import batch_space
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -49,21 +50,37 @@ def cartpole() -> parts.Rows:
         sys.exit("PPO learnt less on EnvPool.")
 
 
+def _random_play(job: str, make: Callable[..., Any], env_id: str, episodes: int) -> dict[str, str]:
+    backends: dict[str, Any] = {"dummy": DummyVecEnv, "envpool": EnvPoolVecEnv.from_env_fns}
+    row = {"Job": job}
+    for name, backend in backends.items():
+        played: list[list[dict[str, float]]] = [[] for _ in range(8)]
+        with closing(make(env_id, 8, seed=0, vec_env_cls=backend)) as env:
+            actions = batch_space(env.action_space, 8)
+            actions.seed(0)
+            env.reset()
+            while min(map(len, played)) < episodes // 8:  # As many from each env, or short ones would count too often.
+                for own, info in zip(played, env.step(actions.sample())[3], strict=True):
+                    own.extend([info["episode"]] if "episode" in info else [])
+        row[f"`{name}`"] = _describe(pd.DataFrame([episode for own in played for episode in own[: episodes // 8]]))
+    return row
+
+
 def breakout() -> parts.Rows:
     """400 games of random play on each side."""
-    backends: dict[str, Any] = {"dummy": DummyVecEnv, "envpool": EnvPoolVecEnv.from_env_fns}
     gym.register_envs(ale_py)
-    generator, row = np.random.default_rng(0), {"Job": "Random play on Breakout: games, score, frames"}
-    for name, backend in backends.items():
-        games: list[list[dict[str, float]]] = [[] for _ in range(8)]
-        with closing(make_atari_env("BreakoutNoFrameskip-v4", 8, seed=0, vec_env_cls=backend)) as env:
-            env.reset()
-            while min(map(len, games)) < 50:  # As many from each env, or short games would count too often.
-                for own, info in zip(games, env.step(generator.integers(4, size=8))[3], strict=True):
-                    own.extend([info["episode"]] if "episode" in info else [])
-        table: Any = pd.DataFrame([game for own in games for game in own[:50]])
-        row[f"`{name}`"] = _describe(table)
-    yield row
+    yield _random_play("Random play on Breakout: games, score, frames", make_atari_env, "BreakoutNoFrameskip-v4", 400)
+
+
+def no_common_start() -> parts.Rows:
+    """Random play on the envs that draw other random numbers in EnvPool."""
+    for env_id, episodes in {
+        "LunarLander-v3": 2000,
+        "BipedalWalker-v3": 160,
+        "FrozenLake-v1": 8000,
+        "CliffWalkingSlippery-v1": 40,
+    }.items():
+        yield _random_play(f"Random play on {env_id}: episodes, return, length", make_vec_env, env_id, episodes)
 
 
 def zoo() -> parts.Rows:
@@ -94,4 +111,4 @@ def zoo() -> parts.Rows:
 
 
 if __name__ == "__main__":
-    parts.main(cartpole, breakout, zoo)
+    parts.main(cartpole, breakout, no_common_start, zoo)

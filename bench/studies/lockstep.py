@@ -84,8 +84,8 @@ def bare_loop() -> parts.Rows:
         _BARE: partial(BareLockstep, workers=min(8, read_budget().whole_cpus)),
         "`ShardedVectorEnv`": _GYMNASIUM,
         "`ShardedVecEnv`": vecbackends.ShardedVecEnv,
+        '`ShardedVecEnv` with `start_method="fork"`': partial(vecbackends.ShardedVecEnv, start_method="fork"),
         "`ShardedVectorEnv` with `isolate=False`": partial(_GYMNASIUM, isolate=False),
-        '`ShardedVectorEnv` with `transport="pipe"`': partial(_GYMNASIUM, transport="pipe"),
     }
     yield from _shares_of_the_bare_loop(contenders, 8, _BUILDS)
 

@@ -20,6 +20,7 @@ import psutil
 import leads
 import parts
 from vecbackends import ShardedVectorEnv
+from vecbackends.sharded.spinning import SPIN_S
 from vecbench.commands.run import pipeline as running
 from vecbench.measure import runner
 from vecbench.plan.builtin import MAIN_ENVS
@@ -76,7 +77,7 @@ def start_up() -> parts.Rows:
 def soak() -> parts.Rows:
     """A million calls, some after pauses around the length of the spin. A lost wake-up would hang."""
     generator, calls = np.random.default_rng(0), 10**6
-    pauses_s = generator.uniform(0, 0.002, calls) * (generator.random(calls) < 0.01)
+    pauses_s = generator.uniform(0, 2 * SPIN_S, calls) * (generator.random(calls) < 0.005)
     with closing(ShardedVectorEnv([partial(gym.make, "CartPole-v1")] * 2, workers=2)) as env:
         env.reset(seed=0)
         family, actions = [psutil.Process(), *psutil.Process().children(recursive=True)], np.zeros(2, int)
