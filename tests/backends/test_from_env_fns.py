@@ -137,6 +137,8 @@ def test_an_env_that_was_edited_is_refused_even_if_it_is_not_the_first(env_id, e
     [
         ("Acrobot-v1", "gymnasium.envs.classic_control.acrobot.AcrobotEnv.MAX_VEL_1", 99),
         ("Hopper-v5", "gymnasium.envs.mujoco.hopper_v5.HopperEnv.is_healthy", property(lambda _: True)),
+        ("CartPole-v1", "stable_baselines3.common.monitor.Monitor.step", lambda *_: None),
+        ("Pendulum-v1", "gymnasium.wrappers.TimeLimit.step", lambda *_: None),
         ("LunarLander-v3", "gymnasium.envs.box2d.lunar_lander.MAIN_ENGINE_POWER", 20),
     ],
 )

@@ -1,5 +1,6 @@
 """What each env in a fork gets of its factory, and of the generators that modules hold."""
 
+import logging
 import multiprocessing
 import random
 import sys
@@ -9,6 +10,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from gymnasium.vector import AutoresetMode
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,6 +39,24 @@ def test_what_a_fork_would_share_or_what_cannot_be_copied_stays_shared():
     private = [np.zeros(2), torch.zeros(2), np.random.default_rng(0), SimpleNamespace(lock=shared[0])]
     found = Snapshot([*shared, *private], module_globals()).copy()
     assert [a is b for a, b in zip(found, [*shared, *private], strict=True)] == [True] * 6 + [False] * 4
+
+
+def test_an_object_keeps_what_its_own_pickling_would_drop():
+    class Opponent:
+        __slots__ = ("__dict__", "name")
+
+        def __getstate__(self):
+            return {}
+
+    opponent = Opponent()
+    opponent.name, opponent.net = "first", torch.nn.Linear(1, 1)
+    copy = own_copy(opponent)
+    assert (copy.name, copy.net is opponent.net, copy.net.weight.item()) == ("first", False, opponent.net.weight.item())
+
+
+def test_an_object_that_there_is_only_one_of_stays_that_one():
+    only = [logging.getLogger("env"), AutoresetMode.SAME_STEP, object(), len]
+    assert all(a is b for a, b in zip(own_copy(only), only, strict=True))
 
 
 def test_a_large_data_set_is_not_copied_for_each_env():

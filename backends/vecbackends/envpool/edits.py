@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 _ENV_PACKAGES = ("gymnasium.envs.", "ale_py.")
+_WRAPPER_PACKAGES = ("gymnasium.wrappers.", "stable_baselines3.")
 _NO_PART_IN_A_STEP = {"spec", "metadata", "render_mode", "_ezpickle_args", "_ezpickle_kwargs", "_address"}
 _VALUES: Any = (int, float, str, bytes, type(None), np.generic, np.ndarray)
 
@@ -55,6 +56,12 @@ def in_class(kind: type) -> Iterator[str]:
             stock = _as_written(base.__module__)
             yield from _differing(sys.modules[base.__module__], stock, f"{base.__module__}.")
             yield from _differing(base, getattr(stock, base.__name__), f"{base.__name__}.")
+
+
+def in_wrapper_class(kind: type) -> Iterator[str]:
+    for base in kind.__mro__:
+        if base.__module__.startswith(_WRAPPER_PACKAGES):
+            yield from _differing(base, getattr(_as_written(base.__module__), base.__name__), f"{base.__name__}.")
 
 
 def replaced_methods(layer: Any) -> Iterator[str]:

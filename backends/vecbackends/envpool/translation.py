@@ -81,6 +81,8 @@ def _atari(spec: Any, wrappers: list[Any], limit: int | None, monitors_games: bo
     by_kind, given = dict(zip(kinds, wrappers, strict=True)), dict(spec.kwargs)
     if given.pop("frameskip", 4) != 1:
         raise refuse("the env skips frames under the wrappers. Use a NoFrameskip-v4 id, or pass frameskip=1")
+    if getattr(by_kind.get(atari.NoopResetEnv), "override_num_noops", None) is not None:
+        raise refuse("it has no override_num_noops")
     skip = getattr(by_kind.get(atari.MaxAndSkipEnv), "_skip", 1)
     # Sticking in either layer is sticking.
     sticky = getattr(by_kind.get(atari.StickyActionEnv), "action_repeat_probability", 0)

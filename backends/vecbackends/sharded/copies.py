@@ -43,6 +43,15 @@ def _has_private_memory(array: np.ndarray) -> bool:
     return owner is None or isinstance(owner, bytes | bytearray)
 
 
+def _is_plain(kind: type) -> bool:
+    """Whether an object of that class is no more than its attributes, with no native part."""
+    try:
+        object.__new__(kind)
+    except TypeError:
+        return False
+    return True
+
+
 def _can_be_copied(value: Any) -> bool:
     kind = type(value)
     if kind in _CONTAINERS or kind is CellType:
@@ -55,8 +64,12 @@ def _can_be_copied(value: Any) -> bool:
         return value.flags.writeable and _has_private_memory(value)
     if _is_tensor(value):
         return not value.is_shared()
+    if kind.__module__.startswith("multiprocessing"):
+        return False
+    if _is_plain(kind):  # One that says how to make it anew, as a logger or an enum does, may be the only one.
+        return all(getattr(kind, name) is getattr(object, name) for name in ("__reduce__", "__reduce_ex__"))
     try:
-        return not (kind.__module__.startswith("multiprocessing") or isinstance(value.__reduce_ex__(5), str))
+        return not isinstance(value.__reduce_ex__(5), str)
     except Exception:
         return False
 
@@ -72,6 +85,14 @@ def _bytes(value: Any) -> int:
 def _fill(target: Any, attributes: dict[str, Any]) -> None:
     for name in attributes:
         setattr(target, name, attributes[name])
+
+
+def _restore(target: Any, state: Any) -> None:
+    attributes, slots = state if type(state) is tuple else (state, {})
+    if attributes:
+        object.__getattribute__(target, "__dict__").update(attributes)
+    for name, value in slots.items():
+        object.__setattr__(target, name, value)
 
 
 class _Copier(pickle.Pickler):
@@ -104,6 +125,8 @@ class _Copier(pickle.Pickler):
             arguments = (value.__code__, value.__globals__, value.__name__, None, value.__closure__)
             names = ("__defaults__", "__kwdefaults__", "__qualname__", "__dict__")
             return FunctionType, arguments, {name: getattr(value, name) for name in names}, None, None, _fill
+        if _is_plain(type(value)):  # Its own `__getstate__` may drop parts, which a fork would have.
+            return object.__new__, (type(value),), object.__getstate__(value), None, None, _restore
         return NotImplemented
 
 

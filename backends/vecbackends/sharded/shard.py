@@ -44,7 +44,9 @@ def _twin(env: Env) -> Env:
     if not isinstance(env.unwrapped, EzPickle):  # Its copy is built anew, without what has been changed since.
         with suppress(Exception):
             return deepcopy(env)
-    raise ValueError("Two factories returned the same env, which can't be copied. Each call must make a new one.")
+    raise ValueError(
+        "Two factories returned the same env, which can't be copied. Make a new one in each call, or pass in_series=1."
+    )
 
 
 class Shard:
