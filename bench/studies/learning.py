@@ -25,12 +25,13 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import parts
 from vecbackends import EnvPoolVecEnv
+from vecbench.report.wording import number
 from vecbench.trial import recipes
 
 
 def _describe(episodes: Any) -> str:
-    means = [f"{episodes[key].mean():.4g} ± {2 * episodes[key].sem():.2g}" for key in "rl"]
-    return ", ".join([str(len(episodes)), *means])
+    means = [f"{number(episodes[key].mean())} ± {number(2 * episodes[key].sem())}" for key in "rl"]
+    return ", ".join([f"{len(episodes):,}", *means])
 
 
 def cartpole() -> parts.Rows:
