@@ -11,7 +11,7 @@ import pytest
 
 from support import BRIEF_FLAGS, invoke, nothing_left, one
 from vecbackends.process.systems import linux
-from vecbackends.sharded import channel
+from vecbackends.sharded import channel, pool
 from vecbench import load
 from vecbench.measure.profiling import flames, pyspy, stacks
 from vecbench.measure.profiling.activities import WORKERS, Classifier, Sample
@@ -154,8 +154,11 @@ def test_trials_and_their_forks_name_the_runner_to_yama(monkeypatch):
     assert [(option.to_bytes(4), pid.value) for option, pid in calls] == [(b"Yama", 1234)] * 2
 
 
-def test_a_sharded_worker_that_sleeps_on_its_mailbox_is_waiting():
-    lines = Path(channel.__file__).read_text().splitlines()
-    (line,) = [number for number, text in enumerate(lines, 1) if "if not self._wait(" in text]
-    frame = Frame("MailboxChannel.receive", channel.__file__, line)
-    assert Classifier([]).activity([frame], WORKERS) == "waiting"
+@pytest.mark.parametrize(
+    ("module", "words", "activity"),
+    [(channel, "if not self._wait(", "waiting"), (pool, "or wait(", "waiting"), (pool, " ring()", "transport")],
+)
+def test_the_sharded_engines_calls_of_semaphores_are_known(module, words, activity):
+    lines = Path(module.__file__).read_text().splitlines()
+    (line,) = [number for number, text in enumerate(lines, 1) if words in text]
+    assert Classifier([]).activity([Frame("function", module.__file__, line)], WORKERS) == activity

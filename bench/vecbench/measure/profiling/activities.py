@@ -20,7 +20,8 @@ _RULES = [
         (Activity.SERIALISING, r"^\S*(pickle|reduction|copyreg|serializ)\S* |\b(loads|dumps)\("),
         (Activity.WAITING, r"Spinner\.wait:|^\S*(selectors|threading|synchronize|queue)\.py |\.(poll|select|wait)\("),
         (Activity.WAITING, r"envpool\S* \S*(recv|receive): .*_recv\(|\.ale\.recv\(|ray/_private/worker\.py \S*get"),
-        (Activity.WAITING, r"sharded/channel\.py (\S*<lambda>:|.*self\._wait\()"),
+        (Activity.WAITING, r"sharded/channel\.py (\S*<lambda>:|.*self\._wait\()|sharded/pool\.py .* wait\("),
+        (Activity.TRANSPORT, r"sharded/pool\.py \S* ring\("),
         (Activity.TRANSPORT, r"connection\.py (?!Connection\._recv:)|sharded/channel\.py |shared_memory\.py "),
         (Activity.TRANSPORT, r"envpool\S* \S*send: .*_send\(|\.ale\.send\(|Buffers\.(dump|load):|^ray/"),
     )
