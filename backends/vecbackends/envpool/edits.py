@@ -49,19 +49,14 @@ def _as_written(name: str) -> ModuleType:
 
 
 def in_class(kind: type) -> Iterator[str]:
-    if not kind.__module__.startswith(_ENV_PACKAGES):
+    """For an env's class or a wrapper's. An env's module counts too, since it holds constants of the physics."""
+    if not (issubclass(kind, gym.Wrapper) or kind.__module__.startswith(_ENV_PACKAGES)):
         yield f"its class, {kind.__name__}"
     for base in kind.__mro__:
-        if base.__module__.startswith(_ENV_PACKAGES):
-            stock = _as_written(base.__module__)
-            yield from _differing(sys.modules[base.__module__], stock, f"{base.__module__}.")
-            yield from _differing(base, getattr(stock, base.__name__), f"{base.__name__}.")
-
-
-def in_wrapper_class(kind: type) -> Iterator[str]:
-    for base in kind.__mro__:
-        if base.__module__.startswith(_WRAPPER_PACKAGES):
-            yield from _differing(base, getattr(_as_written(base.__module__), base.__name__), f"{base.__name__}.")
+        if (module := base.__module__).startswith(_ENV_PACKAGES):
+            yield from _differing(sys.modules[module], _as_written(module), f"{module}.")
+        if module.startswith(_ENV_PACKAGES + _WRAPPER_PACKAGES):
+            yield from _differing(base, getattr(_as_written(module), base.__name__), f"{base.__name__}.")
 
 
 def replaced_methods(layer: Any) -> Iterator[str]:

@@ -49,9 +49,10 @@ def _first_difference(stock: Any, step: Callable[[Any], Sequence[Any]], steps: i
 
 def _require_stock(env: Env, stock: Any, is_atari: bool) -> None:
     core: Any = env.unwrapped
-    changed = [name for layer in (core, *layers(env)) for name in edits.replaced_methods(layer)]
-    changed += [name for layer in layers(env) for name in edits.in_wrapper_class(type(layer))]
-    if not (changed := changed or list(edits.in_class(type(core)))):
+    changed: list[str] = []
+    for layer in (core, *layers(env)):
+        changed += [*edits.replaced_methods(layer), *edits.in_class(type(layer))]
+    if not changed:
         _restart(core)
         _restart(stock)
         changed = list(edits.in_env(core, stock))
