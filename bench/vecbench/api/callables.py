@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -11,6 +10,7 @@ from typing import Any
 from vecbench.envs import in_memory
 from vecbench.errors import InputError
 from vecbench.model.references import IN_MEMORY
+from vecbench.protection import scratch
 
 _ENV_KEYS = ("envs", "env")
 _CALLABLE_KEYS = ("id", "wrappers", "wrapper", "vector_wrappers", "vector_wrapper", "actions")
@@ -59,9 +59,9 @@ class _Carrier:
 @contextmanager
 def carried(settings: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """The settings that are not None. Trials that start during the block can load their callables."""
-    with tempfile.TemporaryDirectory(prefix="vecbench-") as folder:
-        os.environ[in_memory.VARIABLE] = folder
+    with scratch.folder() as folder:
+        os.environ[in_memory.VARIABLE] = str(folder)
         try:
-            yield _Carrier(folder).settings({key: value for key, value in settings.items() if value is not None})
+            yield _Carrier(str(folder)).settings({key: value for key, value in settings.items() if value is not None})
         finally:
             os.environ.pop(in_memory.VARIABLE, None)

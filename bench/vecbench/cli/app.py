@@ -8,6 +8,7 @@ from importlib import import_module
 
 import typer
 
+from vecbench import privacy
 from vecbench.cli.exits import with_exit_codes
 
 COMMANDS = ("run", "tune", "explain", "profile", "gate", "compare", "export", "report", "verify", "doctor", "list")
@@ -15,6 +16,7 @@ COMMANDS = ("run", "tune", "explain", "profile", "gate", "compare", "export", "r
 
 def make_app(arguments: Sequence[str]) -> typer.Typer:
     """Only the command that the arguments name is loaded, so reading a run imports nothing that measures."""
+    privacy.learn(list(arguments))
     app = typer.Typer(
         callback=lambda: None,  # Without one, Typer would drop the name of a lone command.
         help="Find out which vectorized env backend is fastest for your env on your machine.",

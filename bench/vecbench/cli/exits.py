@@ -20,7 +20,7 @@ from vecbench.storage import store
 def finish(document: Document) -> NoReturn:
     terminal.render(make_console(), document.summary)
     if document.error:
-        make_console(stderr=True).print(document.error, style="red")
+        terminal.say(document.error, "red")
     raise typer.Exit(document.exit_code)
 
 
@@ -48,12 +48,12 @@ def with_exit_codes() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        make_console(stderr=True).print(f"Error: {error}", style="red")
+        terminal.say(f"Error: {error}", "red")
         raise typer.Exit(Exit.BAD_INPUT) from None
     except KeyboardInterrupt as stop:
         if isinstance(stop, StoppedError):
             from vecbench.storage.summary import write_csv
 
             write_csv(stop.folder, run := store.read(stop.folder), make_rows(run))
-        make_console(stderr=True).print("Interrupted.", *stop.args, *getattr(stop, "__notes__", ()))
+        terminal.say(" ".join(["Interrupted.", *stop.args, *getattr(stop, "__notes__", ())]))
         raise typer.Exit(Exit.INTERRUPTED) from None

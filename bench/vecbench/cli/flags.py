@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from vecbench import privacy
 from vecbench.errors import InputError
 from vecbench.model import command_line
 from vecbench.model.settings import SETTINGS, Form, Setting
@@ -111,4 +112,4 @@ def invocation(context: typer.Context) -> str:
     for parameter in given_parameters(context):
         if parameter.name != "out":
             words += _words(parameter, context.params[parameter.name])
-    return command_line([*words, "--", *context.meta[SCRIPT]] if SCRIPT in context.meta else words)
+    return command_line([*words, "--", *privacy.hide_values(context.meta[SCRIPT])] if SCRIPT in context.meta else words)

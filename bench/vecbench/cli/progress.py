@@ -8,6 +8,7 @@ from rich.progress import Progress as Bar
 from rich.table import Column
 
 from vecbench.measure.progress import Countdown
+from vecbench.report.document import shareable
 from vecbench.report.terminal import make_console
 from vecbench.report.wording import time_left
 
@@ -20,7 +21,7 @@ class Display(Countdown):
     def __init__(self, ends_s: float | None = None) -> None:
         super().__init__(ends_s)
         self._console = console = make_console(stderr=True)
-        self._drawn_s = self.start_s
+        self._drawn_s, self._notes = self.start_s, set[str]()
         label = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=44))
         columns = (label, BarColumn(bar_width=None), TextColumn("{task.fields[left]}"))
         self._bar = Bar(
@@ -41,12 +42,18 @@ class Display(Countdown):
         return time_left(self.left_s(), is_limit=self.ends_s is not None)
 
     def begin(self, label: str, estimate_s: float = 0) -> None:
+        label = shareable(label)
         is_new = label != self.label
         super().begin(label, estimate_s)
         if self._console.is_interactive:
             self._draw()
         elif is_new:
             self._console.print(f"{label} ({left})" if (left := self._left_text()) else label)
+
+    def note(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.add(text)
+            self._console.print(shareable(text))
 
     def tick(self) -> None:
         if self._console.is_interactive and time.monotonic() - self._drawn_s > _REDRAW_S:

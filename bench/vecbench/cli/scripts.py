@@ -1,7 +1,7 @@
 """The training script that follows `--` on a command line."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,13 +10,21 @@ from typer.core import TyperCommand
 
 from vecbench.cli import flags
 from vecbench.cli.clock import budget_start_s
+from vecbench.cli.exits import finish_with_run
+from vecbench.cli.progress import Display
 from vecbench.errors import InputError
+from vecbench.measure.progress import Progress
+from vecbench.measure.scripts import runs
 from vecbench.measure.scripts.runs import Request
 from vecbench.model import command_line
-from vecbench.report.terminal import make_console
-from vecbench.report.wording import duration
+from vecbench.protection.sandbox import Means
+from vecbench.report.document import shareable
 
 Budget = Annotated[float | None, typer.Option(metavar="SECONDS", help="With a script, for the whole command (90).")]
+InPlace = Annotated[bool, typer.Option("--in-place", help="Let the script write its real files, and use its trackers.")]
+Protection = Annotated[
+    Means | None, typer.Option(help="How to keep a script from your files (the strongest that works).")
+]
 
 
 class TakesAScript(TyperCommand):
@@ -26,27 +34,33 @@ class TakesAScript(TyperCommand):
         if len(script) > 1 or (script and (shutil.which(script[0]) or script[0].endswith(".py"))):
             args, ctx.meta[flags.SCRIPT] = args[: args.index("--")], script
         elif len(args) > 1 and shutil.which(args[0]) and (args[1].endswith(".py") or args[1] in ("-m", "train")):
-            ctx.fail(f"Put -- before your script's command: vecbench {self.name} -- {command_line(args)}")
+            ctx.fail(shareable(f"Put -- before your script's command: vecbench {self.name} -- {command_line(args)}"))
         return super().parse_args(ctx, args)
 
 
-def request(
-    context: typer.Context, budget_s: float, out: Path | None, allowed: Collection[str] = (), times: str = "once"
-) -> Request | None:
-    """If a script was given, check it and say that it will run. `allowed` are the parameters that go with one."""
+def run_if_given(
+    context: typer.Context, budget_s: float, work: Callable[[Request, Progress], Path], allowed: Collection[str] = ()
+) -> None:
+    """If a script was given, do the command's work on it, and exit. `allowed` are more parameters that go with one."""
+    in_place, means = context.params["in_place"], context.params["protection"]
     if (command := context.meta.get(flags.SCRIPT)) is None:
-        return None
+        if in_place or means:
+            raise InputError(f"{'--in-place' if in_place else '--protection'} is for a script, given after --.")
+        return
     for parameter in flags.given_parameters(context):
-        if parameter.name not in ("budget", "out", *allowed):
+        if parameter.name not in ("budget", "out", "in_place", "protection", *allowed):
             what = parameter.opts[0] if parameter.opts[0].startswith("-") else "A suite or an env"
             raise InputError(f"{what} doesn't go with a script, which makes that choice itself.")
-    found = Request(command, budget_s, budget_start_s(budget_s), out, flags.invocation(context))
-    found.check()
-    make_console(stderr=True).print(
-        f"This really runs your script, {times}, so it writes and logs whatever it usually does. "
-        f"It is stopped as by Ctrl-C, and all is over within {duration(budget_s)}. Its source is never edited."
-    )
-    return found
+    if in_place and means:
+        raise InputError("--in-place runs the script with no protection. Give it or --protection.")
+    choices = [None] if in_place else [Means(means)] if means else runs.strongest_first()
+    if means and choices[0] not in runs.strongest_first():
+        raise InputError(f"--protection {means} needs Linux.")
+    out = context.params["out"] and Path(context.params["out"])
+    request = Request(command, budget_s, budget_start_s(budget_s), out, flags.invocation(context))
+    with Display(request.started_s + budget_s) as progress:
+        folder = runs.carry_out(request, choices, work, progress)
+    finish_with_run(folder)
 
 
 def refuse_budget(budget_s: float | None) -> None:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from vecbench import sealing
 from vecbench.errors import InputError
 from vecbench.model import digest
 
@@ -37,7 +38,7 @@ def _own_ids() -> dict[str, bytes]:
 def save(folder: str, name: str, value: Any) -> None:
     import cloudpickle
 
-    _path(folder, name).write_bytes(pickle.dumps((_own_ids(), cloudpickle.dumps(value))))
+    _path(folder, name).write_bytes(sealing.seal(pickle.dumps((_own_ids(), cloudpickle.dumps(value)))))
 
 
 @cache
@@ -47,7 +48,7 @@ def load(name: str) -> Any:
     path = _path(os.environ.get(VARIABLE, os.devnull), name)
     if not path.is_file():
         raise InputError(f"{name} was defined in a notebook or a script. Give it to vecbench.run again from there.")
-    specs, value = pickle.loads(path.read_bytes())
+    specs, value = pickle.loads(sealing.unseal(path.read_bytes()))
     for env_id in specs.keys() - gym.registry.keys():
         with suppress(Exception):
             gym.registry[env_id] = pickle.loads(specs[env_id])

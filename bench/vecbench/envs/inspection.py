@@ -92,15 +92,16 @@ def mask_hint(env: Env, info: Mapping[Any, Any]) -> str | None:
     return "mask-method:action_masks" if env.has_wrapper_attr("action_masks") else None
 
 
-def layers(env: Env) -> list[tuple[str, tuple[tuple[str, str], ...]]]:
-    """Each wrapper, outermost first, and then the env: its class, and the file and name of its `step` and `reset`."""
+def layers(env: Env) -> list[tuple[str, tuple[tuple[str, str], ...], str]]:
+    """Each wrapper, outermost first, and then the env: its class, where its `step` and `reset` are, and its module."""
     found = []
     for layer in (*_wrappers(env), env.unwrapped):
         codes = [getattr(inspect.unwrap(getattr(layer, name)), "__code__", None) for name in ("step", "reset")]
-        found.append((type(layer).__name__, tuple((code.co_filename, code.co_qualname) for code in codes if code)))
+        places = tuple((code.co_filename, code.co_qualname) for code in codes if code)
+        found.append((type(layer).__name__, places, type(layer).__module__))
     return found
 
 
 def entry_points(env: Env) -> list[tuple[str, str]]:
     """By these a profile tells the env from the backend."""
-    return sorted({place for _, code in layers(env) for place in code})
+    return sorted({place for _, code, _ in layers(env) for place in code})

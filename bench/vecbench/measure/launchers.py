@@ -13,6 +13,8 @@ from vecbackends.process import system
 from vecbackends.process.environment_variables import adapt_for_child
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.model import EnvDefinition, Footprint
+from vecbench.protection import scratch
+from vecbench.protection.sandbox import Sandbox
 from vecbench.trial.host import BOOTSTRAP
 
 LIBRARY_TIMEOUT_S = 300.0
@@ -31,6 +33,8 @@ class Runtime:
     folder: str | None = None
     """The current folder, if not the runner's."""
     variables: tuple[tuple[str, str], ...] = ()
+    sandbox: Sandbox | None = None
+    """An overlay takes one cold host at a time, with its forks."""
 
     @classmethod
     def here(cls, extra_folder: str | None, threads: int) -> "Runtime":
@@ -59,6 +63,7 @@ class Launchers:
     """
 
     def __init__(self, on_wait: Callable[[], None]) -> None:
+        scratch.clear_abandoned()
         self._on_wait = on_wait
         self._tree: dict[tuple[Runtime, tuple[str, ...], str | None], Remote] = {}
         self._footprints: dict[tuple[Runtime, tuple[str, ...]], Footprint] = {}
@@ -68,14 +73,19 @@ class Launchers:
         def start(link: int, lifeline: int, log: int) -> None:
             command = [runtime.python, "-P", BOOTSTRAP, "supervisor", str(link), str(lifeline), *runtime.import_path]
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            folder = None if runtime.sandbox else runtime.folder  # It may exist only there.
             self._interpreters = [process for process in self._interpreters if process.poll() is None]
             self._interpreters.append(
-                system.start(
-                    command, [link, lifeline], detached=True, cwd=runtime.folder, env=runtime.environ(), **streams
-                )
+                system.start(command, [link, lifeline], detached=True, cwd=folder, env=runtime.environ(), **streams)
             )
 
-        return Remote(start, self._on_wait)
+        with ExitStack() as unfinished:
+            remote = unfinished.enter_context(Remote(start, self._on_wait))
+            if sandbox := runtime.sandbox:
+                place = {"folder": str(sandbox.folder), "working_folder": runtime.folder or str(Path.cwd())}
+                remote.ask("enter_sandbox", "start-up", LIBRARY_TIMEOUT_S, means=sandbox.means, **place)
+            unfinished.pop_all()
+        return remote
 
     def warm(
         self, runtime: Runtime, modules: Sequence[str] = (), env: EnvDefinition | None = None, timeout_s: float = 0

@@ -49,13 +49,20 @@ def versions() -> dict[str, str]:
     return found
 
 
+def _git(*arguments: str) -> str:
+    """It leaves the index as it is, which `git describe --dirty` would not."""
+    try:
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=10).stdout.strip()
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
 def _commit() -> str | None:
     """Of the repository that the run is started in."""
-    try:
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
-        return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip() or None
-    except (OSError, subprocess.TimeoutExpired):
+    if not (commit := _git("rev-parse", "--verify", "--quiet", "--short=12", "HEAD")):
         return None
+    return f"{commit}-dirty" if _git("status", "--porcelain", "--untracked-files=no") else commit
 
 
 def tracer() -> str | None:

@@ -17,6 +17,9 @@ class Progress:
     def begin(self, label: str, estimate_s: float = 0) -> None:
         """The previous piece of work is done, and this one starts."""
 
+    def note(self, text: str) -> None:
+        """The user should know this, once."""
+
     def tick(self) -> None:
         """Now is a good moment to redraw."""
 

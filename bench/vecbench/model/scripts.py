@@ -82,6 +82,36 @@ class Watch:
         return sum(stretch.phases_s[phase] for stretch in self.stretches)
 
 
+class Outcome(StrEnum):
+    """Of comparing the script's results with a change and without."""
+
+    IDENTICAL = auto()
+    TIED = auto()
+    """They were the same so far, but its code ties the envs to their process."""
+    DIFFERENT = auto()
+    NOT_REPEATABLE = auto()
+    UNTESTED = auto()
+
+
+@dataclass(frozen=True)
+class Objection:
+    place: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Proof:
+    outcome: Outcome
+    steps: int
+    """How many were compared, over all envs."""
+    episodes: int
+    has_same_actions: bool
+    """The script chose the same by itself. If not, the envs were given those of its first run."""
+    ignored_infos: list[str]
+    """They differ between any two runs."""
+    objections: list[Objection]
+
+
 @dataclass
 class Change:
     """Another backend for the script."""
@@ -92,12 +122,18 @@ class Change:
     """How to make it, where there is no diff."""
     failure: str | None = None
     """What happened, if the script didn't work with it."""
+    proof: Proof | None = None
+    """None if the change was not worth trying, or the run is from a release that compared nothing."""
+    passed_over: str = ""
+    """Why a faster backend was not taken."""
 
 
 @dataclass
 class Script:
     command: list[str]
     watches: list[Watch]
+    protection: str | None = None
+    """How the user's files were kept from it. None if it ran in place."""
     obstacle: str | None = None
     """Why `tune` could try no other backend."""
     change: Change | None = None

@@ -5,11 +5,13 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from vecbackends import registry
 from vecbackends.process import system
 from vecbackends.protocol import Backend, Workers
+from vecbench import privacy
 from vecbench.errors import InputError
 from vecbench.model import Case, EnvDefinition, Plan, Workload, digest, limits, slug
 from vecbench.model.settings import DEFAULTS, ENV_SETTINGS, Suite
@@ -85,7 +87,9 @@ def _installations(
 
 def make_case(env: EnvDefinition, axes: Axes, python: str | None = None) -> Case:
     name, _, _, num_envs, workers, _, _ = axes
-    backend, identity = registry.get(name), [digest(env.identity), *axes, *([python] if python else [])]
+    backend = registry.get(name)
+    # Even a digest would let a short secret be guessed.
+    identity = [digest(privacy.hide_values(env.identity)), *privacy.hide_values(axes), *([python] if python else [])]
     case_id = f"{slug(env.name)}_{slug(name)}_n{num_envs}_w{workers}_{digest(identity)}"
     return Case(case_id, env.name, *axes, backend.ceiling, backend.native, python)
 
@@ -118,11 +122,13 @@ def _definitions(entries: list[dict[str, Any]]) -> list[EnvDefinition]:
         if name in found:
             raise InputError(f"Two envs go by {name!r}. Drop one, or give each its own name.")
         found[name] = EnvDefinition(name, entry["id"], *details)
-    return list(found.values())
+    names = privacy.distinct(map(privacy.hide, found))
+    return [replace(env, name=name) for env, name in zip(found.values(), names, strict=True)]
 
 
 def make_plan(suite: Suite, cpus: int, defaults: Mapping[str, Any] = {}, differing: Collection[str] = ()) -> Plan:
     """`differing` names the interpreters that have other versions than the runner's."""
+    privacy.learn(suite.given())
     shared = overridden({**DEFAULTS, "start_method": [system.start_methods[0]], **defaults}, suite.given())
     entries = [overridden(shared, entry) for entry in shared.pop("envs")]
     workloads, cases = {}, list[Case]()

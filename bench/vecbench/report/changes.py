@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from vecbench import privacy
 from vecbench.model import counted, grouped
 from vecbench.report.change_chart import draw_changes
 from vecbench.report.document import Block, Bullets, Chart, Document, Heading, Paragraph, Table, TerminalOnly, Tone
@@ -90,7 +91,7 @@ def publish_comparison(folder: Path, result: Comparison, trend: Chart | None = N
         "warnings": result.warnings,
         "cases": [_entry(finding) for finding in result.findings],
     }
-    store.write_text(folder / "gate.json", store.hide_home(json.dumps(content, indent=2)) + "\n")
+    store.write_text(folder / "gate.json", privacy.hide_home(json.dumps(content, indent=2)) + "\n")
     summary: list[Block] = [
         Heading(f"Throughput: {result.verdict}"),
         Paragraph(headline(result), Tone.LEAD),

@@ -1,9 +1,11 @@
 """What a command found, as blocks of plain text that terminal.py, markdown.py and html.py each render."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum, auto
+from typing import Any, TypeVar, cast
 
+from vecbench import privacy
 from vecbench.errors import Exit
 
 
@@ -88,3 +90,24 @@ class Document:
     exit_code: Exit = Exit.FINE
     error: str = ""
     """For standard error."""
+
+
+Part = TypeVar("Part")
+
+
+def shareable(part: Part) -> Part:
+    """A document or its blocks without secrets, and with `~` for the home folder."""
+
+    def visit(own: Any) -> Any:
+        match own:
+            case Code(text, language):
+                return Code(privacy.hide(text, home="~", is_code=True), language)
+            case Chart() | Tone() | int():
+                return own
+            case str():
+                return privacy.hide(own, home="~")
+            case Sequence():
+                return [visit(each) for each in own]
+        return replace(own, **{field.name: visit(getattr(own, field.name)) for field in fields(own)})
+
+    return cast(Part, visit(part))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from vecbench.report.document import Block, Chart, Document
+from vecbench.report.document import Block, Chart, Document, shareable
 
 
 def _render(template: str, folders: Sequence[Path], blocks: Sequence[Block], details: Sequence[Block]) -> str:
@@ -28,4 +28,4 @@ def render(document: Document, folders: Sequence[Path]) -> str:
 
 def render_part(blocks: Sequence[Block], folders: Sequence[Path]) -> str:
     """With no styles or scripts, for a page of someone else's."""
-    return _render("blocks.html", folders, blocks, ())
+    return _render("blocks.html", folders, shareable(blocks), ())

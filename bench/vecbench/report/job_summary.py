@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vecbench.report import markdown
-from vecbench.report.document import Document
+from vecbench.report.document import Document, shareable
 
 _MOST_BYTES = 2**20
 _CUT = b"\n\nCut short: gate.json has every case.\n"
@@ -15,7 +15,7 @@ def add_to_job_summary(document: Document) -> Document:
     """Outside such a job, this does nothing. A failure comes back as the document's `error`, and keeps the verdict."""
     if not (name := os.environ.get("GITHUB_STEP_SUMMARY")):
         return document
-    text = f"\n{markdown.render(document.summary)}".encode(errors="replace")
+    text = f"\n{markdown.render(shareable(document.summary))}".encode(errors="replace")
     try:
         with Path(name).open("ab") as summary:
             if len(text) > (room := _MOST_BYTES - summary.tell()):  # GitHub drops a summary that is too long, whole.

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.syntax import Syntax
 from rich.text import Text
 
-from vecbench.report.document import Block, Bullets, Code, Heading, Paragraph, Table, TerminalOnly, Tone
+from vecbench.report.document import Block, Bullets, Code, Heading, Paragraph, Table, TerminalOnly, Tone, shareable
 
 _STYLES = {Tone.LEAD: "bold", Tone.QUIET: "dim", Tone.WARNING: "yellow", Tone.ERROR: "red"}
 
@@ -17,6 +17,11 @@ def make_console(*, stderr: bool = False) -> Console:
     if not console.is_terminal:
         console.width = 1000  # A log has no margin to wrap at.
     return console
+
+
+def say(text: str, style: str | None = None) -> None:
+    """On standard error."""
+    make_console(stderr=True).print(shareable(text), style=style)
 
 
 def _fitting_columns(content: Table, width: int) -> list[int]:
@@ -43,7 +48,7 @@ def _print_table(console: Console, content: Table) -> None:
 
 
 def render(console: Console, blocks: Sequence[Block]) -> None:
-    for block in blocks:
+    for block in shareable(blocks):
         match block:
             case Heading(text, level, note) if level > 1:
                 console.print(Text.assemble("\n", (text, "bold"), f" ({note})" if note else ""))

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Sequence
 
-from vecbench.model.scripts import Coverage, Phase, Script, Stretch, Watch
+from vecbench.model.scripts import Coverage, Outcome, Phase, Script, Stretch, Watch
 from vecbench.stats import intervals
 from vecbench.stats.intervals import Error, Estimate, Sample
 
@@ -99,10 +99,15 @@ def is_confirmed(script: Script) -> bool:
     return gain is not None and gain.value > WORTHWHILE and (gain.low or 0) > 1
 
 
-def is_advised(script: Script) -> bool:
+def is_faster(script: Script) -> bool:
     """Short of a confirmation, it takes a large gain, in the prediction and in any run that there was."""
     if script.change is None or script.change.failure or script.watches[0].coverage is Coverage.NO_CYCLE:
         return False
     gain = measured_gain(script)
     is_large = script.change.predicted_gain > _LARGE_GAIN and (gain is None or gain.value > _LARGE_GAIN)
     return is_confirmed(script) or is_large
+
+
+def is_advised(script: Script) -> bool:
+    proof = script.change.proof if script.change else None
+    return is_faster(script) and (proof is None or proof.outcome is Outcome.IDENTICAL)

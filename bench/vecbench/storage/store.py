@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -11,25 +10,14 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from vecbench import privacy
 from vecbench.errors import InputError
 from vecbench.model import FORMAT, Run, migrations
+from vecbench.storage import sharing
 
 RUN_FILE = "run.json"
-_HOME = "<home>"
 _schema: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 AnyRun = TypeVar("AnyRun", bound=Run)
-
-
-def _home_in_json() -> str:
-    return json.dumps(str(Path.home()).rstrip("/"))[1:-1]
-
-
-def hide_home(text: str) -> str:
-    """Runs get shared, so no file of one holds the user's home path."""
-    spellings = {str(Path.home()).rstrip("/"), Path.home().as_posix().rstrip("/"), _home_in_json()} - {""}
-    if not spellings:
-        return text
-    return re.sub(rf"(?<![\w./-])({'|'.join(map(re.escape, spellings))})(?![\w-]|\.\w)", _HOME, text)
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
@@ -55,10 +43,14 @@ def write_text(path: Path, text: str) -> None:
 
 
 def to_text(run: Run) -> str:
-    return hide_home(json.dumps(_schema(type(run)).dump_python(run), separators=(",", ":"))) + "\n"
+    whole = _schema(type(run)).dump_python(run)
+    stored = sharing.shareable(whole, privacy.hide)
+    if run.command == "run" and not run.finished and privacy.HIDDEN in str(stored["suite"]):
+        stored["sealed"] = sharing.sealed(whole)
+    return json.dumps(stored, separators=(",", ":")) + "\n"
 
 
-def from_text(text: str, origin: Path, kind: type[AnyRun]) -> AnyRun:
+def from_text(text: str, origin: Path, kind: type[AnyRun], *, to_resume: bool = False) -> AnyRun:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -71,7 +63,9 @@ def from_text(text: str, origin: Path, kind: type[AnyRun]) -> AnyRun:
     try:
         if version == 1:
             migrations.from_format_1(data)
-        run: AnyRun = _schema(kind).validate_python(data)
+        run: AnyRun = _schema(kind).validate_python(sharing.restored(data) if to_resume else data)
+        if not to_resume:  # An earlier release stored secrets as they were given.
+            run = _schema(kind).validate_python(sharing.shareable(data, privacy.hide_by_position))
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(
@@ -113,8 +107,8 @@ def read(folder: Path) -> Run:
     return read_as(Run, folder)
 
 
-def read_as(kind: type[AnyRun], folder: Path, *, restore_home: bool = False) -> AnyRun:
-    """`restore_home` gives the paths back, for measuring more."""
+def read_as(kind: type[AnyRun], folder: Path, *, to_resume: bool = False) -> AnyRun:
+    """`to_resume` gives back what was hidden, for measuring more."""
     path = folder / RUN_FILE
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -122,4 +116,4 @@ def read_as(kind: type[AnyRun], folder: Path, *, restore_home: bool = False) -> 
         raise InputError(f"{folder} holds no {RUN_FILE}. Give a run's folder, such as results/latest.") from None
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from None
-    return from_text(text.replace(_HOME, _home_in_json()) if restore_home else text, path, kind)
+    return from_text(text, path, kind, to_resume=to_resume)

@@ -21,6 +21,7 @@ from vecbackends.process.children import reseed_libraries
 from vecbench.envs import redirect
 from vecbench.errors import InputError
 from vecbench.model import EnvDefinition
+from vecbench.protection import scratch
 from vecbench.trial import workers
 
 BOOTSTRAP = str(Path(__file__).with_name("bootstrap.py"))
@@ -35,13 +36,14 @@ def main(role: str, link_number: str, detail: str, *import_path: str) -> None:
         _use_scratch(detail)
         Host(link).serve()
     lifeline = system.adopt_link(int(detail))
-    with tempfile.TemporaryDirectory(prefix="vecbench-", ignore_cleanup_errors=True) as scratch:
+    with scratch.folder() as folder:
         if system.forks_safely:
-            _use_scratch(scratch)
+            _use_scratch(str(folder))
             supervisor.supervise(Host(link).serve, link, lifeline)
         else:
-            command = [sys.executable, "-P", BOOTSTRAP, "host", link_number, scratch, *import_path]
+            command = [sys.executable, "-P", BOOTSTRAP, "host", link_number, str(folder), *import_path]
             supervisor.supervise_command(command, link, lifeline)
+    scratch.clear_abandoned()  # The runner may have been killed.
     os._exit(0)
 
 
@@ -151,6 +153,14 @@ class Host:
         EnvFactory(EnvDefinition(**env)).load()
         gc.freeze()
 
+    def enter_sandbox(self, means: str, folder: str, working_folder: str) -> None:
+        from vecbench.protection.sandbox import Means, Sandbox
+
+        try:
+            Sandbox(Means(means), Path(folder)).enter(working_folder, multiprocessing.util.get_temp_dir())
+        except OSError as error:
+            raise InputError(error.strerror or str(error)) from None
+
     def start_script(self, words: list[str], variables: dict[str, str]) -> int:
         from vecbench.trial.script import ScriptKeeper
 
@@ -166,8 +176,8 @@ class Host:
     def _start_services(self, env: EnvDefinition) -> None:
         from vecbench.envs.families import FAMILIES
 
-        scratch = multiprocessing.util.get_temp_dir()
-        self._services = [family.start_services(env.id, env.kwargs, scratch) for family in FAMILIES]
+        folder = multiprocessing.util.get_temp_dir()
+        self._services = [family.start_services(env.id, env.kwargs, folder) for family in FAMILIES]
 
     def become_trial(self, spec: dict[str, Any]) -> None:
         from vecbench.trial.replicas import Replicas

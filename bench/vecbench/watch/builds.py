@@ -14,14 +14,25 @@ from types import FrameType
 from typing import Any
 
 from vecbench.envs import in_memory
+from vecbench.protection.sandbox import Sandbox
 from vecbench.watch import messages
+from vecbench.watch.examiner import Examiner
 from vecbench.watch.journal import Journal
 from vecbench.watch.messages import Build, Layer, Orders, Process, Replacement, Site
+from vecbench.watch.ties.search import Subject, stack
 from vecbench.watch.timers import Method, thread
+from vecbench.watch.transcript import Transcript
 
 _HELPERS = {"stable_baselines3.common.env_util": "make_vec_env", "gymnasium.envs.registration": "make_vec"}
 _MOST_SAVED = 16
 """A script may build a new vector env for every evaluation."""
+_SANDBOX = Sandbox.inherited()
+
+
+def _real_path(file: str) -> str:
+    """In a copy of the working folder, a file has another path in each run."""
+    path = str(Path(file).absolute())
+    return _SANDBOX.real_path(path) if _SANDBOX else path
 
 
 def _site(caller: FrameType) -> Site:
@@ -30,7 +41,7 @@ def _site(caller: FrameType) -> Site:
         helper, caller = _HELPERS.get(module, helper), caller.f_back
     where: Any = inspect.getframeinfo(caller, context=0).positions
     span = (caller.f_lineno, where.col_offset or 0, where.end_lineno or 0, where.end_col_offset or 0)
-    return Site(str(Path(caller.f_code.co_filename).absolute()), span, helper)
+    return Site(_real_path(caller.f_code.co_filename), span, helper)
 
 
 def _make_and_describe(env_fn: Callable[[], Any], path: Path) -> Any:
@@ -56,7 +67,6 @@ def _workers(vector: Any) -> tuple[int, str | None]:
 class Builds:
     def __init__(self, journal: Journal, orders: Orders, has_backends: bool) -> None:
         self._journal, self._orders, self._has_backends = journal, orders, has_backends
-        self._first_variables = dict(os.environ)
 
     def watch(self, constructor: Method, api: str) -> Method:
         signature = inspect.signature(constructor)
@@ -67,6 +77,7 @@ class Builds:
                 constructor(vector, *arguments, **keywords)
                 return
             bound, site = signature.bind(vector, *arguments, **keywords), _site(sys._getframe(1))
+            env_fns = bound.arguments.get("env_fns")
             unsaved_because = self._prepare_factories(bound.arguments)
             thread.is_inside = True
             try:
@@ -77,9 +88,27 @@ class Builds:
             finally:
                 thread.is_inside = False
             if isinstance(getattr(vector, "num_envs", None), int):
-                self._journal.note_build(vector, self._describe(vector, api, site, bound.arguments, unsaved_because))
+                build = self._describe(vector, api, site, bound.arguments, unsaved_because)
+                self._journal.note_build(vector, build, self._examiner(vector, build, env_fns))
 
         return construct
+
+    def _examiner(self, vector: Any, build: Build, env_fns: Any) -> Examiner | None:
+        if not (self._orders.transcribes and isinstance(env_fns, Sequence) and build.number < _MOST_SAVED):
+            return None
+        folder, first = self._journal.folder, None
+        if (path := folder / messages.TRANSCRIPTS_FILE).exists():
+            first = pickle.loads(path.read_bytes()).get(build.number, [])
+
+        def layers() -> list[Layer]:
+            return [layer for env in messages.read_layers(folder, os.getpid(), build.number) for layer in env]
+
+        subject = (
+            Subject(vector, env_fns, list(stack(sys._getframe())), build.site.helper)
+            if self._orders.looks_for_ties
+            else None
+        )
+        return Examiner(Transcript(vector, build.api, first), subject, layers)
 
     def _prepare_factories(self, arguments: dict[str, Any]) -> str | None:
         """Returns why they could not be saved."""
@@ -107,12 +136,15 @@ class Builds:
 
         workers, start_method = _workers(vector)
         mode = (getattr(vector, "metadata", None) or {}).get("autoreset_mode")
-        changed = {name: value for name, value in os.environ.items() if self._first_variables.get(name) != value}
+        is_dummy = type(vector).__name__ == "DummyVecEnv"
+        options = given | given.get("options", {})
         path = [str(Path(folder).absolute()) for folder in sys.path]
         return Build(
             number=self._journal.count,
             at_s=time.time(),
-            process=Process(os.getpid(), sys.executable, path, str(Path.cwd()), changed, sys.argv, self._has_backends),
+            process=Process(
+                os.getpid(), sys.executable, path, str(Path.cwd()), dict(os.environ), sys.argv, self._has_backends
+            ),
             site=site,
             kind=type(vector).__name__,
             api=api,
@@ -122,6 +154,8 @@ class Builds:
             start_method=start_method or given.get("start_method") or given.get("context"),
             autoreset_mode=getattr(mode, "value", mode),
             has_main_guard=not is_outside_a_main_guard(),
+            steps_in_caller="envs" in vars(vector) or options.get("isolate") is False,
+            casts=is_dummy or bool(options.get("cast")),
             unsaved_because=unsaved_because,
         )
 

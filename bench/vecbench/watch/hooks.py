@@ -4,40 +4,19 @@ import atexit
 import os
 import pickle
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from vecbench.watch import messages, timers
+from vecbench.protection.after_import import after_import
+from vecbench.watch import messages, timers, transcript
 from vecbench.watch.builds import Builds
 from vecbench.watch.journal import Journal
 
 _STEP_ENDS = ("step", "step_wait", "recv")
 _OTHER_CALLS = ("step_async", "send", "reset", "call", "env_method", "get_attr", "set_attr")
 _WRAPPER_STEPS = ("step", "step_async", "step_wait")
-
-
-class AfterImport:
-    """An import hook that passes each of some modules to a function, as soon as it has run."""
-
-    def __init__(self, actions: dict[str, Callable[[Any], object]]) -> None:
-        self._actions = actions
-
-    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name not in self._actions or not (spec := PathFinder.find_spec(name, path)):
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def execute_and_act(module: Any) -> None:
-            del loader.exec_module
-            execute(module)
-            self._actions[name](module)
-
-        loader.exec_module = execute_and_act
-        return spec
 
 
 def _for_each_subclass(base: Any, action: Callable[[type], None]) -> None:
@@ -55,8 +34,8 @@ def _for_each_subclass(base: Any, action: Callable[[type], None]) -> None:
 
 
 def install(folder: Path, has_backends: bool) -> None:
-    journal = Journal(folder)
-    builds = Builds(journal, pickle.loads((folder / messages.ORDERS_FILE).read_bytes()), has_backends)
+    journal, orders = Journal(folder), pickle.loads((folder / messages.ORDERS_FILE).read_bytes())
+    builds = Builds(journal, orders, has_backends)
 
     def watch_library(base: type, wrapper_base: type, api: str) -> None:
         def add_timers(kind: type) -> None:
@@ -77,16 +56,17 @@ def install(folder: Path, has_backends: bool) -> None:
         if hasattr(module, "register_optimizer_step_post_hook"):  # From torch 2 on.
             module.register_optimizer_step_post_hook(journal.note_update)
 
-    actions: dict[str, Callable[[Any], object]] = {
-        "stable_baselines3.common.vec_env.base_vec_env": lambda own: watch_library(
-            own.VecEnv, own.VecEnvWrapper, "sb3"
-        ),
-        "gymnasium.vector.vector_env": lambda own: watch_library(
-            own.VectorEnv, getattr(own, "VectorWrapper", None) or own.VectorEnvWrapper, "gymnasium"
-        ),
-        "torch.optim.optimizer": watch_torch,
-    }
-    sys.meta_path.insert(0, AfterImport(actions))
+    def watch_gymnasium(module: Any) -> None:
+        watch_library(module.VectorEnv, getattr(module, "VectorWrapper", None) or module.VectorEnvWrapper, "gymnasium")
+
+    after_import(
+        "stable_baselines3.common.vec_env.base_vec_env", lambda own: watch_library(own.VecEnv, own.VecEnvWrapper, "sb3")
+    )
+    after_import("gymnasium.vector.vector_env", watch_gymnasium)
+    after_import("torch.optim.optimizer", watch_torch)
+    # Workers that all had one seed might all choose one port.
+    if orders.transcribes and not any(word.startswith("from multiprocessing.") for word in sys.orig_argv):
+        transcript.seed_libraries()
     atexit.register(journal.flush)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=journal.forget)

@@ -1,21 +1,25 @@
-"""A watched process's vector envs, and the file in which it reports on them."""
+"""A watched process's vector envs, and the files in which it reports on them."""
 
 import os
 import pickle
 import sys
+import threading
 import traceback
 import weakref
 from contextlib import suppress
 from pathlib import Path
 
+from vecbench import sealing
+from vecbench.protection.replacing import directly
+from vecbench.watch.examiner import Examiner
 from vecbench.watch.messages import Build, Calls
 
 _FLUSH_S = 0.25
 
 
 class Watched:
-    def __init__(self, number: int) -> None:
-        self.calls = Calls(number)
+    def __init__(self, number: int, examiner: Examiner | None) -> None:
+        self.calls, self.examiner = Calls(number), examiner
         self.pending_s = self.due_s = 0.0
 
 
@@ -31,11 +35,16 @@ class Journal:
         self.by_id: dict[int, Watched] = {}
         """By the `id` of the vector env, which gets no attribute of ours, since a script may pickle it."""
         self._all: list[Watched] = []
+        self.paused_s = 0.0
+        """The time that examiners have taken."""
+        self._key = sealing.command_key()
+        self.forget()
 
     def forget(self) -> None:
-        """A fork has a file of its own, if it builds a vector env."""
+        """A fork has files of its own, if it builds a vector env."""
         self.by_id.clear()
         self._all.clear()
+        self._name, self._files, self._writing = os.urandom(8).hex(), 0, threading.RLock()
 
     @property
     def count(self) -> int:
@@ -44,15 +53,15 @@ class Journal:
     def note_update(self, *_: object) -> None:
         self.updates += 1
 
-    def note_build(self, vector: object, build: Build) -> None:
-        self._all.append(Watched(build.number))
+    def note_build(self, vector: object, build: Build, examiner: Examiner | None) -> None:
+        self._all.append(Watched(build.number, examiner))
         self.by_id[id(vector)] = self._all[-1]
         weakref.finalize(vector, self.by_id.pop, id(vector), None).atexit = False
         self._write([build])
 
     def note_step(self, watched: Watched, end_s: float, spent_s: float) -> None:
         calls = watched.calls
-        calls.ends_s.append(end_s)
+        calls.ends_s.append(end_s - self.paused_s)
         calls.spent_s.append(watched.pending_s + spent_s)
         calls.updates.append(self.updates)
         watched.pending_s = 0.0
@@ -61,7 +70,7 @@ class Journal:
             self.flush()
 
     def flush(self) -> None:
-        full = [watched for watched in self._all if watched.calls.ends_s]
+        full = [watched for watched in self._all if watched.calls.ends_s or watched.calls.exchanges]
         messages: list[Build | Calls] = [watched.calls for watched in full]
         for watched in full:
             watched.calls = Calls(watched.calls.number)
@@ -69,5 +78,9 @@ class Journal:
             self._write(messages)
 
     def _write(self, messages: list[Build | Calls]) -> None:
-        with suppress(OSError), (self.folder / f"{os.getpid()}.journal").open("ab") as file:  # The runner may be gone.
-            file.write(pickle.dumps(messages))
+        """The runner deletes each file that it has read. A build holds the script's variables, so it is sealed."""
+        draft = self.folder / f"{self._name}.draft"
+        with self._writing, suppress(OSError), directly():  # The runner may be gone.
+            draft.write_bytes(sealing.seal(pickle.dumps(messages), self._key))
+            draft.replace(self.folder / f"{self._name}-{self._files}.journal")
+            self._files += 1

@@ -1,11 +1,15 @@
 """What the runner and a watched script tell each other, as pickles in the folder that `VARIABLE` names."""
 
+import pickle
 from array import array
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
 from typing import Any, NamedTuple
 
 VARIABLE = "VECBENCH_WATCH"
-ORDERS_FILE = "orders"
+ORDERS_FILE, TRANSCRIPTS_FILE = "orders", "transcripts"
+ACTIONS, OBSERVATIONS, REWARDS, EPISODE_ENDS = "actions", "observations", "rewards", "episode ends"
 KEPT_ARGUMENTS = ("env_fns", "copy", "observation_mode", "autoreset_mode")
 """Of a vector env's arguments, those that go on to the class that replaces it."""
 
@@ -26,6 +30,35 @@ class Layer(NamedTuple):
     name: str
     code: tuple[tuple[str, str], ...]
     """The file and qualified name of its `step` and `reset`."""
+    module: str = ""
+
+
+class Exchange(NamedTuple):
+    """One reset or step of a vector env."""
+
+    given: bytes
+    """Its seeds or actions, pickled. Only the first run keeps them."""
+    digests: dict[str, int]
+    """Of the actions that the script chose, and of each part of the result."""
+    episodes: int
+    """How many ended."""
+
+
+class TieKind(Enum):
+    AMONG_ENVS = auto()
+    WITH_SCRIPT = auto()
+    BEFORE_BUILD = auto()
+    """The script has set something in a module."""
+    OLD_CLASS = auto()
+
+
+class Tie(NamedTuple):
+    """A line that depends on which process the envs live in."""
+
+    kind: TieKind
+    file: str
+    line: int
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -40,6 +73,9 @@ class Orders:
     saves_factories: bool = False
     describes_layers: bool = False
     swap: tuple[Site, Replacement] | None = None
+    transcribes: bool = False
+    """It also seeds what the script doesn't. If there is a `TRANSCRIPTS_FILE`, the envs are given what that holds."""
+    looks_for_ties: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +87,6 @@ class Process:
     import_path: list[str]
     folder: str
     variables: dict[str, str]
-    """Those that it has set itself."""
     arguments: list[str]
     has_backends: bool
     """`vecbackends` is installed there."""
@@ -71,6 +106,9 @@ class Build:
     start_method: str | None
     autoreset_mode: str | None
     has_main_guard: bool
+    steps_in_caller: bool
+    casts: bool
+    """It rounds rewards to float32, as `DummyVecEnv` does."""
     unsaved_because: str | None
     """Why its factories were not saved, if they were to be."""
 
@@ -89,6 +127,9 @@ class Calls:
     is_evaluating: bool | None = None
     """Whether the latest step came from a function that is named so. None if that was not looked at."""
     asks_for_masks: bool = False
+    exchanges: list[Exchange] = field(default_factory=list)
+    ties: list[Tie] | None = None
+    """None if they were not looked for."""
 
 
 def factories_name(pid: int, number: int) -> str:
@@ -98,3 +139,8 @@ def factories_name(pid: int, number: int) -> str:
 
 def layers_prefix(pid: int, number: int) -> str:
     return f"layers-{pid}-{number}-"
+
+
+def read_layers(folder: Path, pid: int, number: int) -> list[list[Layer]]:
+    """Those of a vector env's first and last env."""
+    return [pickle.loads(path.read_bytes()) for path in sorted(folder.glob(f"{layers_prefix(pid, number)}*"))]

@@ -22,7 +22,8 @@ thread = _Thread()
 
 
 def time_env(method: Method, journal: Journal, *, ends_step: bool) -> Method:
-    by_id, takes_a_name = journal.by_id, method.__name__ in ("call", "env_method")
+    by_id, name = journal.by_id, method.__name__
+    takes_a_name = name in ("call", "env_method")
 
     @wraps(method)
     def in_vector_env(self: object, /, *arguments: Any, **keywords: Any) -> Any:
@@ -31,18 +32,26 @@ def time_env(method: Method, journal: Journal, *, ends_step: bool) -> Method:
             return method(self, *arguments, **keywords)
         if takes_a_name and arguments[:1] == ("action_masks",):
             watched.calls.asks_for_masks = True
-        thread.is_inside, start_s = True, perf_counter()
+        examiner, began_s = watched.examiner, perf_counter()
+        if examiner:
+            arguments = examiner.before(self, name, arguments, keywords)
+        thread.is_inside, start_s = True, perf_counter() if examiner else began_s
         try:
             result = method(self, *arguments, **keywords)
         finally:
             thread.is_inside = False
         end_s = perf_counter()
+        spent_s = end_s - start_s
+        if examiner:
+            examiner.after(name, result, watched.calls)
+            watched.examiner, end_s = None if examiner.is_done else examiner, perf_counter()
+            journal.paused_s += end_s - began_s - spent_s
         if ends_step:
-            journal.note_step(watched, end_s, end_s - start_s)
+            journal.note_step(watched, end_s, spent_s)
         else:
-            watched.pending_s += end_s - start_s
+            watched.pending_s += spent_s
         thread.latest = watched
-        thread.timed_s += perf_counter() - start_s
+        thread.timed_s += perf_counter() - began_s
         return result
 
     return in_vector_env

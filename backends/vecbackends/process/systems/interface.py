@@ -38,6 +38,8 @@ class System(ABC):
     """Those of multiprocessing that it has. The first is our default."""
     forks_safely = False
     """A process that has imported libraries can be forked."""
+    may_confine_writes = False
+    """It may have overlays in a user namespace, or Landlock."""
     pipes_are_descriptors = True
     most_pipes_in_a_wait = math.inf
     has_timed_semaphores = True

@@ -36,7 +36,7 @@ def _prctl(option: int, value: int) -> None:
 
 class Linux(Posix):
     start_methods = ("forkserver", "fork", "spawn")
-    forks_safely = has_timed_semaphores = True
+    forks_safely = may_confine_writes = has_timed_semaphores = True
     cpu_tick_s = 0.0
     memory_name = "PSS"
 

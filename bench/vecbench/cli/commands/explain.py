@@ -26,16 +26,15 @@ def command(
     torch_threads: Annotated[int | None, _training(min=1, max=1024, help="Default: the CPU budget.")] = None,
     device: Annotated[str, _training(help="For torch: auto, cpu or cuda.")] = "auto",
     budget: scripts.Budget = None,
+    in_place: scripts.InPlace = False,
+    protection: scripts.Protection = None,
     out: flags.Out = None,
 ) -> None:
     """Say how much of training is spent stepping, and so how much a faster backend can gain.
 
     `vecbench explain -- python train.py` watches your script. With --env, it trains Stable-Baselines3 on each backend.
     """
-    if request := scripts.request(context, script.BUDGET_S if budget is None else budget, out):
-        with Display(request.started_s + request.budget_s) as progress:
-            folder = script.explain(request, progress)
-        finish_with_run(folder)
+    scripts.run_if_given(context, script.BUDGET_S if budget is None else budget, script.explain)
     scripts.refuse_budget(budget)
     name, kwargs = algo if ":" in algo else algo.lower(), flags.json_object("--algo-kwargs", algo_kwargs) or {}
     learner = Learner(name, kwargs, policy, normalize, torch_threads or read_budget().whole_cpus, device)

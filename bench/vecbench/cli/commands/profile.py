@@ -17,16 +17,15 @@ def command(
     settings: dict[str, Any],
     suite: flags.Suite = None,
     budget: scripts.Budget = None,
+    in_place: scripts.InPlace = False,
+    protection: scripts.Protection = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a new folder in profiles/.")] = None,
 ) -> None:
     """Record py-spy profiles of the step loop, and say where the caller and the workers spend their time.
 
     `vecbench profile -- python train.py` profiles your script instead, with the cost of each wrapper.
     """
-    if request := scripts.request(context, script.BUDGET_S if budget is None else budget, out):
-        with Display(request.started_s + request.budget_s) as progress:
-            folder = script.profile(request, progress)
-        finish_with_run(folder)
+    scripts.run_if_given(context, script.BUDGET_S if budget is None else budget, script.profile)
     scripts.refuse_budget(budget)
     with Display() as progress:
         folder = pipeline.profile(suite, settings, out, progress)

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -28,23 +29,22 @@ def command(
         float | None, typer.Option(metavar="SECONDS", help="For the whole command (120, or 240 with a script).")
     ] = None,
     max_memory_mb: Annotated[float | None, typer.Option(metavar="MB", help="For all processes together.")] = None,
+    in_place: scripts.InPlace = False,
+    protection: scripts.Protection = None,
     out: flags.Out = None,
 ) -> None:
     """Recommend a backend for a training script, or a backend, num_envs and workers for one env.
 
-    `vecbench tune -- python train.py` tries backends on your script's own envs, confirms the gain, and prints a diff.
+    `vecbench tune -- python train.py` tries backends on your script's own envs, and prints a diff that it has proven.
 
     For an env, it tries the backends that your trainer can use, at several sizes. A list limits the search.
     """
     if max_memory_mb is not None and not max_memory_mb > 0:
         raise InputError("--max-memory-mb must be above 0.")
-    allowed = (*script.SETTINGS, "max_memory_mb")
-    if request := scripts.request(
-        context, script.BUDGET_S if budget is None else budget, out, allowed, "several times"
-    ):
-        with Display(request.started_s + request.budget_s) as progress:
-            folder = script.tune(request, settings, max_memory_mb, progress)
-        finish_with_run(folder)
+    work = partial(script.tune, given=settings, max_memory_mb=max_memory_mb)
+    scripts.run_if_given(
+        context, script.BUDGET_S if budget is None else budget, work, (*script.SETTINGS, "max_memory_mb")
+    )
     if len(given := list(filter(None, (named, env)))) != 1:
         raise InputError("Give a script, as in `vecbench tune -- python train.py`, or one env: my_env.py:make_env")
     budget = pipeline.BUDGET_S if budget is None else budget

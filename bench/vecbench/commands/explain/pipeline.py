@@ -18,10 +18,10 @@ from vecbench.measure.member import Member
 from vecbench.measure.preflight import preflight
 from vecbench.measure.progress import Progress
 from vecbench.measure.remote import RemoteError
+from vecbench.measure.run_folder import claimed
 from vecbench.model import Case, Run, Status
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import TRAINING_BACKENDS
-from vecbench.storage.folders import require_usable
 from vecbench.trial.spec import TrialSpec
 
 _STEPPING_SHARE = 0.2
@@ -137,9 +137,8 @@ def explain(
     run = TrainingRun(**vars(runner.new_run(source, flags, "explain", defaults())), learner=learner)
     if any(case.policy_ms for case in run.plan.cases):
         raise InputError("explain runs the real policy, so it takes no policy_ms.")
-    require_usable(out)
     runner.note_machine_warnings(run)
-    with Harness(run, progress) as harness:
+    with claimed(out), Harness(run, progress) as harness:
         harness.api = Api.SB3
         others = [case for case in run.plan.cases if harness.backend(case).api is not Api.SB3]
         harness.rule_out(others, Status.SKIPPED, "it is not a Stable-Baselines3 VecEnv.")

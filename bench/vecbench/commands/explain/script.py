@@ -21,8 +21,8 @@ def explain(request: runs.Request, progress: Progress) -> Path:
 
     with runs.scratch_and_warnings() as (scratch, warnings):
         progress.begin("Watching the script")
-        with watching.running(request.command, Orders(), scratch / "script", progress) as script:
-            watch, output = script.watch(request.ends_s, is_enough), script.remote.log_tail()
+        with watching.running(request.command, Orders(), scratch, progress, request.means) as script:
+            watch, output = script.watch(request.ends_s, is_enough), script.output()
     run = runs.plan_as_it_is(request, "explain", script.main.build)
     runs.note_watch(run, request, script, watch, warnings)
     with Harness(run) as harness, runner.recording(harness, request.out, request.started_s) as folder:

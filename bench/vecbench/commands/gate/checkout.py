@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from vecbench.errors import InputError, did_you_mean
+from vecbench.protection import scratch
 
 _SUBMODULE_MODE = "160000"
 
@@ -77,8 +77,8 @@ class Repository:
         """Unlike `git archive`, this keeps files marked export-ignore, and submodules that are checked out."""
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            with tempfile.TemporaryDirectory(prefix="vecbench-") as scratch:
-                index = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
+            with scratch.folder() as own:
+                index = {"GIT_INDEX_FILE": str(own / "index")}
                 whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
                 _git(self.root, *whole, "read-tree", commit, **index)
                 _git(self.root, *whole, "checkout-index", "--all", f"--prefix={folder}/", **index)

@@ -15,9 +15,9 @@ from vecbench.measure import runner, scheduler
 from vecbench.measure.group import Round
 from vecbench.measure.harness import Harness, OutOfTimeError
 from vecbench.measure.progress import Progress
+from vecbench.measure.run_folder import claimed
 from vecbench.plan.tolerances import Tolerances
 from vecbench.stats import sequential
-from vecbench.storage.folders import require_usable
 
 DEFAULTS = {"backends": ["gym-sync"], "num_envs": [8], "workers": [2], "seconds": 0.25}
 _SLICE_S = 0.01
@@ -60,10 +60,9 @@ def gate(
         raise InputError("The gate's two sides must take turns. Drop `interleave = false` from the suite.")
     tolerances = Tolerances.parse(options.tolerances).by_case(run)
     sides = Sides(base, run)
-    require_usable(out)
     runner.note_machine_warnings(run)
     progress.begin("Preparing the base")
-    with sides.prepared(options.deadline_s):
+    with claimed(out), sides.prepared(options.deadline_s):
         dropped = pairing.dropped_cases(run, sides, source, flags, DEFAULTS)
         pairings = pairing.add_twins(run, tolerances)
         gating = Gating(

@@ -21,6 +21,7 @@ from vecbench.measure.launchers import Runtime
 from vecbench.measure.machine import PACKAGES
 from vecbench.model import Run
 from vecbench.model.references import parse_call
+from vecbench.protection import scratch
 
 # In this project's own repository the harness is part of the tree, yet both sides must run the candidate's.
 _HARNESS = (
@@ -102,9 +103,9 @@ class Sides:
 
     @contextmanager
     def prepared(self, deadline_s: float) -> Iterator[None]:
-        with tempfile.TemporaryDirectory(prefix="vecbench-", ignore_cleanup_errors=True) as scratch:
+        with scratch.folder() as folder:
             if self.repository and self.commit:
-                self.tree = Path(scratch, self.repository.root.name or "base").resolve()
+                self.tree = folder / (self.repository.root.name or "base")
                 self.repository.export(self.commit, self.tree)
                 if self._base.setup:
                     self._set_up(self._base.setup, deadline_s)

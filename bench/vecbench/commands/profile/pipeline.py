@@ -10,11 +10,12 @@ from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
 from vecbench.measure.profiling import pyspy, recorder
 from vecbench.measure.progress import Progress
+from vecbench.measure.run_folder import claimed
 from vecbench.model import Status
 from vecbench.model.settings import ENV_SETTINGS
 from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import MAIN_ENVS, TRAINING_BACKENDS
-from vecbench.storage.folders import PROFILES, require_usable
+from vecbench.storage.folders import PROFILES
 
 
 def defaults() -> dict[str, Any]:
@@ -27,8 +28,7 @@ def profile(source: str | None, flags: Mapping[str, Any], out: Path | None, prog
     run = runner.new_run(source, flags, "profile", defaults())
     if obstacle := pyspy.obstacle():
         raise InputError(obstacle)
-    require_usable(out)
-    with Harness(run, progress) as harness:
+    with claimed(out), Harness(run, progress) as harness:
         ceilings = [case for case in run.plan.cases if case.ceiling]
         harness.rule_out(ceilings, Status.SKIPPED, "the ceiling only steps envs. Profile dummy instead.")
         preflight(harness)

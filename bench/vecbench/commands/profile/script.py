@@ -1,7 +1,6 @@
 """The pipeline of `vecbench profile -- SCRIPT`."""
 
 import math
-import pickle
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -103,14 +102,13 @@ def profile(request: runs.Request, progress: Progress) -> Path:
     with runs.scratch_and_warnings() as (scratch, warnings):
         progress.begin("Watching the script")
         orders = messages.Orders(describes_layers=True)
-        with watching.running(request.command, orders, scratch / "script", progress) as script:
+        with watching.running(request.command, orders, scratch, progress, request.means) as script:
             watch = script.watch(request.started_s + _WATCH_SHARE * request.budget_s, is_enough)
             progress.begin("Profiling the script")
             stacks, usage = _record(request, script, watch)
             script.wait(0)
-            output, build = script.remote.log_tail(), script.main.build
-        described = sorted(script.folder.glob(f"{messages.layers_prefix(build.process.pid, build.number)}*"))
-        layers = merged([pickle.loads(path.read_bytes()) for path in described])
+            output, build = script.output(), script.main.build
+        layers = merged(messages.read_layers(script.folder, build.process.pid, build.number))
     samples, run = _samples(stacks, build.process.pid, layers), runs.plan_as_it_is(request, "profile", build)
     runs.note_watch(run, request, script, watch, warnings).layer_samples = _layer_samples(samples, layers)
     with Harness(run) as harness, runner.recording(harness, request.out, request.started_s, PROFILES) as folder:

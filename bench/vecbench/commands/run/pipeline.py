@@ -12,7 +12,7 @@ from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
 from vecbench.measure.profiling import recorder
 from vecbench.measure.progress import Progress
-from vecbench.measure.run_folder import RunFolder
+from vecbench.measure.run_folder import RunFolder, claimed
 from vecbench.model import Run, limits
 from vecbench.plan import estimates
 
@@ -139,7 +139,8 @@ def measure(run: Run, out: Path | None, progress: Progress | None = None, starte
         return out
     started_s, ends_s = started_s or time.monotonic(), None
     runner.note_machine_warnings(run)
-    with Harness(run, progress) as harness:
+    is_resumed = bool(run.interfaces)  # Preflight notes them, before anything is stored.
+    with claimed(out, resume=is_resumed), Harness(run, progress) as harness:
         if run.plan.budget_s:
             budget_s = max(run.plan.budget_s - run.elapsed_s, run.plan.budget_s / 2)
             ends_s = started_s + budget_s - min(_report_s(run), budget_s / 4)

@@ -5,35 +5,56 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vecbench import privacy
 from vecbench.errors import InputError
 from vecbench.measure import interpreters, runner
 from vecbench.measure.machine import describe_machine
-from vecbench.model import FORMAT, Run
+from vecbench.model import FORMAT, Case, Run
 from vecbench.plan.budget import read_budget
 from vecbench.storage import store
 from vecbench.storage.folders import LATEST, require_usable
 
 
 def _is_same_work(asked: Run, stored: Run) -> bool:
-    """The budget may differ, and so may what was derived from it."""
+    """The budget may differ, and so may what was derived from it. So may a secret."""
+    asked, stored = (
+        store.from_text(store.to_text(replace(run, finished=True)), Path(), Run) for run in (asked, stored)
+    )
+
+    def cases(run: Run) -> list[Case]:
+        return [replace(case, case_id="") for case in run.plan.cases]
 
     def but_budget(run: Run) -> dict[str, Any]:
         return {key: value for key, value in run.suite.items() if key != "budget"}
 
-    if (asked.plan.cases, asked.plan.interleave) != (stored.plan.cases, stored.plan.interleave):
+    if (cases(asked), asked.plan.interleave) != (cases(stored), stored.plan.interleave):
         return False
     return asked.plan.workloads == stored.plan.workloads or but_budget(asked) == but_budget(stored)
 
 
+def _take_secrets(run: Run, asked: Run) -> None:
+    """From the same work, as it was given again."""
+    run.suite |= {key: value for key, value in asked.suite.items() if key != "budget"}
+    for (name, own), given in zip(run.plan.workloads.items(), asked.plan.workloads.values(), strict=True):
+        run.plan.workloads[name] = replace(own, env=replace(given.env, name=own.env.name))
+    pairs = zip(run.plan.cases, asked.plan.cases, strict=True)
+    run.plan.cases[:] = [replace(own, backend_options=given.backend_options) for own, given in pairs]
+
+
 def _resumed(folder: Path, asked: Run | None) -> Run:
     """The stored run, if more trials would be comparable with those it has."""
-    run, now = store.read_as(Run, folder, restore_home=True), describe_machine(read_budget())
+    run, now = store.read_as(Run, folder, to_resume=True), describe_machine(read_budget())
+    privacy.learn(run.suite)
     if run.command != "run":
         raise InputError(f"{folder} is from `vecbench {run.command}`, which can't be resumed. Start it again.")
     if asked is not None and not _is_same_work(asked, run):
         raise InputError(
             f"{folder} was started with another suite or other flags. Resume it with none, or choose another --out."
         )
+    if asked is not None:
+        _take_secrets(run, asked)
+    elif not run.finished and privacy.HIDDEN in str(run.suite):
+        raise InputError(f"The run in {folder} needs a secret that it doesn't hold. Give its suite or flags again.")
     before = {"CPU": run.machine.cpu, "CPU budget": run.machine.budget.cpus, **run.machine.versions}
     after = {"CPU": now.cpu, "CPU budget": now.budget.cpus, **now.versions}
     others = interpreters.describe_all(run.suite.get("python", {}), run.suite_folder)

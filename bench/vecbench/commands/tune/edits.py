@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterable
 from pathlib import Path
 
+from vecbench import privacy
 from vecbench.watch.messages import KEPT_ARGUMENTS, Replacement, Site
 
 _BOM = b"\xef\xbb\xbf"
@@ -148,7 +149,7 @@ def edited(content: bytes, site: Site, new: Replacement) -> bytes:
 
 
 def diff(site: Site, new: Replacement) -> bytes:
-    """For `git apply` or `patch -p1` in the current folder."""
+    """For `git apply` or `patch -p1` in the current folder. It quotes no secret, and not the home folder."""
     path = Path(site.file).resolve()
     try:
         name, before = path.relative_to(Path.cwd().resolve()).as_posix().encode(), path.read_bytes()
@@ -156,5 +157,9 @@ def diff(site: Site, new: Replacement) -> bytes:
         raise NoEditError from None
     name += b"\t" if b" " in name else b""
     old, changed = (io.BytesIO(content).readlines() for content in (before, edited(before, site, new)))
-    lines = difflib.diff_bytes(difflib.unified_diff, old, changed, b"a/" + name, b"b/" + name, n=2)
-    return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    for context in (2, 1):
+        lines = difflib.diff_bytes(difflib.unified_diff, old, changed, b"a/" + name, b"b/" + name, n=context)
+        found = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+        if privacy.hide(text := found.decode(), is_code=True) == text:
+            return found
+    raise NoEditError

@@ -19,7 +19,7 @@ from vecbench.measure import budgeted, cold, runner, scheduler
 from vecbench.measure.harness import Harness, OutOfTimeError
 from vecbench.measure.preflight import preflight
 from vecbench.measure.progress import Progress
-from vecbench.measure.run_folder import RunFolder
+from vecbench.measure.run_folder import RunFolder, claimed
 from vecbench.model import Case, Failure, Run, Status, grouped
 from vecbench.model.settings import parse
 from vecbench.plan import estimates
@@ -30,7 +30,6 @@ from vecbench.stats.figures import measured
 from vecbench.stats.ranking import rank
 from vecbench.stats.rows import columns, make_rows
 from vecbench.storage import store
-from vecbench.storage.folders import require_usable
 
 BUDGET_S = 120.0
 _REPORT_S = 6.0
@@ -172,9 +171,8 @@ def recommend(harness: Harness, case: Case, folder: Path, more_columns: Mapping[
 
 def tune(run: Run, goal: Goal, out: Path | None, progress: Progress) -> Path:
     """Search, and return the run's folder. That holds a snippet if anything can be recommended."""
-    require_usable(out)
     runner.note_machine_warnings(run)
-    with Harness(run, progress) as harness:
+    with claimed(out), Harness(run, progress) as harness:
         harness.api = goal.trainer
         preflight(harness)
         with runner.recording(harness, out, goal.started_s) as folder:

@@ -1,21 +1,47 @@
 """Whether a script should change its backend, and the evidence."""
 
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from vecbench.errors import Exit
 from vecbench.model import Case, Run, command_line, counted
-from vecbench.model.scripts import Change, Coverage, Script
+from vecbench.model.scripts import Change, Coverage, Outcome, Proof, Script
 from vecbench.report import scripts as sentences
 from vecbench.report.document import Block, Bullets, Code, Heading, Paragraph, Table, Tone
-from vecbench.report.wording import with_interval
+from vecbench.report.wording import listed, with_interval
 from vecbench.stats import scripts
+from vecbench.stats.rows import bounds
 
 DIFF = "change.diff"
+_DOUBTS = {Outcome.TIED: "its results might change later on", Outcome.DIFFERENT: "its results changed"}
 
 
 def _name(run: Run, case: Case) -> str:
     kind = (run.record(case).measured_class or case.backend).rpartition(".")[2]
     return f"{kind} with {counted(case.workers, 'worker')}" if case.start_method else kind
+
+
+def _objections(change: Change) -> list[str]:
+    return [f"At {own.place}, {own.reason}." for own in change.proof.objections] if change.proof else []
+
+
+def _what_was_shown(proof: Proof | None) -> list[str]:
+    if proof is None:
+        return ["This run did not compare the script's results. Run tune again before you make the change."]
+    infos = (
+        f"infos (but for {listed(proof.ignored_infos)}, which no two runs share)" if proof.ignored_infos else "infos"
+    )
+    actions = (
+        "The script chose the same actions too."
+        if proof.has_same_actions
+        else ("The script doesn't repeat its own actions, so the envs were given those of its first run.")
+    )
+    return [
+        f"From the same seeds, the envs returned the same observations, rewards, episode ends and {infos} in all "
+        f"{counted(proof.steps, 'step')} that were compared, with {counted(proof.episodes, 'episode')}. {actions}",
+        "Nothing was found in your code that ties the envs to the script or to one another, or needs the old class.",
+    ]
 
 
 def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
@@ -27,20 +53,26 @@ def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
         return [f"No backend is worth the change. The fastest, {name}, would make the script {predicted} as fast."]
     if script.watches[0].coverage is Coverage.NO_CYCLE:
         return [f"No change is advised, since no learning was seen. {name} would collect steps {predicted} as fast."]
-    if gain is None:
-        lead = f"Try {name}" if scripts.is_advised(script) else f"No change is advised. {name} is fastest"
-        return [f"{lead}: it should make the script {predicted} as fast.", "No run has confirmed that. Raise --budget."]
-    before, after = scripts.compared(script)
-    evidence = (
-        f"That is from {counted(len(after), 'run')} of the script with the change and {len(before)} without, in turn. "
-        f"From the backends' own times and the script's stepping share, {predicted} was predicted."
-    )
-    measured = f"the script trained {with_interval(gain, ratio=True)} as fast"
+    speed, evidence = f"the script should train {predicted} as fast", "No run has confirmed the gain. Raise --budget."
+    if gain:
+        before, after = scripts.compared(script)
+        speed, evidence = (
+            f"the script trained {with_interval(gain, ratio=True)} as fast",
+            (
+                f"The gain is from {counted(len(after), 'run')} of the script with the change and {len(before)} "
+                f"without, in turn. From the backends' own times and the script's stepping share, {predicted} was predicted."
+            ),
+        )
+    if not scripts.is_faster(script):
+        return [f"No backend was shown to be worth the change. With the fastest, {name}, {speed}.", evidence]
+    if change.proof and not scripts.is_advised(script):
+        doubt = _DOUBTS.get(change.proof.outcome, "equal results could not be shown")
+        return [f"No diff: with {name}, {speed}, but {doubt}.", *_objections(change), evidence]
+    shown, same = _what_was_shown(change.proof), ", with identical results" if change.proof else ""
     if scripts.is_confirmed(script):
-        return [f"Use {name}: {measured}.", evidence]
-    if scripts.is_advised(script):
-        return [f"Try {name}: {measured}, which is too uncertain to call it confirmed. Raise --budget.", evidence]
-    return [f"No backend was shown to be worth the change. With the fastest, {name}, {measured}.", evidence]
+        return [f"Use {name}: {speed}{same}.", *shown, evidence]
+    doubt = " The gain is too uncertain to call it confirmed. Raise --budget." if gain else ""
+    return [f"Try {name}: {speed}{same}.{doubt}", *shown, evidence]
 
 
 def _has_nothing_to_gain(run: Run, script: Script) -> bool:
@@ -51,7 +83,7 @@ def _has_nothing_to_gain(run: Run, script: Script) -> bool:
 
 def _verdict(run: Run, script: Script) -> list[str]:
     if script.change:
-        return _verdict_on(run, script, script.change)
+        return [*_verdict_on(run, script, script.change), *filter(None, [script.change.passed_over])]
     kind = script.watches[0].envs[0].kind
     if script.obstacle is None:
         return [f"No backend is worth the change: none that was tried is clearly faster than the script's {kind}."]
@@ -62,6 +94,19 @@ def _verdict(run: Run, script: Script) -> list[str]:
 
 def exit_code(run: Run, script: Script) -> Exit:
     return Exit.BAD_INPUT if script.obstacle and not _has_nothing_to_gain(run, script) else Exit.FINE
+
+
+def columns(run: Run) -> dict[str, Any]:
+    """What recommendation.json has for a script, beside a case's columns."""
+    script = run.script
+    assert script is not None
+    change = script.change
+    return {
+        "is_change": scripts.is_advised(script),
+        "predicted_gain": change.predicted_gain if change else None,
+        **bounds("measured_gain", scripts.measured_gain(script)),
+        "proof": asdict(change.proof) if change and change.proof else None,
+    }
 
 
 def _runs_table(script: Script) -> Table:
@@ -80,7 +125,8 @@ def _runs_table(script: Script) -> Table:
 
 def _edit(folder: Path, script: Script) -> list[Block]:
     if script.change and script.change.instruction:
-        return [Heading("The change"), Paragraph(script.change.instruction)]
+        title = "The change" if scripts.is_advised(script) else "If you accept that"
+        return [Heading(title), Paragraph(script.change.instruction)]
     if not (path := folder / DIFF).is_file():
         return []
     how = f"to make it: git apply {command_line([path])}"

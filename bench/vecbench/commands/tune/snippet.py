@@ -1,13 +1,15 @@
 """The script that builds the recommended vector env and trains on it."""
 
+import re
 import textwrap
 from dataclasses import replace
 from pathlib import Path
 
 from vecbackends.protocol import Api
+from vecbench import privacy
 from vecbench.measure.harness import Harness
 from vecbench.model import Case
-from vecbench.report.wording import number
+from vecbench.report.wording import listed, number
 
 _SB3_TRAINING = """\
 model = PPO({policy!r}, env, n_steps=64, seed=SEED, verbose=1)
@@ -41,6 +43,7 @@ _IMPORTS = {
     "itertools.": "import itertools",
     "partial(": "from functools import partial",
     "os.path.": "import os",
+    "os.environ": "import os",
     "sys.path.": "import sys",
     "time.perf_counter": "import time",
     "gym.": "import gymnasium as gym",
@@ -48,6 +51,7 @@ _IMPORTS = {
     "PPO(": "from stable_baselines3 import PPO",
 }
 """What the script imports if its text has the key."""
+_STRING_OR_HIDDEN_NUMBER = re.compile(rf"""(?P<quote>["'])(?P<text>(?:\\.|[^\\\n])*?)(?P=quote)|{privacy.HIDDEN}""")
 
 
 def _folder_source(folder: str) -> str:
@@ -55,6 +59,28 @@ def _folder_source(folder: str) -> str:
     if path.is_relative_to(Path.home()):
         return f"os.path.expanduser({str('~' / path.relative_to(Path.home()))!r})"
     return repr(folder)
+
+
+def _shareable(source: str) -> tuple[str, list[str]]:
+    """Code that looks the home folder up and reads secrets from the environment, and the variables that it reads."""
+    variables: list[str] = []
+
+    def look_up(mark: str) -> str:
+        if mark == privacy.HOME:
+            return 'os.path.expanduser("~")'
+        variables.append(f"SECRET_{len(variables) + 1}")
+        return f'os.environ["{variables[-1]}"]'
+
+    def rewrite(found: re.Match[str]) -> str:
+        if not found["quote"]:
+            return f"int({look_up(found[0])})"
+        parts = re.split(f"({privacy.HOME}|{privacy.HIDDEN})", found["text"])
+        terms = [
+            look_up(part) if place % 2 else part.join([found["quote"]] * 2) for place, part in enumerate(parts) if part
+        ]
+        return " + ".join(terms) or found[0]
+
+    return _STRING_OR_HIDDEN_NUMBER.sub(rewrite, privacy.hide(source, is_code=True)), variables
 
 
 def _seed_argument(case: Case, api: Api | None) -> str:
@@ -112,10 +138,12 @@ def make_snippet(harness: Harness, case: Case, steps_per_s: float) -> str:
         main = f"print_rate(env)\n{main}"
     guard = 'if __name__ == "__main__":  # Worker processes import this file too.\n'
     blocks.append(guard + textwrap.indent(f"env = make_vec_env()\n{main}env.close()", "    "))
-    body = "\n\n\n".join(blocks)
+    body, secrets = _shareable("\n\n\n".join(blocks))
     imports += [line for sign, line in _IMPORTS.items() if sign in body]
     ordered = sorted(set(imports), key=lambda line: (line.startswith("from"), line))
     heading = f"# {case}. Measured with OMP_NUM_THREADS={workload.threads}."
+    if secrets:
+        heading += f"\n# Your secrets were left out. Set {listed(secrets)} in the environment."
     return "\n".join([heading, _NEXT_STEP if resets_next_step else _SAME_STEP, *ordered, "", body, ""])
 
 

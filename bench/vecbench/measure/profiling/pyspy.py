@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from vecbackends.process import system
 from vecbackends.process.exits import describe_exit
 from vecbench.measure.profiling import stacks
 from vecbench.measure.profiling.stacks import Stack
+from vecbench.protection import scratch
 
 _MISSING = "py-spy is not installed. Run: pip install py-spy"
 _ATTACH_S, _WRITE_S = 15.0, 5.0
@@ -73,8 +73,8 @@ def record(
     """
     if (found := program()) is None:
         raise ProfilerError(_MISSING)
-    with tempfile.TemporaryDirectory(prefix="vecbench-") as scratch:
-        raw, log = Path(scratch, "raw"), Path(scratch, "log")
+    with scratch.folder() as folder:
+        raw, log = folder / "raw", folder / "log"
         command = [found, "record", "--pid", str(pids[0]), "--duration", str(seconds), "--rate", str(rate), mode]
         command += ["--idle", "--threads", "--subprocesses", "--full-filenames", "--format=raw", "--output", str(raw)]
         try:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from vecbackends.process import system
+from vecbench import privacy
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.harness import Harness
 from vecbench.measure.member import Member
@@ -122,7 +123,7 @@ def record_python_frames(pids: list[int], seconds: int, crowded: bool, on_wait: 
 
 def write_flames(stem: Path, title: str, samples: list[Sample]) -> None:
     for ending, draw in ((".svg", flames.flame_graph), (".speedscope.json", flames.speedscope)):
-        store.write_text(stem.with_name(stem.name + ending), draw(title, samples))
+        store.write_text(stem.with_name(stem.name + ending), privacy.hide_home(draw(privacy.hide(title), samples), "~"))
 
 
 def _record(harness: Harness, case: Case, folder: RunFolder, options: ProfileOptions) -> Profile:

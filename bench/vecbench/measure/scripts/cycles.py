@@ -2,26 +2,30 @@
 
 import linecache
 import re
-from itertools import pairwise
+from bisect import bisect_left
 from pathlib import Path
 
 import numpy as np
 
 from vecbench.measure.profiling.stacks import Frame
 from vecbench.measure.scripts.journals import Stepped
+from vecbench.measure.scripts.tally import Tally
 from vecbench.model import grouped
-from vecbench.model.scripts import Coverage, Phase, Role, SeenEnv, Stretch, Watch
-from vecbench.watch.messages import Site
+from vecbench.model.scripts import Phase, Role, SeenEnv, Watch
+from vecbench.watch.messages import Build
 
-_MOST_STRETCHES, _FEWEST_CALLS = 10, 3
+_FEWEST_CALLS, _MOST_KEPT_STEPS = 3, 200_000
 _NAMED_FOR_EVALUATION = re.compile(r"\s*[\w.]*?(?<![a-z])(eval|test)\w*\s*(:[^=]*)?=", re.IGNORECASE)
 
 
-def place(site: Site) -> str:
-    path = Path(site.file)
+def place(file: str, line: int) -> str:
+    path = Path(file)
     is_near = path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts
-    file = path.relative_to(Path.cwd()).as_posix() if is_near else Frame("", site.file, 0).short_file
-    return f"{file}:{site.span[0]}"
+    return f"{path.relative_to(Path.cwd()).as_posix() if is_near else Frame('', file, 0).short_file}:{line}"
+
+
+def place_of(build: Build) -> str:
+    return place(build.site.file, build.site.span[0])
 
 
 def _times_s(env: Stepped) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +48,10 @@ def cycle_starts(env: Stepped) -> np.ndarray:
     return after_updates
 
 
+def _cycles(env: Stepped) -> int:
+    return env.earlier_cycles + len(cycle_starts(env))
+
+
 def _is_named_for_evaluation(env: Stepped) -> bool:
     """By the function that steps it, or by the variable that takes it."""
     line = linecache.getline(env.build.site.file, env.build.site.span[0])
@@ -54,27 +62,27 @@ def training_env(envs: list[Stepped]) -> Stepped | None:
     """None until there is one that has made a few steps. A script may evaluate before it trains."""
 
     def claim(env: Stepped) -> tuple[bool, int, int]:
-        return not _is_named_for_evaluation(env), len(cycle_starts(env)), len(env.calls.ends_s) * env.build.num_envs
+        return not _is_named_for_evaluation(env), _cycles(env), env.steps * env.build.num_envs
 
-    return max((env for env in envs if len(env.calls.ends_s) >= _FEWEST_CALLS), key=claim, default=None)
+    return max((env for env in envs if env.steps >= _FEWEST_CALLS), key=claim, default=None)
 
 
 def _role(env: Stepped, main_cycles: int) -> Role:
     """Of an env other than the main one."""
-    if not env.calls.ends_s:
+    if not env.steps:
         return Role.IDLE
-    keeps_up = not _is_named_for_evaluation(env) and len(cycle_starts(env)) > 0.8 * main_cycles
+    keeps_up = not _is_named_for_evaluation(env) and _cycles(env) > 0.8 * main_cycles
     return Role.TRAINING if keeps_up else Role.EVALUATION
 
 
 def _seen(envs: list[Stepped], role: Role) -> SeenEnv:
-    build, calls = envs[0].build, sum(len(env.calls.ends_s) for env in envs)
+    build, calls = envs[0].build, sum(env.steps for env in envs)
     wrappers_s = [
         (name, round(sum(env.calls.wrappers_s.get(name, 0) for env in envs) / calls, 9))
         for name in envs[0].calls.wrappers_s
     ]
-    spent_s = round(sum(sum(env.calls.spent_s) for env in envs), 6)
-    return SeenEnv(build.kind, place(build.site), build.num_envs, role, calls, spent_s, wrappers_s)
+    spent_s = round(sum(env.earlier_spent_s + sum(env.calls.spent_s) for env in envs), 6)
+    return SeenEnv(build.kind, place_of(build), build.num_envs, role, calls, spent_s, wrappers_s)
 
 
 def _within_gaps(other: Stepped, main_ends_s: np.ndarray, *, with_its_gaps: bool) -> np.ndarray:
@@ -102,37 +110,49 @@ def _phases_s(main: Stepped, others: list[tuple[Stepped, Role]], marks: np.ndarr
     for env, role in others:
         evaluates = role is Role.EVALUATION
         take(Phase.EVALUATION if evaluates else Phase.ENV, _within_gaps(env, ends_s, with_its_gaps=evaluates))
-    take(Phase.WRAPPERS, sum(main.calls.wrappers_s.values()) / len(ends_s))
+    take(Phase.WRAPPERS, sum(main.calls.wrappers_s.values()) / main.steps)
     take(Phase.LEARNING, np.where(np.isin(np.arange(1, len(ends_s)), marks), np.inf, 0))
     take(Phase.COLLECTING, np.inf)
     return phases_s
 
 
+def _roles(envs: list[Stepped], main: Stepped) -> list[tuple[Stepped, Role]]:
+    main_cycles = _cycles(main)
+    return [(main, Role.TRAINING), *((env, _role(env, main_cycles)) for env in envs if env is not main)]
+
+
+def _tally(roles: list[tuple[Stepped, Role]]) -> Tally:
+    (main, _), *others = roles
+    marks = cycle_starts(main)
+    return main.tally.plus(_phases_s(main, [pair for pair in others if pair[0].calls.ends_s], marks), marks)
+
+
+def condense(envs: list[Stepped]) -> None:
+    """Once there are many steps, keep only their totals, so that memory doesn't grow with the calls."""
+    if sum(len(env.calls.ends_s) for env in envs) <= _MOST_KEPT_STEPS or not (main := training_env(envs)):
+        return
+    main.tally, until_s = _tally(_roles(envs, main)), main.calls.ends_s[-1]
+    for env in envs:
+        count = bisect_left(env.calls.ends_s, until_s)
+        if len(env.calls.ends_s) - count > _MOST_KEPT_STEPS // 2:  # One long evaluation, which counts as one step.
+            began_s, count = env.calls.ends_s[count] - env.calls.spent_s[count], len(env.calls.ends_s) - 1
+            env.earlier_spent_s += env.calls.spent_s[-1] - (whole_s := env.calls.ends_s[-1] - began_s)
+            env.calls.spent_s[-1] = whole_s
+        env.earlier_cycles += int((cycle_starts(env) <= count).sum())
+        env.drop(count)
+
+
 def summarise(envs: list[Stepped], main: Stepped, *, is_changed: bool = False) -> Watch:
-    """The first cycle is left out if there are more, since it holds warm-up, and often steps with no policy."""
-    marks, steps = cycle_starts(main), len(main.calls.ends_s)
-    roles = [(main, Role.TRAINING), *((env, _role(env, len(marks))) for env in envs if env is not main)]
-    if len(marks) > 1:
-        coverage, edges = Coverage.CYCLES, marks
-    elif len(marks):
-        coverage, edges = Coverage.FIRST_CYCLE, np.array([min(1, marks[0] - 1), marks[0]])
-    else:
-        coverage, edges = Coverage.NO_CYCLE, np.arange(1, steps)  # The first step's time holds the first reset's.
-    count = min(_MOST_STRETCHES, len(edges) - 1)
-    cuts = [int(edges[(len(edges) - 1) * index // count]) for index in range(count + 1)]
-    phases_s = _phases_s(main, [pair for pair in roles[1:] if pair[1] is not Role.IDLE], marks)
-    stretches = [
-        Stretch(end - start, {str(phase): round(float(own[start:end].sum()), 7) for phase, own in phases_s.items()})
-        for start, end in pairwise(cuts)
-    ]
-    between_s = sum(own for phase, own in phases_s.items() if phase is not Phase.ENV)
+    roles = _roles(envs, main)
+    tally = _tally(roles)
+    coverage, cycles, stretches = tally.best()
     alike = grouped(roles, lambda pair: (pair[0].build.site, pair[0].build.kind, pair[0].build.num_envs, pair[1]))
     return Watch(
         envs=[_seen([env for env, _ in pairs], pairs[0][1]) for pairs in alike.values()],
         coverage=coverage,
-        cycles=0 if coverage is Coverage.NO_CYCLE else len(edges) - 1,
+        cycles=cycles,
         stretches=stretches,
         steps_per_call=main.build.steps_per_call,
-        between_calls_s=round(float(np.median(np.asarray(between_s)[cuts[0] : cuts[-1]])), 9),
+        between_calls_s=round(tally.between_calls_s, 9),
         is_changed=is_changed,
     )

@@ -1,21 +1,25 @@
 """The run that a command stores about a script."""
 
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from vecbackends.process import system
+from vecbench import privacy
 from vecbench.measure import machine_warnings, runner
 from vecbench.measure.machine import describe_machine
+from vecbench.measure.progress import Progress
+from vecbench.measure.run_folder import claimed
 from vecbench.measure.scripts import watching
 from vecbench.measure.scripts.watching import RunningScript
 from vecbench.model import CaseRecord, Run, command_line, digest, limits, slug
 from vecbench.model.references import IN_MEMORY
 from vecbench.model.scripts import Script, Watch
 from vecbench.plan.budget import read_budget
-from vecbench.storage.folders import require_usable
+from vecbench.protection import scratch
+from vecbench.protection.sandbox import Means
 from vecbench.watch.messages import Build, factories_name
 
 LOG = "logs/script.log"
@@ -39,6 +43,8 @@ class Request:
     started_s: float
     out: Path | None
     invocation: str | None = None
+    means: Means | None = None
+    """Of protection. None runs it in place."""
 
     @property
     def ends_s(self) -> float:
@@ -47,20 +53,37 @@ class Request:
 
     @property
     def name(self) -> str:
-        words = command_line([Path(self.command[0]).name, *self.command[1:]])
+        words = privacy.hide(command_line([Path(self.command[0]).name, *privacy.hide_values(self.command)[1:]]))
         return "".join(sign if sign.isprintable() else " " for sign in words)[: limits.MAX_NAME_LENGTH].strip()
 
-    def check(self) -> None:
-        watching.require_program(self.command)
-        require_usable(self.out)
+
+def strongest_first() -> list[Means]:
+    return list(Means) if system.may_confine_writes else [Means.COPY]
+
+
+def carry_out(
+    request: Request, choices: Sequence[Means | None], work: Callable[[Request, Progress], Path], progress: Progress
+) -> Path:
+    """Do a command's work with the first of the means of protection that serves this script on this machine."""
+    watching.require_program(request.command)
+    with claimed(request.out):
+        for means in choices[:-1]:
+            try:
+                return work(replace(request, means=means), progress)
+            except watching.UnprotectedError as error:
+                if error.path and means is not Means.OVERLAY:  # The weaker means diverts no more.
+                    raise
+                if error.path:
+                    progress.note(f"The overlay can't take a write to {error.path}, so the script starts again.")
+        return work(replace(request, means=choices[-1]), progress)
 
 
 @contextmanager
 def scratch_and_warnings() -> Iterator[tuple[Path, list[str]]]:
-    """A folder for scripts' messages, and what is wrong with the machine before any script loads it."""
+    """A folder for the script's first run, and what is wrong with the machine before any script loads it."""
     warnings = machine_warnings.machine_warnings(describe_machine(read_budget()), machine_warnings.busy_cpus(0.2))
-    with tempfile.TemporaryDirectory(prefix="vecbench-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder), list(warnings)
+    with scratch.folder() as folder:
+        yield folder, list(warnings)
 
 
 def plan(request: Request, command: str, build: Build, settings: Mapping[str, Any]) -> Run:
@@ -75,7 +98,7 @@ def plan_as_it_is(request: Request, command: str, build: Build) -> Run:
     """A run whose only case is the script's vector env, which need not be one of our backends."""
     run = plan(request, command, build, {"backends": "gym-sync"})
     backend, sizes = BACKENDS.get(build.kind, build.kind), f"n{build.num_envs}_w{build.workers}"
-    case_id = f"{slug(request.name)}_{slug(backend)}_{sizes}_{digest(request.command)}"
+    case_id = f"{slug(request.name)}_{slug(backend)}_{sizes}_{digest(request.name)}"
     case = replace(
         run.plan.cases[0], case_id=case_id, backend=backend, workers=build.workers, start_method=build.start_method
     )
@@ -85,8 +108,12 @@ def plan_as_it_is(request: Request, command: str, build: Build) -> Run:
 
 def note_watch(run: Run, request: Request, script: RunningScript, watch: Watch, warnings: list[str]) -> Script:
     """The run's first case stands for the script."""
-    run.script = Script(request.command, [watch])
+    run.script = Script(privacy.hide_values(request.command), [watch], request.means and str(request.means))
     run.warnings += warnings
     if script.exit_code is not None:
         run.warn(f"The script ended by itself, so its figures are from only {watch.wall_s:.0f} s. See {LOG}.")
+    if script.was_killed and request.means is None:
+        run.warn(
+            f"The script was killed {watching.GRACE_S:g} s after Ctrl-C. A file that it was saving may be corrupt."
+        )
     return run.script

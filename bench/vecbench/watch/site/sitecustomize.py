@@ -15,12 +15,17 @@ def _start() -> None:
         importlib.import_module(__name__)  # The one that this hides.
     except ModuleNotFoundError:
         sys.modules[__name__] = ours
-    folder = Path(os.environ["VECBENCH_WATCH"])
-    (folder / "python-{}.{}".format(*sys.version_info)).touch()
+    folder = os.environ.get("VECBENCH_WATCH")
+    if folder:
+        Path(folder, "python-{}.{}".format(*sys.version_info)).touch()
     if sys.version_info >= (3, 11):  # noqa: UP036
         has_backends = importlib.import_module("importlib.util").find_spec("vecbackends") is not None
         runpy.run_path(str(here.parents[1] / "trial" / "bootstrap.py"))
-        importlib.import_module("vecbench.watch.hooks").install(folder, has_backends)
+        sandbox = importlib.import_module("vecbench.protection.sandbox").Sandbox.inherited()
+        if sandbox:
+            sandbox.guard()
+        if folder:
+            importlib.import_module("vecbench.watch.hooks").install(Path(folder), has_backends)
 
 
 _start()

@@ -1,0 +1,78 @@
+"""The changes to objects and variables that a piece of the user's code may make."""
+
+import ast
+import random
+import re
+import sys
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from vecbench.watch.ties.source import Scope
+from vecbench.watch.ties.values import Values
+
+_CHANGING_METHODS = re.compile(
+    r"(append|extend|insert|pop|remove|discard|clear|update|add|sort|reverse|fill|put|write|set|load|learn|reset|step)"
+    r"(left|item|default|row|_\w+)?|[a-z]\w*[a-z]_"
+)
+"""Those of containers and of libraries' objects. torch's end in an underscore."""
+_GENERATORS = {"Generator", "RandomState", "Random"}
+
+
+class Write(NamedTuple):
+    target: Any
+    """An object, a module, or the `Scope` of a variable."""
+    key: object
+    """The attribute, item or variable. None if it may be any."""
+
+
+def _is_generator(value: object) -> bool:
+    return any(base.__name__ in _GENERATORS for base in type(value).__mro__)
+
+
+def draws_from_a_global_generator(values: Values, scope: Scope, node: ast.AST) -> bool:
+    numpys = getattr(sys.modules.get("numpy.random"), "uniform", random.random)
+    ours = {id(getattr(function, "__self__", None)) for function in (random.random, numpys)}
+    called = values.of(scope, node.func) if isinstance(node, ast.Call) else []
+    return any(callable(own) and id(getattr(own, "__self__", own)) in ours for own in called)
+
+
+def fills_a_cache(scope: Scope, node: ast.AST) -> bool:
+    """As in `if key not in CACHE: CACHE[key] = ...`, which gives every process the same."""
+    changed = ast.unparse(node.value if isinstance(node, ast.Subscript) else node)
+    for outer in scope.ancestors(node):
+        match outer:
+            case ast.If(
+                ast.Compare(tested, [ast.Is()], [ast.Constant(None)]) | ast.Compare(_, [ast.NotIn()], [tested])
+            ):
+                if ast.unparse(tested) == changed and not isinstance(scope.parents[node], ast.AugAssign):
+                    return True
+    return False
+
+
+def writes(values: Values, scope: Scope, node: ast.AST) -> Iterator[Write]:
+    def to(base: ast.expr, key: object = None) -> Iterator[Write]:
+        return (Write(target, key) for target in values.of(scope, base))
+
+    match node:
+        case ast.Name(name, ast.Store() | ast.Del()):
+            if not isinstance(
+                next(own for own in scope.ancestors(node) if not isinstance(own, ast.Tuple)), ast.comprehension
+            ):
+                yield Write(scope.home(name), name)
+            if isinstance(scope.parents[node], ast.AugAssign):  # A list or an array changes in place.
+                yield from to(node)
+        case ast.Attribute(base, key, ast.Store() | ast.Del()):
+            yield from to(base, key)
+        case ast.Subscript(base, key, ast.Store() | ast.Del()):
+            yield from to(base, key.value if isinstance(key, ast.Constant) else None)
+        case ast.Call(ast.Name("setattr"), [base, key, _]):
+            yield from to(base, key.value if isinstance(key, ast.Constant) else None)
+        case ast.Call(ast.Name("next") | ast.Attribute(attr="shuffle" | "copyto" | "heappush" | "heappop"), [base, *_]):
+            yield from to(base)
+        case ast.Call(ast.Attribute(base, name) as method):
+            if not any(map(values.is_users_function, values.of(scope, method))):  # That has its own writes.
+                for write in to(base):
+                    is_object = not issubclass(type(write.target), ModuleType | type)
+                    if is_object and (_CHANGING_METHODS.fullmatch(name) or _is_generator(write.target)):
+                        yield write
