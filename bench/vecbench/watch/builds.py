@@ -19,7 +19,7 @@ from vecbench.watch import messages
 from vecbench.watch.examiner import Examiner
 from vecbench.watch.journal import Journal
 from vecbench.watch.messages import Build, Layer, Orders, Process, Replacement, Site
-from vecbench.watch.ties.search import Subject, stack
+from vecbench.watch.ties.survey import Subject, stack
 from vecbench.watch.timers import Method, thread
 from vecbench.watch.transcript import Transcript
 

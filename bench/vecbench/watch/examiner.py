@@ -10,7 +10,9 @@ from operator import attrgetter
 from typing import Any
 
 from vecbench.watch.messages import Calls, Layer, Tie, TieKind
-from vecbench.watch.ties.search import Search, Subject, stack
+from vecbench.watch.ties.old_class import OldClass
+from vecbench.watch.ties.shared_state import SharedState
+from vecbench.watch.ties.survey import Subject, Survey, stack
 from vecbench.watch.transcript import Transcript
 
 _SECOND_LOOK_S = 4.0
@@ -63,6 +65,7 @@ class Examiner:
 
     def _look(self, subject: Subject) -> list[Tie]:
         try:
-            return list(dict.fromkeys(Search(subject, _classes(self._layers()), list(stack(sys._getframe()))).ties()))
+            survey = Survey(subject, _classes(self._layers()), list(stack(sys._getframe())))
+            return list(dict.fromkeys([*OldClass(survey).ties(), *SharedState(survey).ties()]))
         except Exception as error:
             return [Tie(TieKind.AMONG_ENVS, "", 0, f"its code could not be examined ({type(error).__name__}: {error})")]

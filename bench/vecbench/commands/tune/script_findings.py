@@ -19,7 +19,7 @@ _DOUBTS = {Outcome.TIED: "its results might change later on", Outcome.DIFFERENT:
 
 def _name(run: Run, case: Case) -> str:
     kind = (run.record(case).measured_class or case.backend).rpartition(".")[2]
-    return f"{kind} with {counted(case.workers, 'worker')}" if case.start_method else kind
+    return f"{kind} on {counted(case.workers, 'worker')}" if case.start_method else kind
 
 
 def _objections(change: Change) -> list[str]:
@@ -44,6 +44,16 @@ def _what_was_shown(proof: Proof | None) -> list[str]:
     ]
 
 
+def _evidence_of_gain(script: Script, predicted: str) -> str:
+    before, after = scripts.compared(script)
+    if not after:
+        return "No run has confirmed the gain. Raise --budget."
+    return (
+        f"The gain is from {counted(len(after), 'run')} of the script with the change and {len(before)} without, in "
+        f"turn. From the backends' own times and the script's stepping share, {predicted} was predicted."
+    )
+
+
 def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
     name = _name(run, next(case for case in run.plan.cases if case.case_id == change.case_id))
     predicted, gain = f"{change.predicted_gain:.2f}x", scripts.measured_gain(script)
@@ -53,16 +63,12 @@ def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
         return [f"No backend is worth the change. The fastest, {name}, would make the script {predicted} as fast."]
     if script.watches[0].coverage is Coverage.NO_CYCLE:
         return [f"No change is advised, since no learning was seen. {name} would collect steps {predicted} as fast."]
-    speed, evidence = f"the script should train {predicted} as fast", "No run has confirmed the gain. Raise --budget."
-    if gain:
-        before, after = scripts.compared(script)
-        speed, evidence = (
-            f"the script trained {with_interval(gain, ratio=True)} as fast",
-            (
-                f"The gain is from {counted(len(after), 'run')} of the script with the change and {len(before)} "
-                f"without, in turn. From the backends' own times and the script's stepping share, {predicted} was predicted."
-            ),
-        )
+    speed = (
+        f"the script trained {with_interval(gain, ratio=True)} as fast"
+        if gain
+        else f"the script should train {predicted} as fast"
+    )
+    evidence = _evidence_of_gain(script, predicted)
     if not scripts.is_faster(script):
         return [f"No backend was shown to be worth the change. With the fastest, {name}, {speed}.", evidence]
     if change.proof and not scripts.is_advised(script):

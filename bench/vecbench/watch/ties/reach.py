@@ -15,25 +15,13 @@ Variable = tuple[int, str]
 """The `id` of a module's namespace, and a name in it."""
 
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
-FRAMEWORKS = frozenset(
-    [
-        "vecbench",
-        "vecbackends",
-        "gymnasium",
-        "gym",
-        "stable_baselines3",
-        "sb3_contrib",
-        "rl_zoo3",
-        "numpy",
-        "torch",
-        "scipy",
-        "pandas",
-        "matplotlib",
-    ]
-)
+FRAMEWORKS = {
+    *("vecbench", "vecbackends", "gymnasium", "gym", "stable_baselines3", "sb3_contrib", "rl_zoo3"),
+    *("numpy", "torch", "scipy", "pandas", "matplotlib"),
+}
 """Their own module state is taken to tie nothing."""
 _VALUES = (str, bytes, int, float, complex, type(None), range, CodeType, FrameType, ModuleType, os.PathLike)
-_OPAQUE_PACKAGES = ("logging", "multiprocessing", "threading", "weakref", "enum")
+_OPAQUE_PACKAGES = ("logging", "multiprocessing", "threading", "weakref", "enum", "vecbench.watch")
 _OPAQUE_CLASSES = {"VecEnv", "VectorEnv", "EnvSpec", "Space"}
 _PYTHONS_FOLDER = str(Path(os.__file__).parent)
 _MOST_OBJECTS, _MOST_ITEMS = 200_000, 2000
@@ -112,7 +100,8 @@ class Reach:
 
     def _of_function(self, function: FunctionType) -> Iterator[Any]:
         yield from (*(function.__closure__ or ()), function.__defaults__, function.__kwdefaults__)
-        if not self._follows(function.__globals__.get("__name__")):
+        is_generated = function.__code__.co_filename == "<string>"  # A dataclass's `__repr__` mentions every field.
+        if is_generated or not self._follows(function.__globals__.get("__name__")):
             return
         self.functions.append(function)
         for code in _codes(function.__code__):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from vecbench.watch.ties.reach import CONSTRUCTORS
 from vecbench.watch.ties.source import Scope
 from vecbench.watch.ties.values import Values
 
@@ -56,14 +57,14 @@ def writes(values: Values, scope: Scope, node: ast.AST) -> Iterator[Write]:
 
     match node:
         case ast.Name(name, ast.Store() | ast.Del()):
-            if not isinstance(
-                next(own for own in scope.ancestors(node) if not isinstance(own, ast.Tuple)), ast.comprehension
-            ):
+            statement = next(own for own in scope.ancestors(node) if not isinstance(own, ast.Tuple))
+            if not isinstance(statement, ast.comprehension):
                 yield Write(scope.home(name), name)
             if isinstance(scope.parents[node], ast.AugAssign):  # A list or an array changes in place.
-                yield from to(node)
+                yield from (write for write in to(node) if hasattr(type(write.target), "__iadd__"))
         case ast.Attribute(base, key, ast.Store() | ast.Del()):
-            yield from to(base, key)
+            if not (scope.name in CONSTRUCTORS and ast.unparse(base) == "self"):  # That is a new object.
+                yield from to(base, key)
         case ast.Subscript(base, key, ast.Store() | ast.Del()):
             yield from to(base, key.value if isinstance(key, ast.Constant) else None)
         case ast.Call(ast.Name("setattr"), [base, key, _]):
