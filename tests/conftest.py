@@ -30,6 +30,7 @@ def _own_scratch():
     multiprocessing.util.get_temp_dir()  # It outlives the session, so it must lie elsewhere.
     with tempfile.TemporaryDirectory(prefix="tests-") as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", folder)
+        patch.setenv("XDG_STATE_HOME", folder)
         patch.setattr(tempfile, "tempdir", folder)
         yield
 

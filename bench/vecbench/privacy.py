@@ -27,12 +27,15 @@ _HARMLESS_NAMES = re.compile(
 _AMBIGUOUS_ENDINGS = re.compile(r"(^|_)(key|sig|signature|pat)$")
 """Such as `obs_key`. Under these names, only a value that looks random is a secret."""
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=%.-]{16,}|(?=.*\d.*\d)(?=.*[A-Za-z])[A-Za-z\d]{6,}")
-_PLACEHOLDERS = {"dummy", "test", "none", "null", "true", "false", "empty", "default", "password", "secret", "token"}
+_PLACEHOLDERS = {
+    *("dummy", "test", "none", "null", "true", "false", "empty", "default"),
+    *("password", "secret", "token", "bearer", "basic"),
+}
 _SHORTEST_ANYWHERE = 4
 """A shorter secret is hidden only where it stands as one, since it would be found in every other word."""
 
 _NAME = r"(?P<name>[A-Za-z][\w.-]{0,60})"
-_QUOTED = r"""\\?(?P<quote>["'])(?P<secret>(?:\\.|[^\\\n])+?)\\?(?P=quote)"""
+_QUOTED = r"""(?P<quote>\\?["'])(?P<secret>(?:\\.|[^\\\n])+?)(?P=quote)"""
 _BARE = r"""(?P<secret>[^\s"'`,;&(){}\[\]=\\-][^\s"'`,;&(){}\[\]\\]*)"""
 _GIVEN = rf"""(?<![\w.]){_NAME}\\?["']?[ \t]*[:=][ \t]*"""
 _FLAG = rf"(?<![\w-])--?{_NAME}"
@@ -125,7 +128,7 @@ def hide_home(text: str, shown: str = HOME) -> str:
     if not any(spelling in text for spelling in spellings):
         return text
     any_of = "|".join(map(re.escape, spellings))
-    return re.sub(rf"(?:(?<![\w./-])|(?<=://)|(?<=:///)|(?<=\ba/)|(?<=\\n))({any_of})(?![\w-]|\.\w)", shown, text)
+    return re.sub(rf"(?:(?<![\w./-])|(?<=://)|(?<=:///)|(?<=\\n))({any_of})(?![\w-]|\.\w)", shown, text)
 
 
 def hide_by_position(text: str) -> str:

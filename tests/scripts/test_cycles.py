@@ -1,8 +1,11 @@
 """Sharing a script's time among phases, on made-up steps."""
 
+import tracemalloc
 from array import array
+from dataclasses import astuple
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,10 +13,11 @@ from hypothesis import strategies as st
 from vecbench.commands.profile.script import merged, owner
 from vecbench.measure.profiling.stacks import Frame
 from vecbench.measure.scripts import cycles
-from vecbench.measure.scripts.journals import Stepped
+from vecbench.measure.scripts.journals import Journals, Stepped
 from vecbench.model.scripts import Change, Coverage, Phase, Script
 from vecbench.stats import scripts
-from vecbench.watch.messages import Calls, Layer, Site
+from vecbench.watch.journal import Journal
+from vecbench.watch.messages import Build, Calls, Layer, Process, Site
 
 TIMES_S = st.floats(1e-4, 1e-2)
 
@@ -44,6 +48,42 @@ def test_the_share_is_that_of_a_whole_cycle_wherever_the_script_is_stopped(
     assert scripts.stepping_share(found).value == pytest.approx(per_cycle * env_s / cycle_s, rel=1e-3)
     assert scripts.share(found, Phase.LEARNING) == pytest.approx(learning_s / cycle_s, rel=1e-3)
     assert found.between_calls_s == pytest.approx(policy_s, rel=1e-3)
+
+
+@given(st.integers(3, 400), st.integers(2, 60), st.integers(1, 90))
+def test_condensing_the_steps_changes_no_figure(steps, per_cycle, batch):
+    whole, env = stepped(steps, per_cycle, 0.002, 0.001, 0.5), stepped(0, 1, 0, 0, 0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cycles, "_MOST_KEPT_STEPS", 20)
+        for start in range(0, steps, batch):
+            env.add(Calls(0, *(own[start : start + batch] for own in astuple(whole.calls)[1:4])))
+            cycles.condense([env])
+            assert len(env.calls.ends_s) <= 20
+    found, expected = watch(env), watch(whole)
+    assert (found.coverage, found.cycles, found.calls) == (expected.coverage, expected.cycles, expected.calls)
+    assert [found.spent_s(own) for own in Phase] == pytest.approx([expected.spent_s(own) for own in Phase], abs=1e-4)
+    assert (found.envs[0].calls, found.envs[0].spent_s) == (steps, pytest.approx(0.002 * steps))
+
+
+def test_ten_million_calls_take_no_more_memory_than_one_million(tmp_path):
+    journal, journals, peaks = Journal(tmp_path), Journals(tmp_path), []
+    process = Process(0, "", [], "", {}, [], True)
+    build = Build(
+        0, 0, process, Site("train.py", (1, 0, 1, 0), None), "X", "sb3", 1, 1, 1, None, None, *[True] * 3, None
+    )
+    journal._write([build])
+    tracemalloc.start()
+    try:
+        for start in range(0, 10**7, batch := 10**5):
+            steps = np.arange(start, start + batch)
+            columns = (steps * 1e-5, np.full(batch, 5e-6), steps // 1000)
+            journal._write([Calls(0, *(array(code, own.tobytes()) for code, own in zip("ddq", columns, strict=True)))])
+            cycles.condense(envs := journals.read())
+            peaks.append(tracemalloc.get_traced_memory()[1])
+    finally:
+        tracemalloc.stop()
+    assert (watch(envs[0]).cycles, list(tmp_path.iterdir())) == (10**4 - 2, [])
+    assert peaks[-1] < 1.1 * peaks[9]
 
 
 @pytest.mark.parametrize(("steps", "coverage"), [(9, Coverage.NO_CYCLE), (15, Coverage.FIRST_CYCLE)])

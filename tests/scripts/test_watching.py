@@ -42,16 +42,18 @@ STEPS = "import gymnasium as gym\nenvs = gym.make_vec('CartPole-v1', 2, 'sync')\
 STEP = "envs.step(envs.action_space.sample())"
 
 
-def explain(source, *words, budget_s=10):
+def explain(source, *words, budget_s=10, flags=()):
     Path("train.py").write_text(source)
     with nothing_left():
-        done = invoke("explain", "--budget", budget_s, "--out", "run", "--", *(words or [sys.executable, "train.py"]))
+        done = invoke(
+            "explain", "--budget", budget_s, "--out", "run", *flags, "--", *(words or [sys.executable, "train.py"])
+        )
     return done.exit_code, " ".join(done.output.split())
 
 
 def test_a_module_without_a_main_guard_is_explained_and_stopped_as_by_ctrl_c():
-    code, output = explain(TRAINS, sys.executable, "-m", "train", budget_s=12)
-    assert (code, "really runs your script" in output, Path("saved").exists()) == (0, True, True), output
+    code, output = explain(TRAINS, sys.executable, "-m", "train", budget_s=12, flags=["--in-place"])
+    assert (code, "runs in place" in output, Path("saved").exists()) == (0, True, True), output
     (watch,) = store.read(Path("run")).script.watches
     seen = [(env.role, env.num_envs, env.place) for env in watch.envs]
     assert seen == [("training", 2, "train.py:12"), ("evaluation", 1, "train.py:11")]
@@ -93,6 +95,7 @@ def test_a_script_that_shows_nothing_gets_a_message_with_its_output(source, text
         (["explain", "--", "python train.py"], "Leave out the quotes"),
         (["explain", "--", sys.executable, "-I", "-c", "pass"], "reads PYTHONPATH"),
         (["tune", "--num-envs", "4", "--", sys.executable, "train.py"], "--num-envs doesn't go with a script"),
+        (["explain", "--env", "synthetic", "--in-place"], "--in-place is for a script"),
         (["explain", "--env", "synthetic", "--budget", "9"], "--budget is for a script"),
     ],
 )

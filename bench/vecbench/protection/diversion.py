@@ -128,18 +128,19 @@ class Diversion:
     def _remove(self, function: Function, path: Any, **keywords: Any) -> None:
         self._refuse_descriptors(keywords, path)
         real = self._real(path, False)
-        function(self._diverted(path, self._shadow.to_remove, False))
+        function(self._diverted(path, partial(self._shadow.to_remove, as_folder=function.__name__ == "rmdir"), False))
         self._forget(real)
 
     def _rename(self, function: Function, source: Any, target: Any, **keywords: Any) -> None:
         def rename() -> None:
             real, moved = self._real(source, False), self._diverted(source, self._shadow.to_move, False)
-            os.lstat(moved)  # Or a missing source would leave the target emptied.
-            function(moved, self._diverted(target, self._shadow.to_remove, False))
+            to_replace = partial(self._shadow.to_remove, as_folder=stat.S_ISDIR(os.lstat(moved).st_mode))
+            function(moved, self._diverted(target, to_replace, False))
             self._forget(real)
 
         self._refuse_descriptors(keywords, target)
-        rename_or_move(rename, source, target)
+        if not (os.path.lexists(source) and (same := self._real(source, False)) and same == self._real(target, False)):
+            rename_or_move(rename, source, target)
 
     def _link(self, function: Function, source: Any, target: Any, *more: Any, **keywords: Any) -> None:
         """A hard link to a real file would let a write through."""

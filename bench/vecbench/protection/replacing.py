@@ -11,6 +11,8 @@ from functools import update_wrapper
 from types import ModuleType
 from typing import Any
 
+from vecbench.protection.shadow import error, is_below
+
 Function = Callable[..., Any]
 _PATH_KEYWORDS = ("file", "path", "database", "src", "dst")
 _UNTOUCHED = ("posix", "nt", "_io", "_sqlite3")
@@ -70,10 +72,14 @@ def rename_or_move(rename: Callable[[], object], source: Any, target: Any) -> No
     """A sandbox may refuse a rename as if it crossed file systems, where outside it would work."""
     try:
         rename()
-    except OSError as error:
-        if error.errno != errno.EXDEV:
+    except OSError as refusal:
+        if refusal.errno != errno.EXDEV:
             raise
         is_folder = os.path.isdir(source) and not os.path.islink(source)
+        if is_folder and is_below(os.path.realpath(target), os.path.realpath(source)):
+            raise error(errno.EINVAL, source) from None
+        if not os.path.isdir(parent := os.path.dirname(os.path.abspath(target))):
+            raise error(errno.ENOENT, parent) from None
         if os.path.lexists(target):
             (os.rmdir if is_folder else os.unlink)(target)
         if is_folder:

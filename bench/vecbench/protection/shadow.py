@@ -24,6 +24,10 @@ def is_below(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + os.sep)
 
 
+def error(number: int, path: str) -> OSError:
+    return OSError(number, os.strerror(number), path)
+
+
 def _resolved(path: str, follow: bool) -> str:
     return realpath(path) if follow else join(realpath(dirname(path)), basename(path))
 
@@ -122,15 +126,19 @@ class Shadow:
         originals = os.scandir(real) if self._has_original(real) and isdir(real) else ()
         return [*found.values(), *(own for own in originals if own.name not in found and self._has_original(own.path))]
 
-    def to_remove(self, real: str) -> str:
-        if isdir(seen := self.to_read(real)) and not islink(seen) and self.entries(real):
-            raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY), real)
+    def to_remove(self, real: str, *, as_folder: bool) -> str:
+        """Its copy may be empty, so whatever would keep that from being removed is raised now."""
+        is_folder = isdir(seen := self.to_read(real)) and not islink(seen)
+        if lexists(seen) and is_folder != as_folder:
+            raise error(errno.EISDIR if is_folder else errno.ENOTDIR, real)
+        if is_folder and self.entries(real):
+            raise error(errno.ENOTEMPTY, real)
         return self.to_write(real, keep=False)
 
     def to_move(self, real: str) -> str:
         """A real folder can't be renamed, as on an overlay."""
         if self._has_original(real) and isdir(real) and not islink(real):
-            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV), real)
+            raise error(errno.EXDEV, real)
         return self.to_write(real)
 
     def _stand_in(self, real: str) -> None:

@@ -26,6 +26,12 @@ def _objections(change: Change) -> list[str]:
     return [f"At {own.place}, {own.reason}." for own in change.proof.objections] if change.proof else []
 
 
+def _warnings(change: Change) -> list[str]:
+    """For a change that is not advised anyway, lest it be made by hand."""
+    proof = change.proof
+    return _objections(change) if proof and proof.outcome is not Outcome.UNTESTED else []
+
+
 def _what_was_shown(proof: Proof | None) -> list[str]:
     if proof is None:
         return ["This run did not compare the script's results. Run tune again before you make the change."]
@@ -58,7 +64,10 @@ def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
     name = _name(run, next(case for case in run.plan.cases if case.case_id == change.case_id))
     predicted, gain = f"{change.predicted_gain:.2f}x", scripts.measured_gain(script)
     if change.failure:
-        return [f"Keep the script as it is. {name} promised {predicted}, but with that change {change.failure}."]
+        return [
+            f"Keep the script as it is. {name} promised {predicted}, but with that change {change.failure}.",
+            *_warnings(change),
+        ]
     if change.predicted_gain <= scripts.WORTHWHILE:
         return [f"No backend is worth the change. The fastest, {name}, would make the script {predicted} as fast."]
     if script.watches[0].coverage is Coverage.NO_CYCLE:
@@ -70,7 +79,11 @@ def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
     )
     evidence = _evidence_of_gain(script, predicted)
     if not scripts.is_faster(script):
-        return [f"No backend was shown to be worth the change. With the fastest, {name}, {speed}.", evidence]
+        return [
+            f"No backend was shown to be worth the change. With the fastest, {name}, {speed}.",
+            *_warnings(change),
+            evidence,
+        ]
     if change.proof and not scripts.is_advised(script):
         doubt = _DOUBTS.get(change.proof.outcome, "equal results could not be shown")
         return [f"No diff: with {name}, {speed}, but {doubt}.", *_objections(change), evidence]

@@ -20,6 +20,8 @@ _NAMED_FOR_EVALUATION = re.compile(r"\s*[\w.]*?(?<![a-z])(eval|test)\w*\s*(:[^=]
 
 def place(file: str, line: int) -> str:
     path = Path(file)
+    if Path.cwd() in Path.home().parents and path.is_relative_to(Path.home()):  # The way there names the user.
+        return f"~/{path.relative_to(Path.home()).as_posix()}:{line}"
     is_near = path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts
     return f"{path.relative_to(Path.cwd()).as_posix() if is_near else Frame('', file, 0).short_file}:{line}"
 
