@@ -22,6 +22,7 @@ import pandas as pd
 
 import hand_timers
 import parts
+from vecbench.protection.sandbox import Means
 from vecbench.report.wording import with_interval
 from vecbench.stats import intervals
 
@@ -120,6 +121,46 @@ def overhead() -> parts.Rows:
             yield {"Script": style, "Speed while it is watched": f"{ratio.value:.3f}x {bounds}"}
 
 
+def _fill(folder: Path) -> None:
+    """With 20 GB in 100,000 files. They are sparse, but a copy of one would not be."""
+    for number in range(100_000):
+        (path := folder / f"data/{number // 500}/{number}").parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            file.truncate(200_000)
+
+
+def _start_s(flags: list[str]) -> float:
+    """From the command's start to the script's first line."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = "import sys, time; sys.exit(f'began {time.time()}')"
+        command, start_s = (
+            [*VECBENCH, "explain", "--out", folder, *flags, "--", sys.executable, "-c", source],
+            time.time(),
+        )
+        return float(subprocess.run(command, capture_output=True, text=True).stderr.split()[-1]) - start_s
+
+
+def protection() -> parts.Rows:
+    """Each means of protection against --in-place, in a folder of 20 GB."""
+    with _in_a_copy():
+        _fill(Path())
+        _add_timers("ppo.py", "ppo.py")
+
+        def explain(*flags: str) -> list[str]:
+            return [*VECBENCH, "explain", "--budget", "600", *flags, "--", sys.executable, "ppo.py"]
+
+        for means in Means:
+            flags = ["--protection", means]
+            added_s = statistics.median(_start_s(flags) - _start_s(["--in-place"]) for _ in range(7))
+            ratio = _speed_ratio(explain(*flags), explain("--in-place"), pairs=8, seconds=6)
+            speed = f"{ratio.value:.3f}x ({ratio.low:.3f} to {ratio.high:.3f})"
+            yield {
+                "Protection": f"`{means}`",
+                "Speed of PPO on CartPole": speed,
+                "Added to a start": f"{added_s:.2f} s",
+            }
+
+
 def gains() -> parts.Rows:
     """What `tune` predicts and confirms, and what its diff gains once it is applied."""
     scripts = {"PPO in one file, 3 ms a step": ["ppo.py", *COSTLY], "The RL Zoo's PPO, CartPole": ZOO}
@@ -134,6 +175,8 @@ def gains() -> parts.Rows:
                 key: f"{own:.2f}x" if own else ""
                 for key, own in zip(("Predicted", "Run both ways"), gains, strict=True)
             }
+            if proof := found["proof"]:
+                row["Proof"] = f"{proof['outcome']}, over {proof['steps']:,} steps"
             if (diff := Path(f"{number}/change.diff")).exists():
                 _add_timers(words[0], "before.py")
                 subprocess.run(["git", "apply", diff], check=True)
@@ -144,4 +187,4 @@ def gains() -> parts.Rows:
 
 
 if __name__ == "__main__":
-    parts.main(shares, overhead, gains)
+    parts.main(shares, overhead, protection, gains)

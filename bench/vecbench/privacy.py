@@ -36,7 +36,7 @@ _SHORTEST_ANYWHERE = 4
 
 _NAME = r"(?P<name>[A-Za-z][\w.-]{0,60})"
 _QUOTED = r"""(?P<quote>\\?["'])(?P<secret>(?:\\.|[^\\\n])+?)(?P=quote)"""
-_BARE = r"""(?P<secret>[^\s"'`,;&(){}\[\]=\\-][^\s"'`,;&(){}\[\]\\]*)"""
+_BARE = r"""(?P<secret>[^\s"'`,;&(){}\[\]=\\-][^\s"'`,;&(){}\[\]\\]{0,4000})"""
 _GIVEN = rf"""(?<![\w.]){_NAME}\\?["']?[ \t]*[:=][ \t]*"""
 _FLAG = rf"(?<![\w-])--?{_NAME}"
 _IN_CODE = [
@@ -96,6 +96,8 @@ def _secrets(value: Any, is_secret: bool = False) -> Iterator[str]:
             yield from _secrets(own, is_secret or _is_secret(name, own))
     elif isinstance(value, list | tuple):
         for place, own in enumerate(value):
+            if type(own) in (int, float) and not is_secret:  # An axis may have a great many.
+                continue
             yield from _secrets(own, is_secret)
             yield _flag_value(value, place) or ""
     elif is_secret:
@@ -122,13 +124,15 @@ def home_in_json() -> str:
     return json.dumps(str(Path.home()).rstrip("/"))[1:-1]
 
 
+@lru_cache(maxsize=1)
+def _home_pattern(home: str) -> re.Pattern[str]:
+    paths = (str(Path(home)), Path(home).as_posix(), str(Path(home).resolve()), home_in_json())
+    spellings = "|".join(re.escape(path.rstrip("/")) for path in paths if path.rstrip("/")) or "(?!)"
+    return re.compile(rf"(?:(?<![\w./-])|(?<=://)|(?<=:///)|(?<=\\n))({spellings})(?![\w-]|\.\w)")
+
+
 def hide_home(text: str, shown: str = HOME) -> str:
-    spellings = {str(Path.home()).rstrip("/"), Path.home().as_posix().rstrip("/"), home_in_json()}
-    spellings = {*spellings, str(Path.home().resolve()).rstrip("/")} - {""}
-    if not any(spelling in text for spelling in spellings):
-        return text
-    any_of = "|".join(map(re.escape, spellings))
-    return re.sub(rf"(?:(?<![\w./-])|(?<=://)|(?<=:///)|(?<=\\n))({any_of})(?![\w-]|\.\w)", shown, text)
+    return _home_pattern(os.path.expanduser("~")).sub(shown, text)  # noqa: PTH111
 
 
 def hide_by_position(text: str) -> str:

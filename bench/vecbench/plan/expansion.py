@@ -85,17 +85,21 @@ def _installations(
     return found
 
 
-def make_case(env: EnvDefinition, axes: Axes, python: str | None = None) -> Case:
-    name, _, _, num_envs, workers, _, _ = axes
-    backend = registry.get(name)
-    # Even a digest would let a short secret be guessed.
-    identity = [digest(privacy.hide_values(env.identity)), *privacy.hide_values(axes), *([python] if python else [])]
+def _env_digest(env: EnvDefinition) -> str:
+    """Even a digest would let a short secret be guessed."""
+    return digest(privacy.hide_values(env.identity))
+
+
+def make_case(env: EnvDefinition, axes: Axes, python: str | None = None, env_digest: str | None = None) -> Case:
+    name, copy, options, num_envs, workers, *rest = axes
+    backend, shown = registry.get(name), (name, copy, privacy.hide_values(options), num_envs, workers, *rest)
+    identity = [env_digest or _env_digest(env), *shown, *([python] if python else [])]
     case_id = f"{slug(env.name)}_{slug(name)}_n{num_envs}_w{workers}_{digest(identity)}"
     return Case(case_id, env.name, *axes, backend.ceiling, backend.native, python)
 
 
 def _cases(env: EnvDefinition, given: dict[str, Any], cpus: int, differing: Collection[str]) -> Iterator[Case]:
-    copies: Counter[tuple[str, str | None]] = Counter()
+    copies, env_digest = Counter[tuple[str, str | None]](), _env_digest(env)
     shared: dict[str, Any] = given | {axis: sorted(set(given[axis])) for axis in _NUMERIC_AXES if axis in given}
     for name, python in _installations(shared["backends"], list(shared.get("python", ())), differing):
         copies[name, python] += 1
@@ -107,7 +111,7 @@ def _cases(env: EnvDefinition, given: dict[str, Any], cpus: int, differing: Coll
             counts, batches = _worker_counts(backend, num_envs, settings, cpus), _batches(backend, num_envs, settings)
             for workers, method, batch in itertools.product(counts, methods, batches):
                 axes = (name, copies[name, python], options | batch, num_envs, workers, method, policy_ms)
-                yield make_case(env, axes, python)
+                yield make_case(env, axes, python, env_digest)
 
 
 def _definitions(entries: list[dict[str, Any]]) -> list[EnvDefinition]:

@@ -224,7 +224,7 @@ class Diversion:
             vars(sys.modules["_winapi"]).pop("CopyFile2", None)
         replace(handlers)
         # `rmtree` would otherwise go by descriptors, behind which the shadow can't be put.
-        vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil)["_rmtree_unsafe"])
+        vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil).get("_rmtree_unsafe"))
         after_import("sqlite3.dbapi2", lambda module: replace({(module, "connect"): self._connect}))
         after_import("torch.serialization", self._divert_torch)
         after_import("h5py", self._divert_h5py)
