@@ -40,7 +40,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path / "fonts"))
     monkeypatch.setenv("SIM_API_KEY", "k3y-of-the-sim")
     monkeypatch.setattr(privacy, "_learned", set())
-    privacy._learn_variables.cache_clear()
+    privacy.learn(None)
     return home
 
 

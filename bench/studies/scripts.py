@@ -77,9 +77,10 @@ def _turn(link: "Connection[Any, Any]") -> tuple[float, float]:
 def _speed_ratio(first: list[str], second: list[str], pairs: int, seconds: float) -> intervals.Estimate:
     """How many times as fast the first command trains. The two take turns, and each pair is started anew."""
     samples = []
-    for _ in range(pairs):
+    for pair in range(pairs):
         with ExitStack() as running:
-            links, ratios = [running.enter_context(_timed(command)) for command in (first, second)], list[float]()
+            order, ratios = (-1) ** pair, list[float]()  # They also take turns at starting first.
+            links = [running.enter_context(_timed(command)) for command in (first, second)[::order]][::order]
             for link in links * 3:
                 _turn(link)
             ends_s = time.monotonic() + seconds
@@ -152,7 +153,7 @@ def protection() -> parts.Rows:
         for means in Means:
             flags = ["--protection", means]
             added_s = statistics.median(_start_s(flags) - _start_s(["--in-place"]) for _ in range(7))
-            ratio = _speed_ratio(explain(*flags), explain("--in-place"), pairs=8, seconds=6)
+            ratio = _speed_ratio(explain(*flags), explain("--in-place"), pairs=16, seconds=3)
             speed = f"{ratio.value:.3f}x ({ratio.low:.3f} to {ratio.high:.3f})"
             yield {
                 "Protection": f"`{means}`",

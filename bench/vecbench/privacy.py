@@ -39,7 +39,7 @@ _QUOTED = r"""(?P<quote>\\?["'])(?P<secret>(?:\\.|[^\\\n])+?)(?P=quote)"""
 _BARE = r"""(?P<secret>[^\s"'`,;&(){}\[\]=\\-][^\s"'`,;&(){}\[\]\\]{0,4000})"""
 _GIVEN = rf"""(?<![\w.]){_NAME}\\?["']?[ \t]*[:=][ \t]*"""
 _FLAG = rf"(?<![\w-])--?{_NAME}"
-_IN_CODE = [
+_IN_CODE = (
     rf"{_GIVEN}(?={_QUOTED})",
     rf"{_GIVEN}(?=(?P<secret>\d+)[,)}}])",
     rf"{_FLAG} +(?={_QUOTED})",
@@ -50,8 +50,8 @@ _IN_CODE = [
     r"\b(?:Bearer|Basic) (?P<secret>(?=[A-Za-z]*[\d=_])[\w+/=.~-]{8,})",
     r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]+)",
     r"\b(?P<secret>(?:sk-|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|wandb_v1_)(?=[\w-]*\d)[\w-]{20,}|AKIA[A-Z\d]{16})",
-]
-_IN_TEXT = [*_IN_CODE, rf"{_GIVEN}(?={_BARE})"]
+)
+_IN_TEXT = (*_IN_CODE, rf"{_GIVEN}(?={_BARE})")
 """In source code, a word without quotes is a variable."""
 
 _learned: set[str] = set()
@@ -72,8 +72,9 @@ def _spans(text: str, pattern: str) -> Iterator[tuple[int, int]]:
             yield found.span("secret")
 
 
-def _by_position(text: str, patterns: list[str]) -> str:
-    for pattern in patterns:
+@lru_cache(maxsize=1024)
+def _by_position(text: str, patterns: tuple[str, ...]) -> str:
+    for pattern in patterns if re.search("[A-Za-z]", text) else ():  # Most cells of a table are numbers.
         for start, end in reversed(list(_spans(text, pattern))):
             text = text[:start] + HIDDEN + text[end:]
     return text
@@ -107,17 +108,12 @@ def _secrets(value: Any, is_secret: bool = False) -> Iterator[str]:
 
 
 def learn(value: Any) -> None:
-    """Note the secrets in settings, in a command's words or in environment variables."""
-    for secret in _secrets(value):
+    """Note the secrets in settings, in a command's words or in variables, and those in this process's variables."""
+    for secret in _secrets([value, dict(os.environ)]):
         if len(secret) >= _SHORTEST_ANYWHERE and secret.lower() not in _PLACEHOLDERS and secret not in HIDDEN:
             _learned.update(
                 [secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret.encode(errors="replace"), "")]
             )
-
-
-@lru_cache(maxsize=1)
-def _learn_variables(variables: tuple[tuple[str, str], ...]) -> None:
-    learn(dict(variables))
 
 
 def home_in_json() -> str:
@@ -141,7 +137,6 @@ def hide_by_position(text: str) -> str:
 
 
 def hide(text: str, *, home: str = HOME, is_code: bool = False) -> str:
-    _learn_variables(tuple(os.environ.items()))
     for secret in sorted(_learned, key=len, reverse=True):
         if secret in text:
             is_long = len(secret) >= 2 * _SHORTEST_ANYWHERE

@@ -72,6 +72,7 @@ class Sandbox:
         if self.means is not Means.OVERLAY:
             found |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(self._temporary))
             found |= {"PYTHONDONTWRITEBYTECODE": "1", "GIT_OPTIONAL_LOCKS": "0"}
+            found["TRITON_CACHE_DIR"] = str(self._temporary / "triton")  # C code loads what Python writes there.
         return found
 
     @classmethod

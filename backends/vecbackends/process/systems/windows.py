@@ -175,6 +175,13 @@ class Windows(System):
         return mmap.mmap(-1, size, memory.name)
 
     def lock_folder(self, folder: Path) -> int:
+        """The file goes when any temporary descriptor of it is closed, so a plain one tests for a holder first."""
+        try:
+            os.close(os.open(folder / ".lock", os.O_RDONLY))
+        except FileNotFoundError:
+            pass
+        except PermissionError:
+            raise BlockingIOError from None
         descriptor = os.open(folder / ".lock", os.O_CREAT | os.O_RDWR | os.O_TEMPORARY)
         try:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
