@@ -1,5 +1,6 @@
 """What a command found, as blocks of plain text that terminal.py, markdown.py and html.py each render."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum, auto
@@ -93,6 +94,8 @@ class Document:
 
 
 Part = TypeVar("Part")
+_QUOTED_HOME = re.compile(rf"'{privacy.HOME}(/[\w./-]*)'")
+"""In a stored command. With a bare `~`, that can be pasted."""
 
 
 def shareable(part: Part) -> Part:
@@ -105,7 +108,7 @@ def shareable(part: Part) -> Part:
             case Chart() | Tone() | int():
                 return own
             case str():
-                return privacy.hide(own, home="~")
+                return _QUOTED_HOME.sub(r"~\1", privacy.hide(own, home="~"))
             case Sequence():
                 return [visit(each) for each in own]
         return replace(own, **{field.name: visit(getattr(own, field.name)) for field in fields(own)})
