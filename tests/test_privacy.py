@@ -72,10 +72,19 @@ def assert_nothing_private(folder, *outputs):
         ("Login(secret=1234, pad_token='x')", "Login(secret=<hidden>, pad_token='x')"),
         ("https://me:p@ss@host:80/a?sig=0f1e2d3c4b&page=2", "https://me:<hidden>@host:80/a?sig=<hidden>&page=2"),
         ("Authorization: Bearer eyJhbGci0i.x", "Authorization: <hidden> <hidden>"),
+        ("https://host/a?X-Amz-Signature=plain", "https://host/a?X-Amz-Signature=<hidden>"),
         ("it said k3y-of-the-sim.", "it said <hidden>."),
         *(
             (text, text)
-            for text in ("KeyError: 'x'", "--use-auth train", "http://host:80/a@b", "token=None", "passed=3")
+            for text in (
+                "KeyError: 'x'",
+                "--use-auth train",
+                "http://host:80/a@b",
+                "token=None",
+                "passed=3",
+                "Pass: no case lost",
+                "sk-learn-baseline-experiment-0001",
+            )
         ),
     ],
     ids=count(),  # pytest puts a test's id among the variables, from which secrets are learned.
@@ -91,9 +100,15 @@ def test_what_is_hidden(text, shown):
 )
 def test_a_secret_that_was_given_is_hidden_in_any_spelling(secret):
     privacy._learned.clear()
-    privacy.learn(words := ["train.py", "--password", secret := f"Z{secret}"])
+    privacy.learn(words := ["train.py", "--password", secret := f"Z9{secret}"])
     assert privacy.hide_values(words) == ["train.py", "--password", privacy.HIDDEN]
-    assert "Z" not in privacy.hide(f"refused {secret} {json.dumps(secret)}")
+    assert "Z9" not in privacy.hide(f"refused {secret} {json.dumps(secret)}")
+
+
+def test_a_password_that_is_a_word_leaves_names_alone():
+    privacy.learn({"password": "train"})
+    assert privacy.hide("train.py:5 refused train.") == "train.py:5 refused <hidden>."
+    assert privacy.hide("train(db('train'))", is_code=True) == "train(db('<hidden>'))"
 
 
 @given(st.binary())

@@ -33,6 +33,7 @@ _PLACEHOLDERS = {
 }
 _SHORTEST_ANYWHERE = 4
 """A shorter secret is hidden only where it stands as one, since it would be found in every other word."""
+_LONGEST_WORD = 9
 
 _NAME = r"(?P<name>[A-Za-z][\w.-]{0,60})"
 _QUOTED = r"""(?P<quote>\\?["'])(?P<secret>(?:\\.|[^\\\n])+?)(?P=quote)"""
@@ -45,20 +46,21 @@ _IN_CODE = (
     rf"{_FLAG} +(?={_QUOTED})",
     rf"{_FLAG}[ =](?={_BARE})",
     rf"[?&]{_NAME}=(?={_BARE})",
+    rf"(?i)[?&](?:[\w-]*signature|sig|key)={_BARE}",
     r"""://[^\s/:"']*:(?P<secret>[^\s/"']+)@""",
     r"://(?P<secret>[\w-]{16,})@",
     r"\b(?:Bearer|Basic) (?P<secret>(?=[A-Za-z]*[\d=_])[\w+/=.~-]{8,})",
     r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]+)",
-    r"\b(?P<secret>(?:sk-|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|wandb_v1_)(?=[\w-]*\d)[\w-]{20,}|AKIA[A-Z\d]{16})",
+    r"\b(?P<secret>(?:sk-|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|wandb_v1_)(?=[\w-]*[^\W_]{16})[\w-]{20,}|AKIA[A-Z\d]{16})",
 )
-_IN_TEXT = (*_IN_CODE, rf"{_GIVEN}(?={_BARE})")
-"""In source code, a word without quotes is a variable."""
+_IN_TEXT = (*_IN_CODE, rf"(?![A-Z][a-z]+: [a-z]+\b){_GIVEN}(?={_BARE})")
+"""In source code, a word without quotes is a variable. In text, "Pass: no case..." is a sentence."""
 
 _learned: set[str] = set()
 
 
 def _is_secret(name: object, value: object) -> bool:
-    if value is None or isinstance(value, bool) or value in ("", "None", "True", "False", "null", "true", "false"):
+    if value is None or isinstance(value, bool) or str(value).lower() in ("", "none", "null", "true", "false"):
         return False
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", str(name)).strip("_").lower()
     if _AMBIGUOUS_ENDINGS.search(words) and _RANDOM.fullmatch(str(value)):
@@ -136,11 +138,17 @@ def hide_by_position(text: str) -> str:
     return hide_home(_by_position(text, _IN_TEXT))
 
 
+def _as_pattern(secret: str, is_code: bool) -> str:
+    """A password may be an ordinary word, as in `train.py` or `def train()`."""
+    if secret.isalpha() and len(secret) < _LONGEST_WORD:
+        return rf"""(?<=["']){secret}(?=["'])""" if is_code else rf"(?<![\w/.-]){secret}(?![\w/-]|\.\w)"
+    return re.escape(secret) if len(secret) >= 2 * _SHORTEST_ANYWHERE else rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
+
+
 def hide(text: str, *, home: str = HOME, is_code: bool = False) -> str:
     for secret in sorted(_learned, key=len, reverse=True):
         if secret in text:
-            is_long = len(secret) >= 2 * _SHORTEST_ANYWHERE
-            text = re.sub(re.escape(secret) if is_long else rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text)
+            text = re.sub(_as_pattern(secret, is_code), HIDDEN, text)
     return hide_home(_by_position(text, _IN_CODE if is_code else _IN_TEXT), home)
 
 

@@ -128,7 +128,7 @@ def test_what_only_a_long_run_would_show_withholds_the_diff(parts, code):
     found, output = tune(60, "--workers", 4)
     assert (found["is_change"], found["backend"], Path("run/change.diff").exists()) == (False, "gym-sync", False)
     assert (found["proof"]["outcome"], found["measured_gain"] > 1.15) == ("tied", True)
-    assert f"At {marked_line()}, the script" in output and f"`{code}`" in output and "No diff" in output
+    assert f"At {marked_line()}, " in output and f"`{code}`" in output and "No diff" in output
 
 
 @pytest.mark.slow
@@ -143,7 +143,7 @@ def test_a_simulator_with_its_state_in_a_global_keeps_its_processes(monkeypatch)
         "different",
         False,
     )
-    assert f"At {marked_line()}, the env changes `position`" in output
+    assert f"At {marked_line()}, `position` changes state" in output
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import psutil
@@ -123,7 +124,7 @@ def test_a_slow_save_harms_no_real_file_unless_that_is_asked_for(folders, monkey
     [
         "import io, sys; io.FileIO(sys.argv[1], 'w')",
         "import os, sys; os.system(f'cd . && rm -f \"{sys.argv[1]}\"')",
-        "import subprocess, sys; subprocess.run(['cp', 'last.txt', sys.argv[1]])",
+        "import subprocess, sys; subprocess.run(['mv', 'last.txt', sys.argv[1]])",
         "import os, sys; os.unlink('best.txt', dir_fd=os.open(os.path.dirname(sys.argv[1]), os.O_RDONLY))",
     ],
 )
@@ -211,6 +212,33 @@ def test_the_index_of_a_git_repository_is_left_alone(folders):
     before = weeks_work.state(*folders)
     assert invoke(*arguments("explain", 4, folders)).exit_code == 0
     assert (weeks_work.state(*folders), len(store.read(folders[0].parent / "run").machine.commit)) == (before, 12)
+
+
+def test_a_commit_by_the_script_stays_in_the_sandbox(folders, means, monkeypatch):
+    git = "git -c user.name=a -c user.email=a@b"
+    subprocess.run(f"git init -q && git add log.txt && {git} commit -qm a", shell=True, check=True)
+    before = weeks_work.state(*folders)
+    for folder in (folders[0], folders[0] / "runs"):
+        monkeypatch.chdir(folder)
+        commits = f"echo 1 > new && git add new && {git} commit -qm b && git tag b && git show HEAD~1:log.txt"
+        to_its_end(f"import subprocess; subprocess.run({commits!r}, shell=True, check=True)", means)
+    assert weeks_work.state(*folders) == before
+
+
+def test_a_shell_script_that_goes_to_the_real_folder_stays_in_the_sandbox(folders, means):
+    def run(text):
+        (path := folders[0].parent / "train.sh").write_text(text)
+        with (
+            scratch.folder() as folder,
+            watching.running(["bash", str(path)], Orders(), folder, Progress(), means) as own,
+        ):
+            own.wait(60)
+
+    before = weeks_work.state(*folders)
+    run(f"set -e\ncd '{folders[0]}'\necho new > log.txt\ngrep new log.txt\n")
+    with nullcontext() if means is Means.OVERLAY else pytest.raises(InputError, match=r"log\.txt"):
+        run(f'set -e\nLOGS={folders[0]}\necho new > "$LOGS/log.txt"\n')
+    assert weeks_work.state(*folders) == before
 
 
 def test_a_second_command_with_the_same_out_is_refused_at_once(folders):

@@ -11,7 +11,7 @@ from vecbench.measure.scripts import watching
 from vecbench.watch.messages import Orders, TieKind
 
 HEAD = """\
-import argparse, copy, dataclasses, itertools, os, random
+import argparse, copy, dataclasses, itertools, os, random, sys
 import gymnasium as gym, numpy as np
 import config
 
@@ -24,12 +24,16 @@ def run(envs):
     raise SystemExit
 """
 CONFIG = """\
-import gymnasium as gym
+import functools, gymnasium as gym
 LEVEL, SIZE, CFG = 1, 1, {"level": 1, "lr": 1}
 
 class Levelled(gym.RewardWrapper):
     def reward(self, reward):
-        return reward * LEVEL * CFG["level"]
+        return reward * LEVEL * CFG["level"] * cached()["level"]
+
+@functools.cache
+def cached():
+    return {"level": 1}
 
 def get():
     return CFG
@@ -63,7 +67,7 @@ def bump(given):
 
 def main():
     curriculum, table, weights, scale = Curriculum(), [], np.ones(2), 1
-    curriculum.level = 1
+    curriculum.level, goals = 1, [1]
     def make():
         env = Harder(config.Levelled(cart()), curriculum, table, weights)
         return gym.wrappers.TransformReward(env, lambda reward: reward * scale)
@@ -82,8 +86,17 @@ def main():
     config.CFG["lr"] = 0.1
     copy.deepcopy(config.CFG)["level"] = 5
     os.environ["LEVEL"] = "2"  # WITH_SCRIPT
-    for own in envs.get_attr("unwrapped"):
-        own.gravity = 20  # WITH_SCRIPT
+    config.CFG.update(lr=0.2)
+    config.cached()["level"] = 2  # WITH_SCRIPT
+    np.multiply(weights, 2, out=weights)  # WITH_SCRIPT
+    weights.flat[0] = 3  # WITH_SCRIPT
+    for own in envs.get_attr("curriculum"):
+        own.level = 2  # WITH_SCRIPT
+    envs.get_attr("unwrapped")  # WITH_SCRIPT
+    envs.set_attr("schedule", lambda: scale)  # WITH_SCRIPT
+    envs.call("log_to", sys.stdout)  # WITH_SCRIPT
+    envs.set_attr("goals", goals)
+    goals.append(2)  # WITH_SCRIPT
     lengths = envs.get_attr("length")
     lengths.sort()
     envs.set_attr("gravity", 20)
@@ -175,6 +188,24 @@ copy.deepcopy(envs)  # OLD_CLASS
 later = gym.vector.SyncVectorEnv([cart])
 print(later.envs[0])
 """
+ONE_LINE_BUILDS_TWO = """
+def build(count):
+    return gym.vector.SyncVectorEnv([cart] * count)
+
+seen = {}
+run(build(2))
+print(build(1).envs[0])  # OLD_CLASS
+print(seen["env"].envs[0])  # OLD_CLASS
+"""
+LEARNED_REWARD = """
+import torch
+network, frozen = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)
+optimizer = torch.optim.SGD(network.parameters())
+other = gym.vector.SyncVectorEnv([lambda: gym.wrappers.TransformReward(cart(), lambda r: frozen(torch.ones(1)).item())])
+envs = gym.vector.SyncVectorEnv([lambda: gym.wrappers.TransformReward(cart(), lambda r: network(torch.ones(1)).item())])
+other.reset(), other.step([0]), run(envs)
+optimizer.step()  # WITH_SCRIPT
+"""
 ORDINARY = """
 @dataclasses.dataclass
 class Args:
@@ -206,6 +237,7 @@ def make_env(args, rank):
         env = gym.wrappers.RecordEpisodeStatistics(Shaped(gym.make(args.env_id), args))
         env = gym.wrappers.TransformReward(env, lambda reward: np.clip(reward, -10, 10))
         env.unwrapped.gravity = 9
+        random.seed(rank)
         env.action_space.seed(args.seed + rank)
         return env
     return thunk
@@ -229,7 +261,8 @@ if __name__ == "__main__":
 @pytest.mark.parametrize(
     ("body", "kind"),
     [
-        *((body, "") for body in (SHARED_WITH_THE_SCRIPT, HELD_BY_BOTH, SET_BEFORE, OLD_CLASS)),
+        *((body, "") for body in (SHARED_WITH_THE_SCRIPT, HELD_BY_BOTH, SET_BEFORE, OLD_CLASS, ONE_LINE_BUILDS_TWO)),
+        pytest.param(LEARNED_REWARD, "", marks=pytest.mark.slow),
         *((body, kind) for body in (SHARED_AMONG_ENVS, ORDINARY) for kind in ("SyncVectorEnv", "AsyncVectorEnv")),
     ],
     ids=lambda own: own if len(own) < 20 else next(name for name, value in globals().items() if value is own),

@@ -168,14 +168,37 @@ class Diversion:
         path, *_ = [self._to_open(path + ending, writes, False) for ending in ("", "-wal", "-journal")]
         return function(f"file:{quote(path)}?{uri.query}" if uri else path, *more, **keywords)
 
-    def _divert_torch(self, module: Any) -> None:
-        save = module.save
+    def _with_diverted_file(self, function: Function, place: int, *, writes: bool) -> Function:
+        """For torch's functions, whose argument `f` is at that place."""
 
-        @wraps(save)
-        def diverted_save(obj: Any, f: Any, *more: Any, **keywords: Any) -> Any:
-            return save(obj, self._to_open(f, True, True), *more, **keywords)
+        @wraps(function)
+        def diverted(*arguments: Any, **keywords: Any) -> Any:
+            given = list(arguments)
+            if "f" in keywords:
+                keywords["f"] = self._to_open(keywords["f"], writes, writes)
+            elif len(given) > place:
+                given[place] = self._to_open(given[place], writes, writes)
+            return function(*given, **keywords)
 
-        module.save = diverted_save
+        return diverted
+
+    def _divert_torch(self, torch: Any) -> None:
+        torch.save = torch.serialization.save = self._with_diverted_file(torch.save, 1, writes=True)
+        torch.jit.load = self._with_diverted_file(torch.jit.load, 0, writes=False)
+        script = torch.jit.RecursiveScriptModule
+        script.save = self._with_diverted_file(script.save, 1, writes=True)
+
+    def _divert_programs(self, module: Any) -> None:
+        """The file that a program such as ffmpeg is to write."""
+        construct = module.Popen.__init__
+
+        @wraps(construct)
+        def diverted_construct(process: Any, args: Any, *more: Any, **keywords: Any) -> None:
+            if isinstance(args, list | tuple) and shell_commands.writes_its_last_word(args) and not keywords.get("cwd"):
+                args = [*args[:-1], args[-1] if os.path.isdir(args[-1]) else self._to_open(args[-1], True, False)]
+            construct(process, args, *more, **keywords)
+
+        module.Popen.__init__ = diverted_construct
 
     def _divert_h5py(self, module: Any) -> None:
         construct = module.File.__init__
@@ -226,6 +249,7 @@ class Diversion:
         # `rmtree` would otherwise go by descriptors, behind which the shadow can't be put.
         vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil).get("_rmtree_unsafe"))
         after_import("sqlite3.dbapi2", lambda module: replace({(module, "connect"): self._connect}))
-        after_import("torch.serialization", self._divert_torch)
+        after_import("torch", self._divert_torch)
+        after_import("subprocess", self._divert_programs)
         after_import("h5py", self._divert_h5py)
         sys.addaudithook(audit)

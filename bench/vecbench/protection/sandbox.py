@@ -5,8 +5,10 @@ import errno
 import importlib
 import json
 import os
+import shlex
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import partial
@@ -73,6 +75,8 @@ class Sandbox:
             found |= dict.fromkeys(["TMPDIR", "TEMP", "TMP"], str(self._temporary))
             found |= {"PYTHONDONTWRITEBYTECODE": "1", "GIT_OPTIONAL_LOCKS": "0"}
             found["TRITON_CACHE_DIR"] = str(self._temporary / "triton")  # C code loads what Python writes there.
+            root = shlex.quote(self._shadow.root)  # bash takes a function from here, which keeps `cd` in the copy.
+            found["BASH_FUNC_cd%%"] = f'() {{ builtin cd "$@" && {{ builtin cd {root}"$PWD" 2>/dev/null || :; }}; }}'
         return found
 
     @classmethod
@@ -108,6 +112,8 @@ class Sandbox:
             renamers = dict.fromkeys([(os, "rename"), (os, "replace")], partial(self._notice, self._rename))
             replacing.replace({**dict.fromkeys(writers, self._notice), **renamers})
         else:
+            with suppress(OSError):  # A shell script may have gone to a real folder.
+                os.chdir(self._shadow.to_work_in(self._shadow.name(os.curdir)))
             Diversion(self._shadow, [str(self.folder), *filter(None, [self.sockets])], self._stop).install()
 
     def _stop(self, path: str) -> NoReturn:

@@ -16,7 +16,7 @@ from os.path import basename, dirname, isdir, islink, join, lexists, realpath
 
 _MOST_ENTRIES, _MOST_IN_A_FOLDER = 4000, 1000
 _MOST_BYTES, _MOST_IN_A_FILE = 2**28, 2**26
-_NEVER_COPIED = {".git", "__pycache__", "node_modules"}
+_NEVER_COPIED = {"__pycache__", "node_modules"}
 _IN_AN_INSTALLATION = {"pyvenv.cfg", "conda-meta"}
 
 
@@ -154,17 +154,29 @@ class Shadow:
             self._fill(real)
             while real != (real := dirname(real)):
                 for entry in _first_entries(real):
+                    if entry.name == ".git" and entry.is_dir() and not self.has_copy(entry.path):
+                        self._fill(entry.path)
                     self._stand_in(entry.path)
         return copy
+
+    def _borrow_objects(self, real: str) -> None:
+        """git then reads the real ones, and adds its new ones to the copy."""
+        os.makedirs(info := join(self.to_write(real), "info"), exist_ok=True)
+        with open(join(info, "alternates"), "wb") as file:
+            file.write(os.fsencode(real))
 
     def _fill(self, top: str) -> None:
         """The nearest folders and the smallest files are copied. The rest get stand-ins."""
         folders, files, entries_left, bytes_left = [top], list[tuple[int, str]](), _MOST_ENTRIES, _MOST_BYTES
         for folder in folders:
+            if folder.endswith(join(os.sep, ".git", "objects")):
+                self._borrow_objects(folder)
+                continue
             entries = _first_entries(folder)
             is_large = len(entries) > min(_MOST_IN_A_FOLDER, entries_left)
             is_installation = any(entry.name in _IN_AN_INSTALLATION for entry in entries)
-            if folder != top and (is_large or is_installation or basename(folder) in _NEVER_COPIED):
+            is_gits = ".git" in folder.split(os.sep) and len(entries) <= _MOST_IN_A_FOLDER
+            if folder != top and not is_gits and (is_large or is_installation or basename(folder) in _NEVER_COPIED):
                 self._stand_in(folder)
                 continue
             self.to_write(folder)

@@ -108,7 +108,7 @@ def shareable(part: Part) -> Part:
             case Chart() | Tone() | int():
                 return own
             case str():
-                return _QUOTED_HOME.sub(r"~\1", privacy.hide(own, home="~"))
+                return _QUOTED_HOME.sub(r"~\1", privacy.hide(own, home="~")).replace(privacy.HOME, "~")
             case Sequence():
                 return [visit(each) for each in own]
         return replace(own, **{field.name: visit(getattr(own, field.name)) for field in fields(own)})

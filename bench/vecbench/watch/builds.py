@@ -104,9 +104,7 @@ class Builds:
             return [layer for env in messages.read_layers(folder, os.getpid(), build.number) for layer in env]
 
         subject = (
-            Subject(vector, env_fns, list(stack(sys._getframe())), build.site.helper)
-            if self._orders.looks_for_ties
-            else None
+            Subject(vector, env_fns, list(stack(sys._getframe())), build.site) if self._orders.looks_for_ties else None
         )
         return Examiner(Transcript(vector, build.api, first), subject, layers)
 

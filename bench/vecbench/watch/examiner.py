@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from vecbench.watch.messages import Calls, Layer, Tie, TieKind
+from vecbench.watch.ties import handed_over
 from vecbench.watch.ties.old_class import OldClass
 from vecbench.watch.ties.shared_state import SharedState
 from vecbench.watch.ties.survey import Subject, Survey, stack
@@ -66,6 +67,8 @@ class Examiner:
     def _look(self, subject: Subject) -> list[Tie]:
         try:
             survey = Survey(subject, _classes(self._layers()), list(stack(sys._getframe())))
-            return list(dict.fromkeys([*OldClass(survey).ties(), *SharedState(survey).ties()]))
+            return list(
+                dict.fromkeys([*OldClass(survey).ties(), *SharedState(survey).ties(), *handed_over.ties(survey)])
+            )
         except Exception as error:
             return [Tie(TieKind.AMONG_ENVS, "", 0, f"its code could not be examined ({type(error).__name__}: {error})")]

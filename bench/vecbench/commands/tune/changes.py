@@ -66,7 +66,7 @@ def write(folder: Path, run: Run, build: Build, pick: Case, new: Replacement, ch
         if is_installed(Path(build.site.file)):
             raise edits.NoEditError
         content = edits.diff(build.site, new)
-    except edits.NoEditError:
-        change.instruction = instruction(build, pick, new)
+    except edits.NoEditError as error:
+        change.instruction = f"{instruction(build, pick, new)} {error}".strip()
     else:
         store.write_atomically(folder / DIFF, lambda draft: draft.write_bytes(content))

@@ -162,4 +162,4 @@ def diff(site: Site, new: Replacement) -> bytes:
         found = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
         if privacy.hide(text := found.decode(), is_code=True) == text:
             return found
-    raise NoEditError
+    raise NoEditError("There is no diff, since it would quote a secret or your home folder.")

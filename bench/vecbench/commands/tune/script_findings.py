@@ -144,7 +144,7 @@ def _runs_table(script: Script) -> Table:
 
 def _edit(folder: Path, script: Script) -> list[Block]:
     if script.change and script.change.instruction:
-        title = "The change" if scripts.is_advised(script) else "If you accept that"
+        title = "The change" if scripts.is_advised(script) else "To make the change anyway"
         return [Heading(title), Paragraph(script.change.instruction)]
     if not (path := folder / DIFF).is_file():
         return []

@@ -19,6 +19,7 @@ from vecbench.measure.remote import Remote, RemoteError
 from vecbench.measure.scripts import cycles
 from vecbench.measure.scripts.journals import Journals, Stepped
 from vecbench.model.scripts import Coverage, Watch
+from vecbench.protection import shell_commands
 from vecbench.protection.sandbox import Means, Sandbox
 from vecbench.watch import messages
 
@@ -26,13 +27,14 @@ GRACE_S = 6.0
 """What a script gets after Ctrl-C, as to save a model, before it is killed."""
 _POLL_S, _ANSWER_S, _LEAST_WATCH_S, _SHOWN_LINES = 1.0, 30.0, 1.0, 25
 _SITE = Path(messages.__file__).with_name("site")
-_REFUSAL = " If C code or a child process was denied a write outside the working folder, --in-place allows it."
+_REFUSAL = " If it lacked a file or was denied a write, see the limits of --protection {} in docs/scripts.md."
+_UNDIVERTED = "was stopped, since its write to {} can't be diverted. To allow it, pass --in-place."
 _PROTECTED = {
     Means.OVERLAY: "Your files are safe: all that the script writes goes to an overlay, which is then thrown away.",
     Means.LANDLOCK: "Your files are safe: the script runs in a copy of this folder, and can write to nothing real.",
     Means.COPY: (
         "The script runs in a copy of this folder, and all that it writes from Python is diverted. Writes from C code "
-        "or other programs to files outside this folder, or to large ones in it, can't be seen on this system."
+        "or other programs by an absolute path, to other folders or to large files can't be seen on this system."
     ),
 }
 _IN_PLACE = "The script runs in place, so it writes and logs whatever it usually does."
@@ -106,10 +108,11 @@ class RunningScript:
         self.exit_code = self.remote.ask("exit_code", "the script", seconds + _ANSWER_S, wait_s=seconds)
         self.tick()
         if self.sandbox and (path := self.sandbox.undiverted_write):
-            reason = f"was stopped, since its write to {path} can't be diverted. To allow it, pass --in-place."
-            raise UnprotectedError(reason, self.output(), path)
+            raise UnprotectedError(_UNDIVERTED.format(path), self.output(), path)
         if self.exit_code:
-            hint = _REFUSAL if self.sandbox and self.sandbox.means is Means.LANDLOCK else ""
+            hint = (
+                _REFUSAL.format(self.sandbox.means) if self.sandbox and self.sandbox.means is not Means.OVERLAY else ""
+            )
             raise self.error(f"{describe_exit(self.exit_code)} after {self.elapsed_s:.0f} s.{hint}")
 
     def watch(self, ends_s: float, is_enough: Callable[[Watch], bool]) -> Watch:
@@ -173,6 +176,10 @@ def running(
     transcripts: dict[int, list[messages.Exchange]] | None = None,
 ) -> Iterator[RunningScript]:
     """`folder` is a new scratch folder. At the end the script gets Ctrl-C, and whatever stays is killed."""
+    if means is Means.COPY:  # Nothing stands between a shell and the files.
+        for path in shell_commands.written_by_a_shell_script(command):
+            if Path(path).anchor and not path.startswith("/dev/"):
+                raise UnprotectedError(_UNDIVERTED.format(path), path=path)
     sandbox = Sandbox(means, folder) if means else None
     (inbox := sandbox.messages if sandbox else folder / "messages").mkdir(parents=True)
     (inbox / messages.ORDERS_FILE).write_bytes(pickle.dumps(orders))

@@ -26,7 +26,7 @@ class OldClass:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._vector = survey, survey.subject.vector
         self._own_attributes = vars(self._vector).keys() - _IN_EVERY_CLASS
-        if survey.subject.helper == "make_vec":  # It sets one, and the diff does without it.
+        if survey.subject.site.helper == "make_vec":  # It sets one, and the diff does without it.
             self._own_attributes.add("spec")
 
     def _is_ours(self, scope: Scope, node: ast.AST, *, or_unknown: bool) -> bool:

@@ -21,8 +21,8 @@ FRAMEWORKS = {
 }
 """Their own module state is taken to tie nothing."""
 _VALUES = (str, bytes, int, float, complex, type(None), range, CodeType, FrameType, ModuleType, os.PathLike)
-_OPAQUE_PACKAGES = ("logging", "multiprocessing", "threading", "weakref", "enum", "vecbench.watch")
-_OPAQUE_CLASSES = {"VecEnv", "VectorEnv", "EnvSpec", "Space"}
+_OPAQUE_PACKAGES = ("logging", "multiprocessing", "weakref", "enum", "vecbench.watch")
+_OPAQUE_CLASSES = {"VecEnv", "VectorEnv", "EnvSpec", "Space", "Thread"}
 _PYTHONS_FOLDER = str(Path(os.__file__).parent)
 _MOST_OBJECTS, _MOST_ITEMS = 200_000, 2000
 

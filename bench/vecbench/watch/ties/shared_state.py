@@ -1,12 +1,15 @@
 """State that the envs share with the script or with one another, and that something changes."""
 
 import ast
+import gc
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from types import ModuleType
 
 from vecbench.watch.messages import Tie, TieKind
+from vecbench.watch.ties import handed_over
 from vecbench.watch.ties.reach import Reach, Variable
 from vecbench.watch.ties.source import Part, Scope
 from vecbench.watch.ties.survey import Survey, tie
@@ -28,6 +31,8 @@ class SharedState:
         self._in_modules = Reach([*ever.variables.values(), *(own for pair in ever.class_attributes for own in pair)])
         self._in_factories = Reach(survey.subject.env_fns)
         self._of_running_envs = survey.scopes(survey.running)
+        for reach in (survey.running, ever, self._in_factories):
+            reach.add(handed_over.objects(survey))
         self._held = self._held_by_the_script()
 
     def _held_by_the_script(self) -> dict[int, Part]:
@@ -73,22 +78,24 @@ class SharedState:
             is_through_a_call = part[0] in self._of_running_envs and not is_shared  # As by `env_method`.
             is_read = self._is_read(write, survey.running if survey.envs else survey.ever)
             if write.target is Stand.FETCHED or (is_read and not is_through_a_call):
-                yield tie(TieKind.WITH_SCRIPT, part, "the script changes {}, which only envs in its own process see")
+                yield tie(
+                    TieKind.WITH_SCRIPT, part, "{} changes what the envs can read, and envs in workers would miss that"
+                )
 
     def _changes_by_envs(self) -> Iterator[Tie]:
         survey = self._survey
         holders = Counter(key for env in survey.envs for key in Reach([env]).objects)
         for part in survey.env_code:
             if draws_from_a_global_generator(survey.values, *part):
-                yield tie(TieKind.AMONG_ENVS, part, "the env calls {}, whose generator is the whole process's")
+                yield tie(TieKind.AMONG_ENVS, part, "{} draws from a generator that all the envs of one process share")
         for part, write in self._writes(survey.env_code):
             if fills_a_cache(*part):
                 continue
             is_held = write.target in self._in_factories and (id(write.target) in self._held or not survey.envs)
             if self._is_process_wide(write):
-                yield tie(TieKind.AMONG_ENVS, part, "the env changes {}, which all the envs of one process share")
+                yield tie(TieKind.AMONG_ENVS, part, "{} changes state that all the envs of one process share")
             elif is_held or holders[id(write.target)] > 1 or self._is_builders_variable(write):
-                yield tie(TieKind.WITH_SCRIPT, part, "the env changes {}, which other envs or the script hold too")
+                yield tie(TieKind.WITH_SCRIPT, part, "{} changes an object that other envs or the script hold too")
 
     def _uses_of_envs(self) -> Iterator[Tie]:
         for layer in self._survey.envs:
@@ -96,6 +103,21 @@ class SharedState:
                 if part := self._held.get(id(layer)):
                     yield tie(TieKind.WITH_SCRIPT, part, "the script uses {}, which holds an env itself")
                 layer = vars(layer).get("env")
+
+    def _trained_networks(self) -> Iterator[Tie]:
+        """As for a learned reward. An optimizer changes them, and no line of the script need say so."""
+        survey, kind = self._survey, getattr(sys.modules.get("torch.optim"), "Optimizer", None)
+        for optimizer in (own for own in gc.get_objects() if issubclass(type(own), kind)) if kind else ():
+            weights = [own for group in vars(optimizer).get("param_groups", ()) for own in group["params"]]
+            is_the_envs_own = optimizer in survey.running and id(optimizer) not in self._held
+            if (
+                not is_the_envs_own
+                and (held := next((own for own in weights if own in survey.running), None)) is not None
+            ):
+                if part := self._held.get(id(held)):
+                    yield tie(TieKind.WITH_SCRIPT, part, "the envs hold weights that the script trains, through {}")
+                else:
+                    yield Tie(TieKind.WITH_SCRIPT, "", 0, "the envs hold weights that the script trains")
 
     def _settings_before_the_build(self) -> Iterator[Tie]:
         """A worker that starts afresh imports every module again. It is sent only what the factories hold by value."""
@@ -112,4 +134,5 @@ class SharedState:
         yield from self._changes_by_the_script()
         yield from self._changes_by_envs()
         yield from self._uses_of_envs()
+        yield from self._trained_networks()
         yield from self._settings_before_the_build()

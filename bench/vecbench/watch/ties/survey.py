@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from vecbench.watch.messages import Tie, TieKind
+from vecbench.watch.messages import Site, Tie, TieKind
 from vecbench.watch.ties.reach import CONSTRUCTORS, Namespace, Reach, is_framework
 from vecbench.watch.ties.source import Part, Scope, Source
 from vecbench.watch.ties.values import Values
@@ -43,7 +43,7 @@ class Subject:
     vector: Any
     env_fns: Sequence[Any]
     stack: list[Call]
-    helper: str | None
+    site: Site
 
 
 def tie(kind: TieKind, part: Part, reason: str) -> Tie:
@@ -95,11 +95,16 @@ class Survey:
             own: call.line for call in subject.stack for own in self.source.of_code(call.namespace, call.code)
         }
         """The scopes that were running then, and their lines."""
-        self.values = Values(self.source)
+        self.values = Values(self.source, self._built_by)
         self._bind([*subject.stack, *now])
         self._functions = {scope for scope in self.source.scopes if scope.parent and scope not in self.at_build}
         self.env_code = self._env_code()
         self.script_code = self._script_code()
+
+    def _built_by(self, scope: Scope, call: ast.Call) -> list[Any]:
+        """The change reaches whatever that call builds later too, such as envs for a last evaluation."""
+        is_there = scope in self.at_build and (call.end_lineno, call.end_col_offset) == self.subject.site.span[2:]
+        return [self.subject.vector] if is_there else []
 
     def _bind(self, calls: list[Call]) -> None:
         for call in calls:

@@ -2,9 +2,10 @@
 
 import ast
 import builtins
+import gc
 import inspect
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property
@@ -15,6 +16,8 @@ from typing import Any
 from vecbench.watch.ties.source import Part, Scope, Source
 
 _FETCHERS = ("get_attr", "env_method", "call")
+_PLAIN_PROPERTIES = ("training_env", "unwrapped")
+"""Those of libraries that are safe to evaluate."""
 _MOST_VALUES = 200
 _ABSENT = object()
 
@@ -41,14 +44,24 @@ def _items(container: Any, key: ast.expr) -> Iterator[Any]:
         yield container
     elif issubclass(kind, Mapping):
         with suppress(Exception):
-            yield from (container[own] for own in container if not isinstance(key, ast.Constant) or own == key.value)
+            found = [container[own] for own in container if not isinstance(key, ast.Constant) or own == key.value]
+            yield from found or [Stand.UNKNOWN]  # It may get one later.
     elif issubclass(kind, list | tuple | set | deque):
         yield from container
+    elif hasattr(kind, "shape"):  # A part of an array is a view of it.
+        yield container
+
+
+def _cached_results(function: Any) -> Iterator[Any]:
+    for part in gc.get_referents(function):
+        yield from [part, *part.values()] if type(part) is dict else () if callable(part) else [part]
 
 
 class Values:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    """`built` gives what a call stands for, if it is the one that builds the vector env."""
+
+    def __init__(self, source: Source, built: Callable[[Scope, ast.Call], list[Any]]) -> None:
+        self._source, self._built = source, built
         self._bound: dict[tuple[Scope, str], list[Any]] = defaultdict(list)
         self._known: dict[ast.AST, list[Any]] = {}
 
@@ -80,7 +93,7 @@ class Values:
                 for container in self.of(scope, base):
                     yield from _items(container, key)
             case ast.Call():
-                yield from self._result(scope, node)
+                yield from self._built(scope, node) or self._result(scope, node)
             case ast.List(parts) | ast.Tuple(parts) | ast.Dict(values=parts):
                 yield self._of_all(scope, parts)
             case ast.ListComp(part):
@@ -148,6 +161,7 @@ class Values:
             return
         found = inspect.getattr_static(holder, name, _ABSENT)
         is_computed = found is _ABSENT and hasattr(type(owner), "__getattr__") and not is_vector_env(owner)
+        is_computed |= name in _PLAIN_PROPERTIES and holder is owner
         if is_computed or type(found) is MemberDescriptorType or (found is _ABSENT and type(owner) is ModuleType):
             with suppress(Exception):  # As in a Hydra config, or a module that imports its parts lazily.
                 yield getattr(owner, name)
@@ -156,7 +170,7 @@ class Values:
         elif type(found) in (staticmethod, classmethod):
             yield found.__func__
         elif found is not _ABSENT:
-            yield found
+            yield Stand.UNKNOWN if hasattr(type(found), "__get__") and not callable(found) else found
         elif is_vector_env(owner):
             yield Stand.UNKNOWN
 
@@ -184,6 +198,8 @@ class Values:
 
     def _result_of(self, scope: Scope, function: Any, call: ast.Call) -> list[Any]:
         """A class or a library's function makes something new, which may wrap a vector env."""
+        if hasattr(type(function), "cache_info"):
+            return list(_cached_results(function))
         if self.is_users_function(function):
             return self._returned(function) or []
         is_method = type(function) is FunctionType and "." in function.__qualname__

@@ -5,18 +5,19 @@ import random
 import re
 import sys
 from collections.abc import Iterator
-from types import ModuleType
+from types import BuiltinMethodType, ModuleType
 from typing import Any, NamedTuple
 
 from vecbench.watch.ties.reach import CONSTRUCTORS
 from vecbench.watch.ties.source import Scope
-from vecbench.watch.ties.values import Values
+from vecbench.watch.ties.values import Stand, Values
 
 _CHANGING_METHODS = re.compile(
     r"(append|extend|insert|pop|remove|discard|clear|update|add|sort|reverse|fill|put|write|set|load|learn|reset|step)"
     r"(left|item|default|row|_\w+)?|[a-z]\w*[a-z]_"
 )
 """Those of containers and of libraries' objects. torch's end in an underscore."""
+_LIBRARY_DRAWS = re.compile(r".*\.rvs|(torch|th)\.(rand\w*|normal|multinomial|bernoulli)")
 _GENERATORS = {"Generator", "RandomState", "Random"}
 
 
@@ -32,9 +33,13 @@ def _is_generator(value: object) -> bool:
 
 
 def draws_from_a_global_generator(values: Values, scope: Scope, node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call) or {own.arg for own in node.keywords} & {"generator", "random_state"}:
+        return False
+    if _LIBRARY_DRAWS.fullmatch(name := ast.unparse(node.func)):
+        return True
     numpys = getattr(sys.modules.get("numpy.random"), "uniform", random.random)
     ours = {id(getattr(function, "__self__", None)) for function in (random.random, numpys)}
-    called = values.of(scope, node.func) if isinstance(node, ast.Call) else []
+    called = [] if name.endswith("seed") else values.of(scope, node.func)
     return any(callable(own) and id(getattr(own, "__self__", own)) in ours for own in called)
 
 
@@ -48,12 +53,27 @@ def fills_a_cache(scope: Scope, node: ast.AST) -> bool:
             ):
                 if ast.unparse(tested) == changed and not isinstance(scope.parents[node], ast.AugAssign):
                     return True
+            case ast.ExceptHandler(ast.Name("KeyError")) if isinstance(scope.parents[node], ast.Assign):
+                return True
     return False
+
+
+def _keys(call: ast.Call, method: str) -> list[object]:
+    """Those of a dict that a call changes."""
+    match method, call.args:
+        case "update", [] if all(own.arg for own in call.keywords):
+            return [own.arg for own in call.keywords]
+        case "pop" | "setdefault", [ast.Constant(str() as key), *_]:
+            return [key]
+    return [None]
 
 
 def writes(values: Values, scope: Scope, node: ast.AST) -> Iterator[Write]:
     def to(base: ast.expr, key: object = None) -> Iterator[Write]:
-        return (Write(target, key) for target in values.of(scope, base))
+        for target in values.of(scope, base):
+            yield Write(target, key)
+            if target is Stand.UNKNOWN and isinstance(base, ast.Attribute):  # It may be a view, as `frame.loc` is.
+                yield from (Write(owner, None) for owner in values.of(scope, base.value))
 
     match node:
         case ast.Name(name, ast.Store() | ast.Del()):
@@ -73,7 +93,13 @@ def writes(values: Values, scope: Scope, node: ast.AST) -> Iterator[Write]:
             yield from to(base)
         case ast.Call(ast.Attribute(base, name) as method):
             if not any(map(values.is_users_function, values.of(scope, method))):  # That has its own writes.
-                for write in to(base):
+                for write in (own for key in _keys(node, name) for own in to(base, key)):
                     is_object = not issubclass(type(write.target), ModuleType | type)
                     if is_object and (_CHANGING_METHODS.fullmatch(name) or _is_generator(write.target)):
                         yield write
+    if isinstance(node, ast.Call):
+        yield from (write for own in node.keywords if own.arg == "out" for write in to(own.value))
+        for called in values.of(scope, node.func):
+            if type(called) is BuiltinMethodType and _CHANGING_METHODS.fullmatch(called.__name__):
+                # It was passed on, as `results.append` may be.
+                yield from [] if type(called.__self__) is ModuleType else [Write(called.__self__, None)]

@@ -1,0 +1,58 @@
+"""What the script passes to its envs, or fetches from them, in calls that it may not have made yet.
+
+In its own process that is the object itself. A worker gets a copy, if one can be made.
+"""
+
+import ast
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+from vecbench.watch.messages import Tie, TieKind
+from vecbench.watch.ties.reach import Reach
+from vecbench.watch.ties.source import Part
+from vecbench.watch.ties.survey import Survey, tie
+from vecbench.watch.ties.values import Stand
+
+_DATA_PACKAGES = {"builtins", "collections", "numpy", "argparse", "types", "omegaconf"}
+
+
+def _calls(survey: Survey, *methods: str) -> Iterator[tuple[Part, str, list[ast.expr]]]:
+    """With the name that each is given, and its other arguments."""
+    for part in survey.script_code:
+        match part[1]:
+            case ast.Call(ast.Attribute(attr=method), [ast.Constant(str() as name), *more], keywords) if (
+                method in methods
+            ):
+                yield part, name, [*more, *(own.value for own in keywords)]
+
+
+def _arguments(survey: Survey) -> Iterator[Part]:
+    for (scope, _), _, arguments in _calls(survey, "set_attr", "env_method", "call"):
+        yield from ((scope, argument) for argument in arguments)
+
+
+def objects(survey: Survey) -> list[Any]:
+    return [own for part in _arguments(survey) for own in survey.values.of(*part) if type(own) is not Stand]
+
+
+def _is_data(survey: Survey, value: Any) -> bool:
+    kind = type(value)
+    is_users = any(scope.namespace["__name__"] == kind.__module__ for scope in survey.source.scopes)
+    is_plain = kind.__module__.partition(".")[0] in _DATA_PACKAGES or kind.__name__ == "Tensor"
+    return kind is not FunctionType and (is_users or is_plain or kind is Stand or issubclass(kind, type))
+
+
+def ties(survey: Survey) -> Iterator[Tie]:
+    for scope, node in _arguments(survey):
+        is_made_here = isinstance(node, ast.Lambda) or ast.unparse(node).startswith("open(")
+        reached = Reach(survey.values.of(scope, node)).objects.values()
+        if is_made_here or not all(_is_data(survey, own) for own in reached):
+            yield tie(
+                TieKind.WITH_SCRIPT,
+                (scope, node),
+                "the script hands {} to the envs, and a worker would get only a copy",
+            )
+    for part, name, _ in _calls(survey, "get_attr", "call"):
+        if name in ("env", "unwrapped"):
+            yield tie(TieKind.WITH_SCRIPT, part, "{} fetches the envs themselves, and a worker would send only copies")
