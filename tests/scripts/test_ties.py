@@ -53,7 +53,11 @@ class Harder(gym.Wrapper):
     def __init__(self, env, curriculum, table, weights):
         super().__init__(env)
         self.curriculum, self.table, self.weights = curriculum, table, weights
+        self.tasks = []
+    def set_tasks(self, tasks):
+        self.tasks = tasks
     def step(self, action):
+        action = self.tasks.pop() if self.tasks else action
         return self.env.step(action * self.curriculum.level * len(os.environ.get("LEVEL", "1")))
 
 class Callback:
@@ -95,6 +99,8 @@ def main():
     envs.get_attr("unwrapped")  # WITH_SCRIPT
     envs.set_attr("schedule", lambda: scale)  # WITH_SCRIPT
     envs.call("log_to", sys.stdout)  # WITH_SCRIPT
+    envs.call("set_tasks", [1, 2])  # WITH_SCRIPT
+    os.chdir("..")  # WITH_SCRIPT
     envs.set_attr("goals", goals)
     goals.append(2)  # WITH_SCRIPT
     lengths = envs.get_attr("length")

@@ -13,6 +13,7 @@ from vecbench.watch.ties.reach import Reach
 from vecbench.watch.ties.source import Part
 from vecbench.watch.ties.survey import Survey, tie
 from vecbench.watch.ties.values import Stand
+from vecbench.watch.ties.writes import changed_expression
 
 _DATA_PACKAGES = {"builtins", "collections", "numpy", "argparse", "types", "omegaconf"}
 
@@ -43,6 +44,16 @@ def _is_data(survey: Survey, value: Any) -> bool:
     return kind is not FunctionType and (is_users or is_plain or kind is Stand or issubclass(kind, type))
 
 
+def _where_envs_keep_it(survey: Survey, name: str) -> set[str]:
+    """The argument for an attribute or a method of that name."""
+    found = {f"self.{name}"}
+    for method in survey.source.named(name):
+        for target, values in method.assigned.items():
+            if any(ast.unparse(value) in method.parameters for value in values):
+                found.add(target)
+    return found
+
+
 def ties(survey: Survey) -> Iterator[Tie]:
     for scope, node in _arguments(survey):
         is_made_here = isinstance(node, ast.Lambda) or ast.unparse(node).startswith("open(")
@@ -53,6 +64,11 @@ def ties(survey: Survey) -> Iterator[Tie]:
                 (scope, node),
                 "the script hands {} to the envs, and a worker would get only a copy",
             )
+    changed = {changed_expression(node) for _, node in survey.env_code}
+    for (scope, call), name, arguments in _calls(survey, "set_attr", "env_method", "call"):
+        is_mutable = any(Reach(survey.values.of(scope, own)).objects for own in arguments)
+        if is_mutable and changed & _where_envs_keep_it(survey, name):
+            yield tie(TieKind.WITH_SCRIPT, (scope, call), "{} gives the envs one object, which they then change")
     for part, name, _ in _calls(survey, "get_attr", "call"):
         if name in ("env", "unwrapped"):
             yield tie(TieKind.WITH_SCRIPT, part, "{} fetches the envs themselves, and a worker would send only copies")

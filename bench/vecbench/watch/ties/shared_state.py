@@ -73,6 +73,11 @@ class SharedState:
 
     def _changes_by_the_script(self) -> Iterator[Tie]:
         survey = self._survey
+        for part in survey.script_code:
+            if isinstance(part[1], ast.Call) and ast.unparse(part[1].func) == "os.chdir":
+                yield tie(
+                    TieKind.WITH_SCRIPT, part, "{} changes the envs' working folder only if they are not in workers"
+                )
         for part, write in self._writes(survey.script_code):
             is_shared = write.target in self._in_factories or self._is_process_wide(write)
             is_through_a_call = part[0] in self._of_running_envs and not is_shared  # As by `env_method`.

@@ -48,7 +48,7 @@ def _items(container: Any, key: ast.expr) -> Iterator[Any]:
             yield from found or [Stand.UNKNOWN]  # It may get one later.
     elif issubclass(kind, list | tuple | set | deque):
         yield from container
-    elif hasattr(kind, "shape"):  # A part of an array is a view of it.
+    elif hasattr(kind, "shape") and not isinstance(key, ast.Compare | ast.List):  # Such a part of an array is a view.
         yield container
 
 

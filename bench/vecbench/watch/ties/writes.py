@@ -63,9 +63,21 @@ def _keys(call: ast.Call, method: str) -> list[object]:
     match method, call.args:
         case "update", [] if all(own.arg for own in call.keywords):
             return [own.arg for own in call.keywords]
+        case "update", [ast.Dict(keys)] if not call.keywords:
+            return [key.value if isinstance(key, ast.Constant) else None for key in keys]
         case "pop" | "setdefault", [ast.Constant(str() as key), *_]:
             return [key]
     return [None]
+
+
+def changed_expression(node: ast.AST) -> str | None:
+    """The object that it changes, going by its text alone."""
+    match node:
+        case ast.Attribute(base, _, ast.Store()) | ast.Subscript(base, _, ast.Store()):
+            return ast.unparse(base)
+        case ast.Call(ast.Attribute(base, name)) if _CHANGING_METHODS.fullmatch(name):
+            return ast.unparse(base)
+    return None
 
 
 def writes(values: Values, scope: Scope, node: ast.AST) -> Iterator[Write]:
