@@ -5,14 +5,16 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from support import invoke, nothing_left
+from support import invoke, made_up_run, nothing_left
+from vecbench.commands.tune import script as tuning
 from vecbench.measure.progress import Progress
 from vecbench.measure.scripts import watching
 from vecbench.measure.scripts.proof import Evidence
-from vecbench.model.scripts import Outcome
+from vecbench.model.scripts import Coverage, Outcome, Phase, Script, Stretch, Watch
 from vecbench.watch.messages import Orders, Replacement
 
 SIM = """
@@ -158,6 +160,10 @@ def test_a_diff_keeps_what_the_main_block_has_set_and_the_rounding_of_rewards():
         True,
     )
     assert "with identical results" in output and found["proof"]["episodes"] > 0
+    stored = json.loads(Path("run/run.json").read_text())
+    del stored["script"]["protection"], stored["script"]["change"]["proof"], stored["script"]["change"]["passed_over"]
+    Path("run/run.json").write_text(json.dumps(stored))  # As the last release stored it.
+    assert all(text in invoke("report", "run").output for text in ("did not compare", "+    envs = ShardedVecEnv("))
     subprocess.run(["git", "apply", "run/change.diff"], check=True)
     Path("train.py").write_text(Path("train.py").read_text().replace(str(10**7), "1"))
     printed = subprocess.check_output([sys.executable, "train.py"], env=os.environ | {"STEP_S": "0"}, text=True)
@@ -199,3 +205,15 @@ def test_two_runs_are_compared_from_the_same_seeds(tmp_path, monkeypatch, parts,
     evidence.add(run("again", evidence.transcripts), None)
     proof = evidence.proof("fork")
     assert (proof.outcome, detail in repr(proof).replace("\\", "")) == (outcome, True), proof
+
+
+@pytest.mark.parametrize(("casts", "chosen"), [(False, "sharded"), (True, "dummy")])
+def test_a_backend_that_would_round_rewards_gives_way_to_the_next(monkeypatch, casts, chosen):
+    run = made_up_run(backends=["subproc", "dummy", "sharded"], workers=2)
+    times_s = {"subproc": 4.0, "dummy": 1.0, "sharded": 2.0}
+    monkeypatch.setattr(tuning, "_call_s", lambda _, case: times_s[case.backend])
+    stretch = Stretch(1, dict.fromkeys(Phase, 0.0) | {Phase.ENV: 4.0})
+    script = Script([], [Watch([], Coverage.CYCLES, 1, [stretch], 8, 0)])
+    build = SimpleNamespace(casts=casts, steps_in_caller=False, start_method="forkserver")
+    assert tuning._choose(run, script, run.plan.cases[1], build, Evidence([], build)).backend == chosen
+    assert (script.change.predicted_gain, "float32" in script.change.passed_over) == (4 / times_s[chosen], not casts)

@@ -108,6 +108,7 @@ def test_a_killed_command_leaves_the_files_and_no_secret(folders, means):
     assert weeks_work.state(*folders) == before
 
 
+@pytest.mark.slow
 def test_a_slow_save_harms_no_real_file_unless_that_is_asked_for(folders, monkeypatch):
     monkeypatch.setattr(watching, "GRACE_S", 0.3)
     monkeypatch.setenv("SAVING_S", "10")
@@ -158,7 +159,7 @@ def test_large_data_is_read_where_it_lies(folders, means):
     assert (script.exit_code, sum(copied) < 2**22, copied.count(1) < 100) == (0, True, True)
 
 
-@pytest.mark.linux
+@pytest.mark.slow
 def test_an_overlay_needs_no_privilege_and_gives_way_where_it_cannot_take_a_write(folders):
     """Root can be made to lack the privilege, and can give a folder to another user."""
     if os.getuid() or not works(Means.OVERLAY) or subprocess.run(["unshare", "--user", "true"]).returncode:
