@@ -1,5 +1,6 @@
 """A script that is explained, tuned or profiled leaves no trace."""
 
+import ctypes
 import http.server
 import os
 import shutil
@@ -10,6 +11,7 @@ import tempfile
 import threading
 import time
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -28,19 +30,22 @@ from vecbench.watch.messages import Orders
 SECRET = "hunter2-9f8e7d"
 
 
+@cache
 def works(means):
-    with scratch.folder() as folder:
-        try:
-            with watching.running([sys.executable, "-c", ""], Orders(), folder, Progress(), means):
-                return True
-        except watching.UnprotectedError:
-            return False
+    """Whether the kernel allows it, asked without our own code."""
+    if means is Means.LANDLOCK:
+        return ctypes.CDLL(None).syscall(444, None, ctypes.c_long(0), ctypes.c_long(1)) > 0
+    mounts = "mkdir a b c && mount -t overlay overlay a -o lowerdir=a,upperdir=b,workdir=c,userxattr && rm -rf c/work"
+    with tempfile.TemporaryDirectory() as folder:
+        return (
+            means is Means.COPY
+            or not subprocess.run(f"unshare -Urm sh -c '{mounts}'", shell=True, cwd=folder).returncode
+        )
 
 
 @pytest.fixture(params=list(Means))
 def means(request):
     if request.param not in runs.strongest_first() or not works(request.param):
-        assert request.param is not Means.COPY
         pytest.skip("this machine's kernel doesn't allow it")
     return request.param
 
@@ -162,7 +167,7 @@ def test_large_data_is_read_where_it_lies(folders, means):
 @pytest.mark.slow
 def test_an_overlay_needs_no_privilege_and_gives_way_where_it_cannot_take_a_write(folders):
     """Root can be made to lack the privilege, and can give a folder to another user."""
-    if os.getuid() or not works(Means.OVERLAY) or subprocess.run(["unshare", "--user", "true"]).returncode:
+    if os.getuid() or not works(Means.OVERLAY):
         pytest.skip("it needs root, and a kernel that allows user namespaces")
     command = ["setpriv", "--bounding-set=-sys_admin", *VECBENCH, *arguments("explain", 6, folders)]
     for expected in (Means.OVERLAY, Means.LANDLOCK if works(Means.LANDLOCK) else Means.COPY):
