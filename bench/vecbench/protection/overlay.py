@@ -126,7 +126,8 @@ def enter(folder: Path, working_folder: Path, passed: Path) -> None:
         sockets: dict[Path, Path] = {}
         for path in _sockets():
             with suppress(OSError):
-                sockets |= {path: holding.enter_context(_held(path))} if path.is_socket() else {}
+                if path.is_socket():
+                    sockets[path] = holding.enter_context(_held(path))
         for target in targets:
             with suppress(OSError):
                 _cover(target, store, needed)

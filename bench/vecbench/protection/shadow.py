@@ -12,6 +12,7 @@ import hashlib
 import os
 import shutil
 from contextlib import suppress
+from itertools import islice
 from os.path import basename, dirname, isdir, islink, join, lexists, realpath
 
 _MOST_ENTRIES, _MOST_IN_A_FOLDER = 4000, 1000
@@ -35,7 +36,7 @@ def _resolved(path: str, follow: bool) -> str:
 def _first_entries(folder: str) -> list[os.DirEntry[str]]:
     """One more than a folder that is copied may have."""
     with suppress(OSError), os.scandir(folder) as entries:
-        return [entry for _, entry in zip(range(_MOST_IN_A_FOLDER + 1), entries, strict=False)]
+        return list(islice(entries, _MOST_IN_A_FOLDER + 1))
     return []
 
 

@@ -64,8 +64,9 @@ def from_text(text: str, origin: Path, kind: type[AnyRun], *, to_resume: bool = 
         if version == 1:
             migrations.from_format_1(data)
         run: AnyRun = _schema(kind).validate_python(sharing.restored(data) if to_resume else data)
-        if not to_resume:  # An earlier release stored secrets as they were given.
-            run = _schema(kind).validate_python(sharing.shareable(data, privacy.hide_by_position))
+        # An earlier release stored secrets as they were given.
+        if not to_resume and (hidden := sharing.shareable(data, privacy.hide_by_position)) != data:
+            run = _schema(kind).validate_python(hidden)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(

@@ -127,10 +127,8 @@ def _confirm(
         if (is_settled and scripts.is_confirmed(script)) or start_s + 0.8 * took_s[is_changed] > request.ends_s:
             return
         harness.progress.begin(f"Running the script {'with' if is_changed else 'without'} the change")
-        orders, ends_s = (
-            Orders(swap=swap if is_changed else None, transcribes=True),
-            min(request.ends_s, start_s + 2 * first_s + 30),
-        )
+        orders = Orders(swap=swap if is_changed else None, transcribes=True)
+        ends_s = min(request.ends_s, start_s + 2 * first_s + 30)
         try:
             with (
                 scratch.folder() as folder,
@@ -200,10 +198,8 @@ def tune(request: runs.Request, progress: Progress, given: Mapping[str, Any], ma
             ends_s = request.started_s + _WATCH_SHARE * request.budget_s
             watch = first.watch(ends_s, lambda own: _is_enough(request, own))
             output, first_s, build = first.output(), first.elapsed_s, first.main.build
-        obstacle, evidence = (
-            _obstacle(build),
-            Evidence(first.envs, build, first.sandbox.real_path if first.sandbox else str),
-        )
+        obstacle = _obstacle(build)
+        evidence = Evidence(first.envs, build, first.sandbox.real_path if first.sandbox else str)
         run = (
             runs.plan_as_it_is(request, "tune", build)
             if obstacle

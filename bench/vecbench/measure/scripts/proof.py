@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vecbench.measure.scripts.cycles import place
+from vecbench.measure.scripts.cycles import place, place_of
 from vecbench.measure.scripts.journals import Stepped
 from vecbench.model.scripts import Objection, Outcome, Proof
 from vecbench.watch.messages import ACTIONS, EPISODE_ENDS, OBSERVATIONS, REWARDS, Build, Exchange, Tie, TieKind
@@ -87,13 +87,9 @@ class Evidence:
         }
         by_line: dict[str, Objection] = {}
         for tie in filter(lambda own: matters.get(own.kind, True), self._all_ties()):
-            where = place(self._real_path(tie.file), tie.line) if tie.file else self._line
+            where = place(self._real_path(tie.file), tie.line) if tie.file else place_of(build)
             by_line.setdefault(where, Objection(where, tie.reason))
         return list(by_line.values())[:_MOST_OBJECTIONS]
-
-    @property
-    def _line(self) -> str:
-        return place(self._build.site.file, self._build.site.span[0])
 
     def proof(self, start_method: str | None) -> Proof:
         """An info that differs between two runs of the unchanged script, such as a time, is left out."""
@@ -119,5 +115,5 @@ class Evidence:
             longest.episodes,
             has_same_actions=bool(longest.calls) and not any(ACTIONS in run.differences for run in self._changed),
             ignored_infos=sorted(varying.keys() - {ACTIONS, *_ESSENTIAL}),
-            objections=[*ties, *([Objection(self._line, reason)] if reason else [])],
+            objections=[*ties, *([Objection(place_of(self._build), reason)] if reason else [])],
         )

@@ -31,8 +31,9 @@ class SharedState:
         self._in_modules = Reach([*ever.variables.values(), *(own for pair in ever.class_attributes for own in pair)])
         self._in_factories = Reach(survey.subject.env_fns)
         self._of_running_envs = survey.scopes(survey.running)
+        handed = handed_over.objects(survey)
         for reach in (survey.running, ever, self._in_factories):
-            reach.add(handed_over.objects(survey))
+            reach.add(handed)
         self._held = self._held_by_the_script()
 
     def _held_by_the_script(self) -> dict[int, Part]:
