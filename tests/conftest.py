@@ -73,3 +73,10 @@ def plugins(tmp_path, monkeypatch):
     registry.locations.cache_clear()
     yield
     registry.locations.cache_clear()
+
+
+@pytest.fixture
+def brief_explain(monkeypatch):
+    """It ends after a few cycles, so a test can give it a budget that a busy machine won't use up."""
+    monkeypatch.setattr("vecbench.commands.explain.script._ENOUGH_SHARE_OF_BUDGET", 0)
+    monkeypatch.setattr("vecbench.commands.explain.script._ENOUGH_WIDTH", float("inf"))

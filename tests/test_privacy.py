@@ -142,14 +142,15 @@ def test_the_snippet_of_tune_looks_up_what_it_leaves_out(home, monkeypatch):
     assert runpy.run_path(home / "run/snippet.py")["make_vec_env"]().num_envs == 2
 
 
-def test_a_script_with_a_key_on_its_command_line(home):
+def test_a_script_with_a_key_on_its_command_line(home, brief_explain):
     (home / "train.py").write_text(
         "import os, sys, time, gymnasium as gym\nprint(sys.argv[1][10:], os.environ['DB_PASSWORD'], __file__)\n"
-        "envs = gym.make_vec('CartPole-v1', 2, 'sync')\nenvs.reset()\nwhile True: envs.step([0, 0])\n"
+        "envs = gym.make_vec('CartPole-v1', 2, 'sync')\nenvs.reset()\n"
+        "while True: [envs.step([0, 0]) for _ in range(10)], time.sleep(0.1)\n"
     )
     shell = f'export DB_PASSWORD=$(echo emases | rev); exec "{sys.executable}" "$@"'
     done = invoke(
-        "explain", "--budget", 3, "--out", "run", "--", "sh", "-c", shell, "sh", home / "train.py", "--api-key=abc123"
+        "explain", "--budget", 60, "--out", "run", "--", "sh", "-c", shell, "sh", home / "train.py", "--api-key=abc123"
     )
     assert Path("run/logs/script.log").read_text().startswith("<hidden> <hidden> <home>/train.py"), done.output
     assert_nothing_private(Path("run"), done.output)

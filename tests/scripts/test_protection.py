@@ -73,12 +73,11 @@ def to_its_end(source, means, *words):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("command", "budget_s"), [("explain", 20), ("profile", 8), ("tune", 15)])
-def test_every_file_is_as_it_was(folders, means, command, budget_s, monkeypatch):
+@pytest.mark.parametrize(("command", "budget_s"), [("explain", 60), ("profile", 12), ("tune", 20)])
+def test_every_file_is_as_it_was(folders, means, command, budget_s, monkeypatch, brief_explain):
     """The script checks that it starts from the same state, and sees its own writes."""
     monkeypatch.setenv("LIBRARIES", "torch" * (command == "explain"))
     monkeypatch.setenv("SHELL_WRITES_OUTSIDE", "1" * (means is Means.OVERLAY))
-    monkeypatch.setattr("vecbench.commands.explain.script._ENOUGH_SHARE_OF_BUDGET", 0)
     flags = ["--backend", "sharded", "--workers", 2] if command == "tune" else []
     before = weeks_work.state(*folders)
     with nothing_left():
@@ -114,13 +113,13 @@ def test_a_killed_command_leaves_the_files_and_no_secret(folders, means):
 
 
 @pytest.mark.slow
-def test_a_slow_save_harms_no_real_file_unless_that_is_asked_for(folders, monkeypatch):
+def test_a_slow_save_harms_no_real_file_unless_that_is_asked_for(folders, monkeypatch, brief_explain):
     monkeypatch.setattr(watching, "GRACE_S", 0.3)
     monkeypatch.setenv("SAVING_S", "10")
-    assert invoke(*arguments("explain", 4, folders)).exit_code == 0
+    assert invoke(*arguments("explain", 60, folders)).exit_code == 0
     assert (folders[1] / "model.pt").read_text() == "last week's"
     shutil.rmtree(folders[0].parent / "run")
-    done = invoke(*arguments("explain", 4, folders, "--in-place"))
+    done = invoke(*arguments("explain", 60, folders, "--in-place"))
     assert ((folders[1] / "model.pt").read_text(), Path("last.txt").read_text()) == ("half", "2")
     assert "may be corrupt" in done.output
 
@@ -169,7 +168,7 @@ def test_an_overlay_needs_no_privilege_and_gives_way_where_it_cannot_take_a_writ
     """Root can be made to lack the privilege, and can give a folder to another user."""
     if os.getuid() or not works(Means.OVERLAY):
         pytest.skip("it needs root, and a kernel that allows user namespaces")
-    command = ["setpriv", "--bounding-set=-sys_admin", *VECBENCH, *arguments("explain", 6, folders)]
+    command = ["setpriv", "--bounding-set=-sys_admin", *VECBENCH, *arguments("explain", 20, folders)]
     for expected in (Means.OVERLAY, Means.LANDLOCK if works(Means.LANDLOCK) else Means.COPY):
         before = weeks_work.state(*folders)
         done = subprocess.run(command, capture_output=True, text=True)
@@ -177,6 +176,19 @@ def test_an_overlay_needs_no_privilege_and_gives_way_where_it_cannot_take_a_writ
         assert store.read(folders[0].parent / "run").script.protection == expected
         shutil.rmtree(folders[0].parent / "run")
         os.chown(folders[1], 0, 12345)
+
+
+def test_the_next_means_gets_the_whole_budget():
+    left_s = []
+
+    def work(request, progress):
+        left_s.append(request.ends_s - time.monotonic())
+        if request.means is Means.OVERLAY:
+            raise watching.UnprotectedError("was stopped", path="model.pt")
+
+    spent = runs.Request([sys.executable], budget_s=600, started_s=time.monotonic() - 600, out=None)
+    runs.carry_out(spent, [Means.OVERLAY, Means.COPY], work, Progress())
+    assert left_s[0] < 0 < 500 < left_s[1]
 
 
 @pytest.mark.slow
@@ -212,11 +224,11 @@ def test_last_weeks_best_model_and_a_trackers_service_get_nothing(folders, monke
     assert (requests, weeks_work.state(*folders)) == ([], before)
 
 
-def test_the_index_of_a_git_repository_is_left_alone(folders):
+def test_the_index_of_a_git_repository_is_left_alone(folders, brief_explain):
     subprocess.run("git init -q && git add log.txt && git -c user.name=a -c user.email=a@b commit -qm a", shell=True)
     os.utime("log.txt", (1, 1))  # git would like to refresh its index now.
     before = weeks_work.state(*folders)
-    assert invoke(*arguments("explain", 4, folders)).exit_code == 0
+    assert invoke(*arguments("explain", 60, folders)).exit_code == 0
     assert (weeks_work.state(*folders), len(store.read(folders[0].parent / "run").machine.commit)) == (before, 12)
 
 

@@ -142,7 +142,7 @@ def _confirm(
                     evidence.add(running.envs, swap[1].name if is_changed else None)
         except watching.ScriptError as error:
             harness.logs[log := f"logs/script-{number + 2}.log"] = error.output
-            if is_changed and running.exit_code:
+            if is_changed and error.has_failed:
                 last_line = error.output.strip().rpartition("\n")[2][:300]
                 script.change.failure = f"it {error.reason} Its last line was: {last_line} (see {log})"
             else:

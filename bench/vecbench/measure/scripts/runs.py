@@ -1,5 +1,6 @@
 """The run that a command stores about a script."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -74,7 +75,8 @@ def carry_out(
                 if error.path and means is not Means.OVERLAY:  # The weaker means diverts no more.
                     raise
                 if error.path:
-                    progress.note(f"The overlay can't take a write to {error.path}, so the script starts again.")
+                    progress.note(f"The overlay can't take a write to {error.path}, so the script and budget restart.")
+                    request = replace(request, started_s=time.monotonic())
         return work(replace(request, means=choices[-1]), progress)
 
 

@@ -43,11 +43,11 @@ _IN_PLACE = "The script runs in place, so it writes and logs whatever it usually
 class ScriptError(InputError):
     """`reason` continues "The script", and the message ends with its output."""
 
-    def __init__(self, reason: str, output: str) -> None:
+    def __init__(self, reason: str, output: str, has_failed: bool = False) -> None:
         lines = [line[:300] for line in output.splitlines() if line.strip()][-_SHOWN_LINES:]
         ending = "\n".join([" The end of its output:", "", *lines]) if lines else " It printed nothing."
         super().__init__(f"The script {reason}{ending}")
-        self.reason, self.output = reason, output
+        self.reason, self.output, self.has_failed = reason, output, has_failed
 
 
 class UnprotectedError(ScriptError):
@@ -94,7 +94,7 @@ class RunningScript:
         return self.sandbox.real_paths_in(text) if self.sandbox else text
 
     def error(self, reason: str) -> ScriptError:
-        return ScriptError(reason, self.output())
+        return ScriptError(reason, self.output(), has_failed=bool(self.exit_code))
 
     def tick(self) -> None:
         self.remote.trim_log()
