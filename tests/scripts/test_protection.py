@@ -20,7 +20,7 @@ import pytest
 import weeks_work
 from support import FIXTURES, VECBENCH, descendants_left, invoke, nothing_left
 from vecbench.errors import InputError
-from vecbench.measure.progress import Progress
+from vecbench.measure.progress import Countdown, Progress
 from vecbench.measure.scripts import runs, watching
 from vecbench.protection import scratch
 from vecbench.protection.sandbox import Means
@@ -187,8 +187,8 @@ def test_the_next_means_gets_the_whole_budget():
             raise watching.UnprotectedError("was stopped", path="model.pt")
 
     spent = runs.Request([sys.executable], budget_s=600, started_s=time.monotonic() - 600, out=None)
-    runs.carry_out(spent, [Means.OVERLAY, Means.COPY], work, Progress())
-    assert left_s[0] < 0 < 500 < left_s[1]
+    runs.carry_out(spent, [Means.OVERLAY, Means.COPY], work, shown := Countdown(ends_s=0))
+    assert left_s[0] < 0 < 500 < left_s[1] < shown.left_s()
 
 
 @pytest.mark.slow

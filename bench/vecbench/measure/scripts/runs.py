@@ -77,6 +77,7 @@ def carry_out(
                 if error.path:
                     progress.note(f"The overlay can't take a write to {error.path}, so the script and budget restart.")
                     request = replace(request, started_s=time.monotonic())
+                    progress.end_at(request.started_s + request.budget_s)
         return work(replace(request, means=choices[-1]), progress)
 
 
