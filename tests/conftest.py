@@ -78,5 +78,5 @@ def plugins(tmp_path, monkeypatch):
 @pytest.fixture
 def brief_explain(monkeypatch):
     """It ends after a few cycles, so a test can give it a budget that a busy machine won't use up."""
-    monkeypatch.setattr("vecbench.commands.explain.script._ENOUGH_SHARE_OF_BUDGET", 0)
-    monkeypatch.setattr("vecbench.commands.explain.script._ENOUGH_WIDTH", float("inf"))
+    monkeypatch.setattr("vecbench.commands.explain.explain_script._ENOUGH_SHARE_OF_BUDGET", 0)
+    monkeypatch.setattr("vecbench.commands.explain.explain_script._ENOUGH_WIDTH", float("inf"))

@@ -15,9 +15,9 @@ import vecbench
 from support import BRIEF_FLAGS, FIXTURES, invoke, made_up_run
 from vecbench import InputError, privacy, sealing
 from vecbench.commands.run.resuming import open_run
-from vecbench.commands.tune import edits
 from vecbench.storage import store
-from vecbench.watch.messages import Replacement, Site
+from vecbench.training.changes import edits
+from vecbench.training.watch.messages import Replacement, Site
 
 ENV = """
 import os

@@ -26,7 +26,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import parts
 from vecbackends import EnvPoolVecEnv
 from vecbench.report.wording import number
-from vecbench.trial import recipes
+from vecbench.training import recipes
 
 
 def _describe(episodes: Any) -> str:

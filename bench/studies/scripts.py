@@ -22,9 +22,9 @@ import pandas as pd
 
 import hand_timers
 import parts
-from vecbench.protection.sandbox import Means
 from vecbench.report.wording import with_interval
 from vecbench.stats import intervals
+from vecbench.training.protection.sandbox import Means
 
 TRAINERS = Path(__file__).parents[2] / "tests" / "fixtures" / "trainers"
 VECBENCH = [sys.executable, "-m", "vecbench"]

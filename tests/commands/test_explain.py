@@ -9,7 +9,7 @@ from support import invoke, made_up_run, nothing_left, one
 from vecbench.commands.explain import sentences
 from vecbench.commands.explain.figures import comparisons
 from vecbench.commands.explain.records import Learner, Training, TrainingRun
-from vecbench.trial import recipes
+from vecbench.training import recipes
 
 MINE = """
 import time

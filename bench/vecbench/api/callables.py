@@ -9,8 +9,8 @@ from typing import Any
 
 from vecbench.envs import in_memory
 from vecbench.errors import InputError
+from vecbench.host import scratch
 from vecbench.model.references import IN_MEMORY
-from vecbench.protection import scratch
 
 _ENV_KEYS = ("envs", "env")
 _CALLABLE_KEYS = ("id", "wrappers", "wrapper", "vector_wrappers", "vector_wrapper", "actions")

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from vecbackends.process import system
 from vecbackends.process.environment_variables import adapt_for_child
+from vecbench.host import scratch
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.model import EnvDefinition, Footprint
-from vecbench.protection import scratch
-from vecbench.protection.sandbox import Sandbox
+from vecbench.training.protection.sandbox import Sandbox
 from vecbench.trial.host import BOOTSTRAP
 
 LIBRARY_TIMEOUT_S = 300.0

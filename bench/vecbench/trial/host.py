@@ -20,8 +20,8 @@ from vecbackends.process import messages, supervisor, system
 from vecbackends.process.children import reseed_libraries
 from vecbench.envs import redirect
 from vecbench.errors import InputError
+from vecbench.host import scratch
 from vecbench.model import EnvDefinition
-from vecbench.protection import scratch
 from vecbench.trial import workers
 
 BOOTSTRAP = str(Path(__file__).with_name("bootstrap.py"))
@@ -154,7 +154,7 @@ class Host:
         gc.freeze()
 
     def enter_sandbox(self, means: str, folder: str, working_folder: str) -> None:
-        from vecbench.protection.sandbox import Means, Sandbox
+        from vecbench.training.protection.sandbox import Means, Sandbox
 
         try:
             Sandbox(Means(means), Path(folder)).enter(working_folder, multiprocessing.util.get_temp_dir())
@@ -162,7 +162,7 @@ class Host:
             raise InputError(error.strerror or str(error)) from None
 
     def start_script(self, words: list[str], variables: dict[str, str]) -> int:
-        from vecbench.trial.script import ScriptKeeper
+        from vecbench.training.keeper import ScriptKeeper
 
         self._trial = keeper = ScriptKeeper(words, variables)
         return keeper.pid

@@ -12,7 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from vecbench.envs import imports
 from vecbench.errors import InputError
-from vecbench.trial import recipes
+from vecbench.training import recipes
 from vecbench.trial.session import Session
 from vecbench.trial.spec import TrialSpec
 

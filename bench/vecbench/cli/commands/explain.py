@@ -3,14 +3,14 @@ from typing import Annotated, Any
 
 import typer
 
-from vecbench.cli import flags, scripts
+from vecbench.cli import flags, training
 from vecbench.cli.exits import finish_with_run
 from vecbench.cli.progress import Display
-from vecbench.commands.explain import pipeline, script
+from vecbench.commands.explain import explain_script, pipeline
 from vecbench.commands.explain.records import Learner
 from vecbench.plan.budget import read_budget
 
-PARSER = scripts.TakesAScript
+PARSER = training.TakesAScript
 _training = partial(typer.Option, rich_help_panel="Training")
 
 
@@ -25,17 +25,17 @@ def command(
     normalize: Annotated[bool | None, _training(help="Use VecNormalize (default: for MuJoCo).")] = None,
     torch_threads: Annotated[int | None, _training(min=1, max=1024, help="Default: the CPU budget.")] = None,
     device: Annotated[str, _training(help="For torch: auto, cpu or cuda.")] = "auto",
-    budget: scripts.Budget = None,
-    in_place: scripts.InPlace = False,
-    protection: scripts.Protection = None,
+    budget: training.Budget = None,
+    in_place: training.InPlace = False,
+    protection: training.Protection = None,
     out: flags.Out = None,
 ) -> None:
     """Say how much of training is spent stepping, and so how much a faster backend can gain.
 
     `vecbench explain -- python train.py` watches your script. With --env, it trains Stable-Baselines3 on each backend.
     """
-    scripts.run_if_given(context, script.BUDGET_S if budget is None else budget, script.explain)
-    scripts.refuse_budget(budget)
+    training.run_if_given(context, explain_script.BUDGET_S if budget is None else budget, explain_script.explain)
+    training.refuse_budget(budget)
     name, kwargs = algo if ":" in algo else algo.lower(), flags.json_object("--algo-kwargs", algo_kwargs) or {}
     learner = Learner(name, kwargs, policy, normalize, torch_threads or read_budget().whole_cpus, device)
     with Display() as progress:

@@ -4,15 +4,15 @@ from typing import Annotated, Any
 import typer
 
 from vecbackends.protocol import Api
-from vecbench.cli import flags, scripts
+from vecbench.cli import flags, training
 from vecbench.cli.clock import budget_start_s
 from vecbench.cli.exits import finish_with_run
 from vecbench.cli.progress import Display
-from vecbench.commands.tune import pipeline, script
+from vecbench.commands.tune import pipeline, tune_script
 from vecbench.errors import InputError
 from vecbench.model import ENV_FORMS
 
-PARSER = scripts.TakesAScript
+PARSER = training.TakesAScript
 
 
 @flags.with_settings(
@@ -29,8 +29,8 @@ def command(
         float | None, typer.Option(metavar="SECONDS", help="For the whole command (120, or 240 with a script).")
     ] = None,
     max_memory_mb: Annotated[float | None, typer.Option(metavar="MB", help="For all processes together.")] = None,
-    in_place: scripts.InPlace = False,
-    protection: scripts.Protection = None,
+    in_place: training.InPlace = False,
+    protection: training.Protection = None,
     out: flags.Out = None,
 ) -> None:
     """Recommend a backend for a training script, or a backend, num_envs and workers for one env.
@@ -41,9 +41,9 @@ def command(
     """
     if max_memory_mb is not None and not max_memory_mb > 0:
         raise InputError("--max-memory-mb must be above 0.")
-    work = partial(script.tune, given=settings, max_memory_mb=max_memory_mb)
-    scripts.run_if_given(
-        context, script.BUDGET_S if budget is None else budget, work, (*script.SETTINGS, "max_memory_mb")
+    work = partial(tune_script.tune, given=settings, max_memory_mb=max_memory_mb)
+    training.run_if_given(
+        context, tune_script.BUDGET_S if budget is None else budget, work, (*tune_script.SETTINGS, "max_memory_mb")
     )
     if len(given := list(filter(None, (named, env)))) != 1:
         raise InputError("Give a script, as in `vecbench tune -- python train.py`, or one env: my_env.py:make_env")

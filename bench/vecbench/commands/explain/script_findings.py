@@ -8,12 +8,12 @@ import pandas as pd
 from vecbench.model import Run, command_line
 from vecbench.model.scripts import Coverage, Phase, Script, Watch
 from vecbench.report import notes, style
-from vecbench.report import scripts as sentences
+from vecbench.report import training as sentences
 from vecbench.report.document import Bullets, Chart, Document, Heading, Paragraph, TerminalOnly, Tone
 from vecbench.report.pages import write_pages
-from vecbench.stats import scripts
 from vecbench.stats.rows import bounds
 from vecbench.storage.summary import write_table
+from vecbench.training import figures
 
 _LOOKS = {
     Phase.ENV: ("env stepping", "#009E73"),
@@ -26,19 +26,19 @@ _LOOKS = {
 
 def _columns(run: Run, watch: Watch) -> dict[str, Any]:
     """Those of a training that `explain` did itself, and then a script's own."""
-    share, env_s = {phase: scripts.share(watch, phase) for phase in Phase}, watch.spent_s(Phase.ENV)
-    stepping = scripts.stepping_share(watch)
+    share, env_s = {phase: figures.share(watch, phase) for phase in Phase}, watch.spent_s(Phase.ENV)
+    stepping = figures.stepping_share(watch)
     return {
         **run.plan.cases[0].axes,
         "algo": "",
         "torch_threads": None,
-        **bounds("steps_per_s", scripts.rate(watch)),
+        **bounds("steps_per_s", figures.rate(watch)),
         "env_share": share[Phase.ENV],
         "inference_share": share[Phase.COLLECTING],
         "update_share": share[Phase.LEARNING],
         "other_share": share[Phase.WRAPPERS] + share[Phase.EVALUATION],
         **bounds("speedup", None),
-        "max_speedup": scripts.most_gain(watch).value,
+        "max_speedup": figures.most_gain(watch).value,
         "stepping_steps_per_s": watch.calls * watch.steps_per_call / env_s,
         "predicted_steps_per_s": None,
         "policy_ms": 1000 * (watch.wall_s - env_s) / watch.calls,
@@ -63,9 +63,9 @@ def _draw(folder: Path, name: str, watch: Watch) -> Chart:
 
 
 def _next_step(script: Script, watch: Watch) -> list[str]:
-    if watch.coverage is Coverage.NO_CYCLE or scripts.is_too_uncertain(watch):
+    if watch.coverage is Coverage.NO_CYCLE or figures.is_too_uncertain(watch):
         return []
-    if (scripts.most_gain(watch).high or float("inf")) < scripts.WORTHWHILE:
+    if (figures.most_gain(watch).high or float("inf")) < figures.WORTHWHILE:
         return ["No other backend is worth trying."]
     return [f"To see what another backend gains: vecbench tune -- {command_line(script.command)}"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vecbench.errors import InputError, did_you_mean
-from vecbench.protection import scratch
+from vecbench.host import scratch
 
 _SUBMODULE_MODE = "160000"
 

@@ -16,12 +16,12 @@ from vecbackends.process import system
 from vecbench.commands.gate.checkout import GitError, Repository
 from vecbench.envs import imports, redirect
 from vecbench.errors import InputError
+from vecbench.host import scratch
 from vecbench.measure import interpreters
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.machine import PACKAGES
 from vecbench.model import Run
 from vecbench.model.references import parse_call
-from vecbench.protection import scratch
 
 # In this project's own repository the harness is part of the tree, yet both sides must run the candidate's.
 _HARNESS = (

@@ -7,7 +7,7 @@ import pandas as pd
 from vecbench.errors import Exit
 from vecbench.model import Run
 from vecbench.model.scripts import Script
-from vecbench.report import notes, profiles, scripts
+from vecbench.report import notes, profiles, training
 from vecbench.report.document import Block, Bullets, Document, Heading, Paragraph, Table, TerminalOnly
 from vecbench.report.pages import write_pages
 from vecbench.report.style import Output
@@ -45,8 +45,8 @@ def _script_blocks(folder: Path, run: Run, script: Script) -> list[Block]:
     watch = script.watches[0]
     return [
         Heading(run.plan.cases[0].env),
-        Bullets([scripts.stepping(watch), scripts.coverage(watch)]),
-        scripts.envs_table(watch),
+        Bullets([training.stepping(watch), training.coverage(watch)]),
+        training.envs_table(watch),
         *_wrappers(folder, script),
         Heading("Where the samples fell", note='the caller\'s "other" is all that the script does besides stepping'),
     ]

@@ -7,15 +7,15 @@ from typing import Any
 from vecbackends.process import children
 from vecbackends.protocol import Api
 from vecbench import privacy
-from vecbench.commands.tune import edits
 from vecbench.commands.tune.script_findings import DIFF
 from vecbench.envs.redirect import is_installed
 from vecbench.measure.harness import Harness
-from vecbench.measure.scripts import cycles, runs
 from vecbench.model import Case, Run, command_line
 from vecbench.model.scripts import Change
 from vecbench.storage import store
-from vecbench.watch.messages import Build, Replacement
+from vecbench.training import cycles, runs
+from vecbench.training.changes import edits
+from vecbench.training.watch.messages import Build, Replacement
 
 
 def default_start_method(api: Api) -> str:

@@ -7,11 +7,11 @@ from typing import Any
 from vecbench.errors import Exit
 from vecbench.model import Case, Run, command_line, counted
 from vecbench.model.scripts import Change, Coverage, Outcome, Proof, Script
-from vecbench.report import scripts as sentences
+from vecbench.report import training as sentences
 from vecbench.report.document import Block, Bullets, Code, Heading, Paragraph, Table, Tone
 from vecbench.report.wording import listed, with_interval
-from vecbench.stats import scripts
 from vecbench.stats.rows import bounds
+from vecbench.training import figures
 
 DIFF = "change.diff"
 _DOUBTS = {Outcome.TIED: "its results might change later on", Outcome.DIFFERENT: "its results changed"}
@@ -51,7 +51,7 @@ def _what_was_shown(proof: Proof | None) -> list[str]:
 
 
 def _evidence_of_gain(script: Script, predicted: str) -> str:
-    before, after = scripts.compared(script)
+    before, after = figures.compared(script)
     if not after:
         return "No run has confirmed the gain. Raise --budget."
     return (
@@ -62,13 +62,13 @@ def _evidence_of_gain(script: Script, predicted: str) -> str:
 
 def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
     name = _name(run, next(case for case in run.plan.cases if case.case_id == change.case_id))
-    predicted, gain = f"{change.predicted_gain:.2f}x", scripts.measured_gain(script)
+    predicted, gain = f"{change.predicted_gain:.2f}x", figures.measured_gain(script)
     if change.failure:
         return [
             f"Keep the script as it is. {name} promised {predicted}, but with that change {change.failure}.",
             *_warnings(change),
         ]
-    if change.predicted_gain <= scripts.WORTHWHILE:
+    if change.predicted_gain <= figures.WORTHWHILE:
         return [f"No backend is worth the change. The fastest, {name}, would make the script {predicted} as fast."]
     if script.watches[0].coverage is Coverage.NO_CYCLE:
         return [f"No change is advised, since no learning was seen. {name} would collect steps {predicted} as fast."]
@@ -78,17 +78,17 @@ def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
         else f"the script should train {predicted} as fast"
     )
     evidence = _evidence_of_gain(script, predicted)
-    if not scripts.is_faster(script):
+    if not figures.is_faster(script):
         return [
             f"No backend was shown to be worth the change. With the fastest, {name}, {speed}.",
             *_warnings(change),
             evidence,
         ]
-    if change.proof and not scripts.is_advised(script):
+    if change.proof and not figures.is_advised(script):
         doubt = _DOUBTS.get(change.proof.outcome, "equal results could not be shown")
         return [f"No diff: with {name}, {speed}, but {doubt}.", *_objections(change), evidence]
     shown, same = _what_was_shown(change.proof), ", with identical results" if change.proof else ""
-    if scripts.is_confirmed(script):
+    if figures.is_confirmed(script):
         return [f"Use {name}: {speed}{same}.", *shown, evidence]
     doubt = " The gain is too uncertain to call it confirmed. Raise --budget." if gain else ""
     return [f"Try {name}: {speed}{same}.{doubt}", *shown, evidence]
@@ -96,8 +96,8 @@ def _verdict_on(run: Run, script: Script, change: Change) -> list[str]:
 
 def _has_nothing_to_gain(run: Run, script: Script) -> bool:
     """One env in the script's own process can't be stepped in a cheaper way."""
-    own, most = run.plan.cases[0], scripts.most_gain(script.watches[0])
-    return (own.num_envs == 1 and not own.start_method) or (most.high or most.value) <= scripts.WORTHWHILE
+    own, most = run.plan.cases[0], figures.most_gain(script.watches[0])
+    return (own.num_envs == 1 and not own.start_method) or (most.high or most.value) <= figures.WORTHWHILE
 
 
 def _verdict(run: Run, script: Script) -> list[str]:
@@ -121,9 +121,9 @@ def columns(run: Run) -> dict[str, Any]:
     assert script is not None
     change = script.change
     return {
-        "is_change": scripts.is_advised(script),
+        "is_change": figures.is_advised(script),
         "predicted_gain": change.predicted_gain if change else None,
-        **bounds("measured_gain", scripts.measured_gain(script)),
+        **bounds("measured_gain", figures.measured_gain(script)),
         "proof": asdict(change.proof) if change and change.proof else None,
     }
 
@@ -134,8 +134,8 @@ def _runs_table(script: Script) -> Table:
             str(number),
             watch.envs[0].kind,
             f"{watch.cycles:,}",
-            with_interval(scripts.rate(watch)),
-            "" if scripts.is_too_uncertain(watch) else f"{scripts.stepping_share(watch).value:.0%}",
+            with_interval(figures.rate(watch)),
+            "" if figures.is_too_uncertain(watch) else f"{figures.stepping_share(watch).value:.0%}",
         ]
         for number, watch in enumerate(script.watches, 1)
     ]
@@ -144,7 +144,7 @@ def _runs_table(script: Script) -> Table:
 
 def _edit(folder: Path, script: Script) -> list[Block]:
     if script.change and script.change.instruction:
-        title = "The change" if scripts.is_advised(script) else "To make the change anyway"
+        title = "The change" if figures.is_advised(script) else "To make the change anyway"
         return [Heading(title), Paragraph(script.change.instruction)]
     if not (path := folder / DIFF).is_file():
         return []

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from vecbackends.process import system
 from vecbackends.process.exits import describe_exit
+from vecbench.host import scratch
 from vecbench.measure.profiling import stacks
 from vecbench.measure.profiling.stacks import Stack
-from vecbench.protection import scratch
 
 _MISSING = "py-spy is not installed. Run: pip install py-spy"
 _ATTACH_S, _WRITE_S = 15.0, 5.0

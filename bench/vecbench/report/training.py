@@ -1,0 +1,70 @@
+"""What every command says about a script that it has watched."""
+
+from vecbench.model import counted
+from vecbench.model.scripts import Coverage, Phase, Role, Watch
+from vecbench.report.document import Table
+from vecbench.report.wording import milliseconds, number, with_interval, wrapper_costs
+from vecbench.training import figures
+
+_ROLES = {Role.TRAINING: "training", Role.EVALUATION: "evaluation", Role.IDLE: "not stepped yet"}
+_MOST_ROWS = 12
+
+
+def coverage(watch: Watch) -> str:
+    if watch.coverage is Coverage.CYCLES:
+        cycles = f"{counted(watch.cycles, 'whole cycle')} of collecting and learning"
+        return f"The figures cover {cycles}, {watch.wall_s:.0f} s in all, after the first."
+    if watch.coverage is Coverage.FIRST_CYCLE:
+        return "The figures cover only the first cycle of collecting and learning, with its warm-up. Raise --budget."
+    return (
+        f"No whole cycle of collecting and learning was seen in {watch.wall_s:.0f} s of stepping, so the figures may "
+        "leave learning out, and overstate what a backend can gain. Raise --budget, or have learning start sooner."
+    )
+
+
+def stepping(watch: Watch) -> str:
+    share, gain = figures.stepping_share(watch), figures.most_gain(watch)
+    if figures.is_too_uncertain(watch):
+        return "The share of time spent stepping varied too much between cycles to state. Raise --budget."
+    bounds = "" if share.low is None else f" ({share.low:.0%} to {share.high:.0%})"
+    time = "the time so far" if watch.coverage is Coverage.NO_CYCLE else "the training time"
+    return (
+        f"Stepping the envs is {share.value:.0%}{bounds} of {time}, so no backend can make the script more than "
+        f"{with_interval(gain, ratio=True)} as fast."
+    )
+
+
+def pace(watch: Watch) -> str:
+    call_s = watch.spent_s(Phase.ENV) / watch.calls
+    usually, on_average = watch.between_calls_s, watch.wall_s / watch.calls - call_s
+    return (
+        f"A call takes {milliseconds(call_s)}. Between two calls the script usually takes {milliseconds(usually)}, and "
+        f"{milliseconds(on_average)} on average. That makes {with_interval(figures.rate(watch))} steps/s."
+    )
+
+
+def vector_wrappers(watch: Watch) -> list[str]:
+    costs_s = watch.envs[0].wrappers_s
+    return [wrapper_costs("each call", watch.wall_s / watch.calls, costs_s)] if costs_s else []
+
+
+def evaluation(watch: Watch) -> list[str]:
+    if share := figures.share(watch, Phase.EVALUATION):
+        return [f"Evaluation took {share:.0%} of the time, and is not counted as stepping."]
+    has_others = any(env.role is not Role.TRAINING for env in watch.envs)
+    return ["No evaluation fell into those cycles, so the figures leave it out."] if has_others else []
+
+
+def envs_table(watch: Watch) -> Table:
+    rows = [
+        [
+            _ROLES[env.role],
+            env.kind,
+            env.place,
+            f"{env.num_envs:,}",
+            f"{env.calls:,}",
+            number(1000 * env.spent_s / env.calls) if env.calls else "",
+        ]
+        for env in watch.envs[:_MOST_ROWS]
+    ]
+    return Table(["used for", "vector env", "built at", "envs", "calls", "ms a call"], rows, 3)
