@@ -72,7 +72,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy --platform win32 --follow-imports skip --cache-dir /dev/null backends/vecbackends/process/systems/interface.py backends/vecbackends/process/systems/windows*.py
+	$(BIN)/mypy --platform win32 --follow-imports skip --cache-dir /dev/null backends/vecbackends/process/windows*.py bench/vecbench/host/portable.py bench/vecbench/host/windows*.py
 	$(BIN)/lint-imports --no-cache
 
 format: install

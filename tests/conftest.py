@@ -7,7 +7,7 @@ import pytest
 from hypothesis import Phase, settings
 
 from vecbackends import registry
-from vecbackends.process import system
+from vecbench.host.systems import host
 
 pytest.register_assert_rewrite("support")
 
@@ -16,7 +16,7 @@ settings.register_profile(
     "seeded",
     derandomize=True,
     deadline=None,
-    max_examples=40 if system.forks_safely else 6,
+    max_examples=40 if host.forks_safely else 6,
     database=None,
     phases=[Phase.explicit, Phase.generate],
 )
@@ -56,7 +56,7 @@ def _budgets_start_now(monkeypatch):
 @pytest.fixture(autouse=True, scope="module")
 def _own_definitions_reach_workers(request):
     """A spawned worker can't import a test's module."""
-    if not system.forks_safely:
+    if not host.forks_safely:
         cloudpickle.register_pickle_by_value(request.module)
 
 

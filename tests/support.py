@@ -18,28 +18,29 @@ from typer.testing import CliRunner
 
 import vecbench
 from vecbackends import registry
-from vecbackends.process import system
 from vecbackends.process.children import sb3_start_method, start_helpers
-from vecbackends.process.systems.interface import of_each
 from vecbackends.protocol import Job
 from vecbench.cli.app import make_app
 from vecbench.commands.run import pipeline as running
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.factory import EnvFactory
+from vecbench.host.portable import of_each
+from vecbench.host.systems import host
 from vecbench.measure import runner
 from vecbench.model import EnvDefinition, EnvFacts, Footprint, Interface, Slices, Trial
 from vecbench.trial.loop import StepLoop, Tally
 
 if sys.platform == "win32":
-    from vecbackends.process.systems import windows_api
+    from vecbackends.process import windows_jobs
+    from vecbench.host import windows_api
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 BRIEF = {"seconds": 0.05, "rounds": 1, "num_envs": 2, "cold_num_envs": []}
 BRIEF_FLAGS = ["--seconds", "0.05", "--rounds", "1", "--num-envs", "2"]
 VECBENCH = [sys.executable, "-m", "vecbench"]
-QUICKEST = system.quickest_start_method
-START_METHODS = ["fork", "forkserver"] if system.forks_safely else [sb3_start_method()]
+QUICKEST = host.quickest_start_method
+START_METHODS = ["fork", "forkserver"] if host.forks_safely else [sb3_start_method()]
 KILLED = "exited with code 9" if sys.platform == "win32" else "was killed by SIGKILL"
 """How a process ends that gets signal 9."""
 _MARK = "STARTED_BY_VECBENCH_TEST"
@@ -55,7 +56,7 @@ def join_a_job():
     means reading a process's memory, which can hang under Wine.
     """
     if sys.platform == "win32":
-        windows_api.add_to_job(windows_api.new_job(0, _JOB), os.getpid())
+        windows_jobs.add_to_job(windows_jobs.new_job(0, _JOB), os.getpid())
     else:
         os.environ[_MARK] = _JOB
 

@@ -29,6 +29,7 @@ from vecbackends.sharded import observations
 from vecbackends.sharded.options import Options
 from vecbench import InputError, load
 from vecbench.envs import burn
+from vecbench.host.systems import host
 from vecbench.measure.run_folder import RunFolder
 from vecbench.storage import store
 
@@ -81,12 +82,12 @@ def test_a_run_needs_neither_links_nor_a_console_in_utf_8(tmp_path):
 
 def test_what_the_system_lacks_is_skipped_or_named_and_never_zero(tmp_path):
     methods = ["spawn", "fork"] if sys.platform == "win32" else ["spawn"]
-    settings = {"backends": "gym-async", "num_envs": 1, "cold_num_envs": 1, "profile": not system.forks_safely}
+    settings = {"backends": "gym-async", "num_envs": 1, "cold_num_envs": 1, "profile": not host.forks_safely}
     results = measure(tmp_path, envs="synthetic", start_method=methods, **settings)
     row, run = one(results.summary, start_method="spawn"), store.read(results.folder)
-    assert (row.status, row.memory_kind) == ("ok", "PSS" if system.forks_safely else "RSS")
-    assert (run.records[row.case_id].trials[0].steal_share is None) == (not system.forks_safely)
-    assert system.forks_safely or "profiling needs Linux" in run.records[row.case_id].profile_error
+    assert (row.status, row.memory_kind) == ("ok", "PSS" if host.forks_safely else "RSS")
+    assert (run.records[row.case_id].trials[0].steal_share is None) == (not host.forks_safely)
+    assert host.forks_safely or "profiling needs Linux" in run.records[row.case_id].profile_error
     assert list(results.summary.reason[1:]) == ["this system has no start method fork. Use spawn."] * len(methods[1:])
 
 
@@ -106,12 +107,12 @@ def test_a_paused_process_stands_still_and_a_group_ends_with_its_block():
         return log.stat().st_size > size
 
     with nothing_left(within_s=30), (log := Path("log")).open("wb") as file:
-        with system.group([sys.executable, "-c", counts], stdout=file) as process:
+        with host.group([sys.executable, "-c", counts], stdout=file) as process:
             assert grows_within(30)
-            system.pause([process.pid])
+            host.pause([process.pid])
             time.sleep(0.2)
             assert not grows_within(0.3)
-            system.resume([process.pid])
+            host.resume([process.pid])
             assert grows_within(30)
         assert process.returncode is not None
 

@@ -172,6 +172,23 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Constructor:
+    """A class that takes a list of env factories, and its further arguments. It serves as `Code` too."""
+
+    module: str
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def import_line(self) -> str:
+        return f"from {self.module} import {self.name}"
+
+    @property
+    def expression(self) -> str:
+        return f"{self.name}(env_fns{keywords(self.options)})"
+
+
+@dataclass(frozen=True)
 class Backend:
     """One way to step many envs. Its module must be light: import any library but Gymnasium inside `build`.
 
@@ -196,7 +213,8 @@ class Backend:
     """Not a way to train: the harness runs one independent copy a worker, as an upper bound."""
     lockstep: bool = True
     """Every call steps every env. If not, it takes the option `batch_size`, and is ranked apart."""
-    code: Callable[[Job], Code] | None = None
+    code: Callable[[Job], Constructor | Code] | None = None
+    """How a user builds it. From a `Constructor`, `tune` makes both its trial of a script and the diff."""
     sb3_front: str | None = None
     """The `module:attribute` of the same backend as a `VecEnv`, which `tune` and `explain` use for that trainer."""
     tells_env_ids: bool = False

@@ -36,26 +36,13 @@ _BUILT_IN = {
     "ray": "vecbackends.adapters.ray_actors:BACKEND",
     PLAIN_LOOP_NAME: PLAIN_LOOP,
 }
-_OPEN_TO_PLUG_INS = {
-    "sharded-async",
-    "sharded-background",
-    "threads",
-    "pufferlib",
-    "pufferlib-async",
-    "tianshou",
-    "torchrl-async",
-    "supersuit",
-    "gymnax",
-}
-"""A plug-in may have had one of these names first, and must keep working."""
 
 
 @cache
 def locations() -> dict[str, str]:
-    """Each backend's name, with the `module:attribute` of its `Backend`. Most built-in names can't be taken."""
+    """Each backend's name, with the `module:attribute` of its `Backend`. A plug-in can't take a built-in name."""
     plugins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-    taken = _BUILT_IN.keys() - _OPEN_TO_PLUG_INS
-    return _BUILT_IN | {name: plugins[name] for name in sorted(plugins) if name not in taken}
+    return _BUILT_IN | {name: plugins[name] for name in sorted(plugins) if name not in _BUILT_IN}
 
 
 def load(location: str) -> Backend:

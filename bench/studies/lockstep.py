@@ -21,8 +21,8 @@ import vecbackends
 from bare_lockstep import BareLockstep
 from vecbench import SyntheticEnv
 from vecbench.envs.factory import EnvFactory
+from vecbench.host.budget import read_budget
 from vecbench.model import EnvDefinition
-from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import MAIN_ENVS
 from vecbench.report.wording import number
 from vecbench.stats import intervals

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from vecbench.measure.machine import describe_machine
-from vecbench.plan.budget import read_budget
+from vecbench.host.budget import read_budget
+from vecbench.host.machine import describe_machine
 
 FOLDER = Path(__file__).parents[2] / "results" / "studies"
 Rows = Iterator[dict[str, str]]

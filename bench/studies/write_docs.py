@@ -14,7 +14,6 @@ import parts
 from vecbackends import registry
 from vecbackends.protocol import Workers
 from vecbench.commands.explain.figures import comparisons
-from vecbench.commands.explain.records import TrainingRun
 from vecbench.commands.run.findings import conclusion
 from vecbench.model import Run
 from vecbench.model.settings import SETTINGS
@@ -23,6 +22,8 @@ from vecbench.report.sections import make_sections
 from vecbench.report.wording import listed, with_interval
 from vecbench.stats.rows import make_rows
 from vecbench.storage import store
+from vecbench.training import figures
+from vecbench.training.records import Phase, TrainingRun
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "results" / "reference"
@@ -94,8 +95,8 @@ def _training() -> str:
         name = f"{run.learner.algo.upper()} on {reference.case.env}"
         row = {
             "Training": f"[{name}](../{folder.relative_to(ROOT)}/explain.md)",
-            "Share spent stepping": f"{reference.share('env'):.0%}",
-            "Most to gain": f"{reference.most_gain:.2f}x",
+            "Share spent stepping": f"{figures.share(reference.watch, Phase.ENV):.0%}",
+            "Most to gain": f"{figures.most_gain(reference.watch).value:.2f}x",
         }
         for own in others:
             gain, alone = own.gain(reference), own.stepping_rate / reference.stepping_rate

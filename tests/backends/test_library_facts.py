@@ -13,7 +13,7 @@ from vecbackends.envpool.link import DirectLink, PublicLink, connect
 from vecbackends.protocol import UnsupportedError
 from vecbench.envs.factory import EnvFactory
 from vecbench.envs.inspection import frame_skip
-from vecbench.measure.machine import versions
+from vecbench.host.machine import versions
 from vecbench.model import EnvDefinition
 
 

@@ -8,8 +8,8 @@ import yaml
 from support import invoke, made_up_run, nothing_left, one
 from vecbench.commands.explain import sentences
 from vecbench.commands.explain.figures import comparisons
-from vecbench.commands.explain.records import Learner, Training, TrainingRun
-from vecbench.training import recipes
+from vecbench.training import figures, recipes
+from vecbench.training.records import Learner, Training, TrainingRun
 
 MINE = """
 import time
@@ -81,7 +81,11 @@ def test_a_missed_prediction_names_its_cause(env_s, update_s, threads, text):
         run.trainings[case.case_id] = [Training(0, 1000, 1, env + update, phases_s)]
     ((reference, other),) = comparisons(run)
     cause = sentences.cause(run, other, reference)
-    assert (text in cause, bool(cause), reference.most_gain) == (True, bool(text), pytest.approx(1.125))
+    assert (text in cause, bool(cause), figures.most_gain(reference.watch).value) == (
+        True,
+        bool(text),
+        pytest.approx(1.125),
+    )
 
 
 @pytest.mark.parametrize(("algo", "family"), list(recipes.SETTINGS))

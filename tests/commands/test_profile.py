@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from support import BRIEF_FLAGS, invoke, nothing_left, one
-from vecbackends.process.systems import linux
 from vecbackends.sharded import channel, pool
 from vecbench import load
+from vecbench.host import kernel
 from vecbench.measure.profiling import flames, pyspy, stacks
 from vecbench.measure.profiling.activities import WORKERS, Classifier, Sample
 from vecbench.measure.profiling.stacks import Frame
@@ -147,10 +147,10 @@ def test_odd_frames_are_read_whole_and_stay_text():
 
 def test_trials_and_their_forks_name_the_runner_to_yama(monkeypatch):
     calls = []
-    monkeypatch.setenv(linux.Linux.TRACER_VARIABLE, "1234")
-    monkeypatch.setattr(linux.ctypes, "CDLL", lambda _: type("Libc", (), {"prctl": lambda *a: calls.append(a[:2])}))
+    monkeypatch.setenv(kernel.TRACER_VARIABLE, "1234")
+    monkeypatch.setattr(kernel.ctypes, "CDLL", lambda _: type("Libc", (), {"prctl": lambda *a: calls.append(a[:2])}))
     monkeypatch.setattr(os, "register_at_fork", lambda after_in_child: after_in_child())
-    linux.Linux().permit_tracing()
+    kernel.permit_tracing()
     assert [(option.to_bytes(4), pid.value) for option, pid in calls] == [(b"Yama", 1234)] * 2
 
 

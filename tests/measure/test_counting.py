@@ -11,6 +11,7 @@ import pytest
 
 from support import measure, odd, one
 from vecbackends.process import system
+from vecbench.host.systems import host
 from vecbench.storage import store
 
 
@@ -135,9 +136,9 @@ def test_a_trial_imports_only_what_it_needs_and_each_round_has_a_new_launcher(tm
     measure(tmp_path, envs=envs, rounds=2)
     seen = [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
     heavy = {"torch", "pandas", "matplotlib", "scipy", "envpool", "pydantic", "rich", "typer"} | (
-        {"psutil"} if system.forks_safely else set()
+        {"psutil"} if host.forks_safely else set()
     )
     assert [heavy & set(process["modules"]) for process in seen] == [set()] * len(seen)
     assert len({process["hash"] for process in seen}) == (
-        2 if system.forks_safely else len({path.name.partition("-")[0] for path in tmp_path.glob("*.json")})
+        2 if host.forks_safely else len({path.name.partition("-")[0] for path in tmp_path.glob("*.json")})
     )

@@ -13,6 +13,7 @@ import pytest
 from support import BRIEF, KILLED, START_METHODS, cli, measure, nothing_left, odd, one
 from vecbackends.process import system
 from vecbench import InputError, load
+from vecbench.host.systems import host
 from vecbench.measure import runner, scheduler
 from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Runtime
@@ -20,8 +21,8 @@ from vecbench.measure.preflight import preflight
 from vecbench.storage import store
 
 # Without a fork, each of Stable-Baselines3's processes would import torch.
-SERIAL, *BACKENDS = ["dummy", "subproc", "gym-async", "bare"] if system.forks_safely else ["gym-sync", "gym-async"]
-CASES = 6 if system.forks_safely else 2
+SERIAL, *BACKENDS = ["dummy", "subproc", "gym-async", "bare"] if host.forks_safely else ["gym-sync", "gym-async"]
+CASES = 6 if host.forks_safely else 2
 CRASHED = "an access violation" if sys.platform == "win32" else "SIGSEGV"
 FAULTS = {"raise": "ValueError: boom", "exit": "exited with code 3", "kill": KILLED, "segfault": CRASHED}
 

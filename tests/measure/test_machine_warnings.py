@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from vecbench.measure.machine import describe_machine
-from vecbench.measure.machine_warnings import machine_warnings
+from vecbench.host.machine import describe_machine
+from vecbench.host.machine_warnings import machine_warnings
 from vecbench.model import Budget
 
 

@@ -7,9 +7,10 @@ from multiprocessing import Pipe
 
 import pytest
 
-from vecbackends.process import messages
+from vecbench.host import messages
 from vecbench.measure import remote
 from vecbench.measure.remote import Remote, RemoteError
+from vecbench.trial.server import Server
 
 pytestmark = pytest.mark.linux
 
@@ -22,10 +23,10 @@ pytestmark = pytest.mark.linux
 def test_a_stalled_message_ends_in_a_timeout(monkeypatch, request_text, sent):
     monkeypatch.setattr(remote, "_END_S", 1)
     far_ends = []
-    with Remote(lambda link, lifeline, _: far_ends.extend(map(os.dup, (link, lifeline))), lambda: None) as host:
+    with Remote(lambda link, lifeline, _: far_ends.extend(map(os.dup, (link, lifeline))), lambda: None) as server:
         os.write(far_ends[0], sent)
         with pytest.raises(RemoteError, match="no answer within"):
-            host.ask("step", "stepping", 0.1, text=request_text)
+            server.ask(Server.preload, "import", 0.1, request_text)
         for end in far_ends:
             os.close(end)
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from vecbench.plan.budget import read_budget
+from vecbench.host.budget import read_budget
 
 
 @pytest.fixture(autouse=True)

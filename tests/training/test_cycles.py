@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from vecbench.commands.profile.profile_script import merged, owner
 from vecbench.measure.profiling.stacks import Frame
-from vecbench.model.scripts import Change, Coverage, Phase, Script
 from vecbench.training import cycles, figures
 from vecbench.training.journals import Journals, Stepped
+from vecbench.training.records import Change, Coverage, Phase, Script
 from vecbench.training.watch.journal import Journal
 from vecbench.training.watch.messages import Build, Calls, Layer, Process, Site
 

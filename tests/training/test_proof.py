@@ -10,11 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from support import invoke, made_up_run, nothing_left
-from vecbench.commands.tune import tune_script as tuning
 from vecbench.measure.progress import Progress
-from vecbench.model.scripts import Coverage, Outcome, Phase, Script, Stretch, Watch
-from vecbench.training import launching
+from vecbench.training import candidates, launching
 from vecbench.training.proof import Evidence
+from vecbench.training.records import Coverage, Outcome, Phase, Script, ScriptRun, Stretch, Watch
 from vecbench.training.watch.messages import Orders, Replacement
 
 SIM = """
@@ -111,9 +110,9 @@ def tune(budget_s, *flags):
 
 @pytest.fixture(autouse=True)
 def _two_further_runs(monkeypatch):
-    monkeypatch.setattr("vecbench.commands.tune.tune_script._MOST_FURTHER_RUNS", 2)
+    monkeypatch.setattr("vecbench.training.confirming._MOST_FURTHER_RUNS", 2)
     monkeypatch.setattr("vecbench.commands.tune.tune_script._SEARCH_SHARES", (0.1, 0.1))
-    monkeypatch.setattr("vecbench.commands.tune.tune_script._ENOUGH_SHARE", 0.01)
+    monkeypatch.setattr("vecbench.training.confirming._ENOUGH_SHARE", 0.01)
 
 
 @pytest.mark.slow
@@ -137,7 +136,7 @@ def test_what_only_a_long_run_would_show_withholds_the_diff(parts, code):
 def test_a_simulator_with_its_state_in_a_global_keeps_its_processes(monkeypatch):
     """Sharing processes is made to look fast, as it is for a cheap env."""
     monkeypatch.setattr("vecbench.training.figures.predicted_gain", lambda *_: 2.0)
-    monkeypatch.setattr("vecbench.commands.tune.pipeline._pick", lambda run: run.plan.cases[-1])
+    monkeypatch.setattr("vecbench.measure.tuning._pick", lambda run: run.plan.cases[-1])
     write("SubprocVecEnv([sim.InAGlobal] * 4, start_method='fork')", before=SB3)
     found, output = tune(90, "--workers", 2)
     assert (found["is_change"], found["proof"]["outcome"], Path("run/change.diff").exists()) == (
@@ -211,9 +210,10 @@ def test_two_runs_are_compared_from_the_same_seeds(tmp_path, monkeypatch, parts,
 def test_a_backend_that_would_round_rewards_gives_way_to_the_next(monkeypatch, casts, chosen):
     run = made_up_run(backends=["subproc", "dummy", "sharded"], workers=2)
     times_s = {"subproc": 4.0, "dummy": 1.0, "sharded": 2.0}
-    monkeypatch.setattr(tuning, "_call_s", lambda _, case: times_s[case.backend])
+    monkeypatch.setattr(candidates, "_call_s", lambda _, case: times_s[case.backend])
     stretch = Stretch(1, dict.fromkeys(Phase, 0.0) | {Phase.ENV: 4.0})
     script = Script([], [Watch([], Coverage.CYCLES, 1, [stretch], 8, 0)])
     build = SimpleNamespace(casts=casts, steps_in_caller=False, start_method="forkserver")
-    assert tuning._choose(run, script, run.plan.cases[1], build, Evidence([], build)).backend == chosen
+    run = ScriptRun(**vars(run), script=script)
+    assert candidates._choose(run, run.plan.cases[1], build, Evidence([], build)).backend == chosen
     assert (script.change.predicted_gain, "float32" in script.change.passed_over) == (4 / times_s[chosen], not casts)

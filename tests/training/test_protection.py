@@ -25,6 +25,7 @@ from vecbench.measure.progress import Countdown, Progress
 from vecbench.storage import store
 from vecbench.training import launching, runs
 from vecbench.training.protection.sandbox import Means
+from vecbench.training.records import ScriptRun
 from vecbench.training.watch.messages import Orders
 
 SECRET = "hunter2-9f8e7d"
@@ -83,7 +84,7 @@ def test_every_file_is_as_it_was(folders, means, command, budget_s, monkeypatch,
     with nothing_left():
         done = invoke(*arguments(command, budget_s, folders, "--protection", means, *flags))
     assert (done.exit_code, weeks_work.state(*folders)) == (0, before), done.output
-    script = store.read(folders[0].parent / "run").script
+    script = store.read_as(ScriptRun, folders[0].parent / "run").script
     assert (script.protection, script.watches[0].envs[0].place[:10]) == (means, "writer.py:")
     assert command != "tune" or (len(script.watches) > 1 and "could not be" not in done.output), done.output
     assert done.output.count("Experiment trackers are off") == 1
@@ -173,7 +174,7 @@ def test_an_overlay_needs_no_privilege_and_gives_way_where_it_cannot_take_a_writ
         before = weeks_work.state(*folders)
         done = subprocess.run(command, capture_output=True, text=True)
         assert (done.returncode, weeks_work.state(*folders)) == (0, before), done.stderr
-        assert store.read(folders[0].parent / "run").script.protection == expected
+        assert store.read_as(ScriptRun, folders[0].parent / "run").script.protection == expected
         shutil.rmtree(folders[0].parent / "run")
         os.chown(folders[1], 0, 12345)
 

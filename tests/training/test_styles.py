@@ -12,6 +12,7 @@ import pytest
 
 from support import FIXTURES, invoke, nothing_left
 from vecbench.storage import store
+from vecbench.training.records import ScriptRun
 
 pytestmark = pytest.mark.slow
 ZOO = [Path(sys.executable).with_name("rl_zoo3"), "train", "--algo", "ppo", "--env", "CartPole-v1", "-n", 10**7]
@@ -27,7 +28,7 @@ def run(command, budget_s, *words):
         done = invoke(command, "--budget", budget_s, "--out", "run", "--", *words)
     assert done.exit_code == 0, done.output
     assert all(path.read_bytes() == Path(path.name).read_bytes() for path in (FIXTURES / "trainers").glob("*.py"))
-    return " ".join(done.output.split()), store.read(Path("run")).script
+    return " ".join(done.output.split()), store.read_as(ScriptRun, Path("run")).script
 
 
 def roles(script):

@@ -10,9 +10,9 @@ import pytest
 
 from support import invoke, nothing_left
 from vecbench.measure.progress import Progress
-from vecbench.model.scripts import Phase
 from vecbench.storage import store
 from vecbench.training import launching
+from vecbench.training.records import Phase, ScriptRun
 from vecbench.training.watch.messages import Orders
 
 TRAINS = """
@@ -54,7 +54,7 @@ def explain(source, *words, budget_s=10, flags=()):
 def test_a_module_without_a_main_guard_is_explained_and_stopped_as_by_ctrl_c():
     code, output = explain(TRAINS, sys.executable, "-m", "train", budget_s=12, flags=["--in-place"])
     assert (code, "runs in place" in output, Path("saved").exists()) == (0, True, True), output
-    (watch,) = store.read(Path("run")).script.watches
+    (watch,) = store.read_as(ScriptRun, Path("run")).script.watches
     seen = [(env.role, env.num_envs, env.place) for env in watch.envs]
     assert seen == [("training", 2, "train.py:12"), ("evaluation", 1, "train.py:11")]
     assert (watch.calls, [name for name, _ in watch.envs[0].wrappers_s]) == (10 * watch.cycles, ["NormalizeReward"])
@@ -118,5 +118,5 @@ def test_tune_serves_a_script_without_a_main_guard():
         done = invoke("tune", "--budget", 40, "--out", "run", "--", sys.executable, "train.py")
     assert (done.exit_code, json.loads(Path("run/recommendation.json").read_text())["is_change"]) == (0, True)
     assert 'lambda: gym.make("Waits-v0")' in Path("run/change.diff").read_text(), done.output
-    assert any(watch.is_changed for watch in store.read(Path("run")).script.watches)
+    assert any(watch.is_changed for watch in store.read_as(ScriptRun, Path("run")).script.watches)
     assert invoke("report", shutil.move("run", "moved")).exit_code == 0

@@ -1,4 +1,4 @@
-from vecbackends.protocol import Api, Backend, Code, Job, Vector, Workers
+from vecbackends.protocol import Api, Backend, Constructor, Job, Vector, Workers
 from vecbackends.vectors import SB3Vector, require_sb3_spaces
 
 
@@ -9,10 +9,6 @@ def build(job: Job) -> Vector:
     return SB3Vector(DummyVecEnv(job.env_fns), job)
 
 
-def code(job: Job) -> Code:
-    return Code("from stable_baselines3.common.vec_env import DummyVecEnv", "DummyVecEnv(env_fns)")
-
-
 BACKEND = Backend(
     summary="Stable-Baselines3's DummyVecEnv: a loop in the caller",
     build=build,
@@ -20,5 +16,5 @@ BACKEND = Backend(
     api=Api.SB3,
     imports=("stable_baselines3",),
     install="pip install stable-baselines3",
-    code=code,
+    code=lambda job: Constructor("stable_baselines3.common.vec_env", "DummyVecEnv"),
 )

@@ -2,7 +2,7 @@ from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv
 
-from vecbackends.protocol import Api, Backend, Code, Job, UnsupportedError, Vector, Workers, keywords
+from vecbackends.protocol import Api, Backend, Constructor, Job, UnsupportedError, Vector, Workers
 from vecbackends.vectors import GymnasiumVector, resets_next_step
 
 
@@ -23,10 +23,6 @@ def build(job: Job) -> Vector:
     return vector
 
 
-def code(job: Job) -> Code:
-    return Code("from gymnasium.vector import AsyncVectorEnv", f"AsyncVectorEnv(env_fns{keywords(_arguments(job))})")
-
-
 BACKEND = Backend(
     summary="Gymnasium's AsyncVectorEnv: one process an env",
     build=build,
@@ -34,5 +30,5 @@ BACKEND = Backend(
     api=Api.GYMNASIUM,
     has_start_method=True,
     options=frozenset({"autoreset_mode", "copy", "daemon", "max_concurrency", "shared_memory"}),
-    code=code,
+    code=lambda job: Constructor("gymnasium.vector", "AsyncVectorEnv", _arguments(job)),
 )

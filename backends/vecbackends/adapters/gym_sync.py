@@ -1,6 +1,6 @@
 from gymnasium.vector import SyncVectorEnv
 
-from vecbackends.protocol import Api, Backend, Code, Job, Vector, Workers, keywords
+from vecbackends.protocol import Api, Backend, Constructor, Job, Vector, Workers
 from vecbackends.vectors import GymnasiumVector, resets_next_step
 
 
@@ -9,15 +9,11 @@ def build(job: Job) -> Vector:
     return GymnasiumVector(SyncVectorEnv(job.env_fns, **job.options), job, resets_next_step=next_step)
 
 
-def code(job: Job) -> Code:
-    return Code("from gymnasium.vector import SyncVectorEnv", f"SyncVectorEnv(env_fns{keywords(job.options)})")
-
-
 BACKEND = Backend(
     summary="Gymnasium's SyncVectorEnv: a loop in the caller",
     build=build,
     workers=Workers.ONE,
     api=Api.GYMNASIUM,
     options=frozenset({"autoreset_mode", "copy"}),
-    code=code,
+    code=lambda job: Constructor("gymnasium.vector", "SyncVectorEnv", job.options),
 )

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from vecbackends.asynchronous import SendRecvVector, batch_size
-from vecbackends.protocol import Api, Backend, Code, Job, Vector, Workers, keywords
+from vecbackends.protocol import Api, Backend, Constructor, Job, Vector, Workers
 from vecbackends.vectors import GymnasiumVector, SB3Vector, require_sb3_spaces, resets_next_step
 
 _OPTIONS = frozenset({"isolate", "step_timeout"})
@@ -60,13 +60,12 @@ def _build_in_background(plain: Callable[[Job], Vector], job: Job) -> Vector:
     return built
 
 
-def code(job: Job) -> Code:
-    arguments = keywords(_arguments(_same_step(job)))
-    return Code("from vecbackends import ShardedVectorEnv", f"ShardedVectorEnv(env_fns{arguments})")
+def code(job: Job) -> Constructor:
+    return Constructor("vecbackends", "ShardedVectorEnv", _arguments(_same_step(job)))
 
 
-def code_sb3(job: Job) -> Code:
-    return Code("from vecbackends import ShardedVecEnv", f"ShardedVecEnv(env_fns{keywords(_arguments(job))})")
+def code_sb3(job: Job) -> Constructor:
+    return Constructor("vecbackends", "ShardedVecEnv", _arguments(job))
 
 
 SB3_BACKEND = Backend(

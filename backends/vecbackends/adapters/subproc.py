@@ -1,4 +1,4 @@
-from vecbackends.protocol import Api, Backend, Code, Job, Vector, Workers
+from vecbackends.protocol import Api, Backend, Constructor, Job, Vector, Workers
 from vecbackends.vectors import SB3Vector, require_sb3_spaces
 
 
@@ -9,13 +9,6 @@ def build(job: Job) -> Vector:
     return SB3Vector(SubprocVecEnv(job.env_fns, start_method=job.start_method), job)
 
 
-def code(job: Job) -> Code:
-    return Code(
-        "from stable_baselines3.common.vec_env import SubprocVecEnv",
-        f"SubprocVecEnv(env_fns, start_method={job.start_method!r})",
-    )
-
-
 BACKEND = Backend(
     summary="Stable-Baselines3's SubprocVecEnv: one process an env",
     build=build,
@@ -24,5 +17,7 @@ BACKEND = Backend(
     imports=("stable_baselines3",),
     install="pip install stable-baselines3",
     has_start_method=True,
-    code=code,
+    code=lambda job: Constructor(
+        "stable_baselines3.common.vec_env", "SubprocVecEnv", {"start_method": job.start_method}
+    ),
 )

@@ -1,18 +1,17 @@
-"""An `EnvPoolVecEnv` that stands in for given Gymnasium envs, wrappers and all."""
+"""What an `EnvPoolVecEnv` does besides, to stand in for given Gymnasium envs, wrappers and all."""
 
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from vecbackends.envpool import same_work
+from vecbackends.envpool.link import PublicLink
 from vecbackends.envpool.translation import Env, layers, translate
-from vecbackends.envpool.vec_env import EnvPoolVecEnv
 
 _NOOP, _OPENING = 0, (1, 2)
 """What Stable-Baselines3's wrappers play after a lost life, and then to get the game going."""
@@ -41,8 +40,8 @@ class _Episodes:
         return {"episode": episode}
 
 
-class StandInVecEnv(EnvPoolVecEnv):
-    """See `EnvPoolVecEnv.from_env_fns`."""
+class StandIn:
+    """See `EnvPoolVecEnv.from_env_fns`. The pool is to be built with `task_id` and `options`."""
 
     def __init__(self, env_fns: Sequence[Callable[[], Env]], **envpool_options: Any) -> None:
         if not env_fns:
@@ -65,14 +64,13 @@ class StandInVecEnv(EnvPoolVecEnv):
                 raise ValueError(f"{', '.join(clashes)} comes from the env and its wrappers. Set it there.")
             options = {"render_mode": env.render_mode} if env.render_mode in ("human", "rgb_array") else {}
             same_work.require(envs, translation)
-            super().__init__(translation.task_id, len(env_fns), **options | translation.options | envpool_options)
-            files.callback(super().close)
+            self.task_id, self.options = translation.task_id, options | translation.options | envpool_options
             # The Python env's, so that a model trained here loads there.
             self.observation_space, self.action_space = env.observation_space, env.action_space
             self.metadata = dict(env.metadata)
-            self._wrappers = [type(layer) for layer in layers(env)]
-            self._episodes, self._lives = _Episodes(monitors), np.zeros(self.num_envs, int)
-            self._files = files.pop_all()
+            self.wrappers = [type(layer) for layer in layers(env)]
+            self._episodes, self._lives = _Episodes(monitors), np.zeros(len(envs), int)
+            self.close = files.pop_all().close
 
     def _shaped(self, observations: np.ndarray) -> np.ndarray:
         """Atari frames have their one channel last."""
@@ -83,32 +81,30 @@ class StandInVecEnv(EnvPoolVecEnv):
     def _count(self, ids: Any, rewards: np.ndarray) -> None:
         self._episodes.add(ids, rewards, self._translation.options["frame_skip"])
 
-    def _play(self, ids: np.ndarray, moves: Sequence[int], observations: np.ndarray) -> None:
+    def _play(self, link: PublicLink, ids: np.ndarray, moves: Sequence[int], observations: np.ndarray) -> None:
         """Moves that the wrappers make during a reset, which the agent doesn't see."""
         for move in moves if len(ids) else ():
             actions = np.full(len(ids), move)
-            self._link.send(actions, ids)
-            observations[ids], rewards, over, _, info = self._link.receive()
+            link.send(actions, ids)
+            observations[ids], rewards, over, _, info = link.receive()
             self._lives[ids] = info["lives"]
             if self._translation.monitors_games:
                 self._count(ids, rewards)
             if over.any():
                 for index in ids[over].tolist() if self._translation.monitors_games else ():
                     self._episodes.end(index)
-                self._link.send(actions[over], ids[over])
-                observations[ids[over]], _, _, _, info = self._link.receive()
+                link.send(actions[over], ids[over])
+                observations[ids[over]], _, _, _, info = link.receive()
                 self._lives[ids[over]] = info["lives"]
 
-    def reset(self) -> np.ndarray:
-        observations: Any = super().reset()
+    def after_reset(self, link: PublicLink, observations: Any, reset_infos: list[dict[str, Any]]) -> np.ndarray:
         self._episodes.returns[:] = self._episodes.lengths[:] = 0
         if self._translation.is_atari:
-            self._lives[:] = [info["lives"] for info in self.reset_infos]
-            self._play(self._link.all_ids, _OPENING if self._translation.fires else (), observations)
+            self._lives[:] = [info["lives"] for info in reset_infos]
+            self._play(link, link.all_ids, _OPENING if self._translation.fires else (), observations)
         return self._shaped(observations)
 
-    def step_wait(self) -> VecEnvStepReturn:
-        result: Any = super().step_wait()
+    def after_step(self, link: PublicLink, result: Any, reset_infos: list[dict[str, Any]]) -> VecEnvStepReturn:
         (observations, real_rewards, over, infos), translation = result, self._translation
         rewards, dones = np.sign(real_rewards) if translation.clips_rewards else real_rewards, over
         if translation.episodic_life:
@@ -129,16 +125,8 @@ class StandInVecEnv(EnvPoolVecEnv):
             if over[index] or not translation.monitors_games:
                 info |= self._episodes.end(index)
             if over[index] and translation.is_atari:
-                self._lives[index] = self.reset_infos[index]["lives"]
+                self._lives[index] = reset_infos[index]["lives"]
         if translation.is_atari and len(ended):
-            self._play(ended[~over[ended]], [_NOOP], observations)
-            self._play(ended, _OPENING if translation.fires else (), observations)
+            self._play(link, ended[~over[ended]], [_NOOP], observations)
+            self._play(link, ended, _OPENING if translation.fires else (), observations)
         return self._shaped(observations), rewards, dones, infos
-
-    def env_is_wrapped(
-        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
-    ) -> list[bool]:
-        return [any(issubclass(kind, wrapper_class) for kind in self._wrappers) for _ in self._get_indices(indices)]
-
-    def close(self) -> None:
-        self._files.close()

@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from vecbackends.envpool import checks
 from vecbackends.envpool.link import connect, split_info, without_routing
+from vecbackends.envpool.stand_in import StandIn
 from vecbackends.envpool.time_limits import TimeLimit
 
 _SEED_LIMIT = 2**31
@@ -37,6 +38,7 @@ class EnvPoolVecEnv(VecEnv):
         if self.render_mode == "human":
             options["render_mode"] = "rgb_array"  # EnvPool's own window shows one env only.
         self._task_id = task_id
+        self._stand_in: StandIn | None = None
         self._limit = TimeLimit(task_id, envpool.make_spec(task_id).config._asdict() | options)
         self._pool_options = options
         self._owner_pid = os.getpid()
@@ -59,9 +61,15 @@ class EnvPoolVecEnv(VecEnv):
         It keeps their spaces, time limit, `Monitor` and Stable-Baselines3's Atari wrappers. For an env, kwarg,
         wrapper or later edit that EnvPool can't honour, it raises a `ValueError` that names it.
         """
-        from vecbackends.envpool.stand_in import StandInVecEnv
-
-        return StandInVecEnv(env_fns, **envpool_options)
+        stand_in = StandIn(env_fns, **envpool_options)
+        try:
+            env = EnvPoolVecEnv(stand_in.task_id, len(env_fns), **stand_in.options)
+        except BaseException:
+            stand_in.close()
+            raise
+        env.observation_space, env.action_space = stand_in.observation_space, stand_in.action_space
+        env.metadata, env._stand_in = stand_in.metadata, stand_in
+        return env
 
     def _open(self, seeds: Sequence[int]) -> None:
         in_range = [int(seed) % _SEED_LIMIT for seed in seeds]
@@ -98,7 +106,7 @@ class EnvPoolVecEnv(VecEnv):
         self.reset_infos = split_info(without_routing(start[1]), self.num_envs)
         self._limit.note_starts(self._link.all_ids, start[1])
         self._started = True
-        return start[0]
+        return self._stand_in.after_reset(self._link, start[0], self.reset_infos) if self._stand_in else start[0]
 
     def step_async(self, actions: np.ndarray) -> None:
         self._require_idle()
@@ -130,7 +138,8 @@ class EnvPoolVecEnv(VecEnv):
             for row, index in enumerate(finished.tolist()):
                 infos[index]["terminal_observation"] = _swap_row(observations, index, firsts, row)
                 self.reset_infos[index] = first_infos[row]
-        return observations, rewards, dones, infos
+        result = observations, rewards, dones, infos
+        return self._stand_in.after_step(self._link, result, self.reset_infos) if self._stand_in else result
 
     def close(self) -> None:
         if self._pool is None or os.getpid() != self._owner_pid:
@@ -139,6 +148,8 @@ class EnvPoolVecEnv(VecEnv):
         self._pool.close()
         del self._link
         self._pool = None  # The threads end with the last reference, not with `close`.
+        if self._stand_in:
+            self._stand_in.close()
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         self._require_idle()
@@ -177,7 +188,8 @@ class EnvPoolVecEnv(VecEnv):
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        wrappers = self._stand_in.wrappers if self._stand_in else []
+        return [any(issubclass(kind, wrapper_class) for kind in wrappers) for _ in self._get_indices(indices)]
 
 
 def _render_fps(task_id: str, options: dict[str, Any]) -> int:

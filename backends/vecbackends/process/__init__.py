@@ -1,8 +1,13 @@
-"""Starts, watches, pauses, measures and ends processes, for the sharded envs and the benchmark alike.
+"""What a vector env needs of processes: to start a worker, notice its death, and end it.
 
-`system` has every call that differs between operating systems.
+`system` has every call that differs between operating systems. `posix.py` says what each one does.
 """
 
-from vecbackends.process.systems import this_system
+import sys
 
-system = this_system()
+if sys.platform == "win32":
+    from vecbackends.process import windows as system
+else:
+    from vecbackends.process import posix as system
+
+__all__ = ["system"]

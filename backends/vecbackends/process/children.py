@@ -102,11 +102,3 @@ def set_up_child(threads: int | None, callers_start_method: str) -> None:
         for module, setter in (("torch", "set_num_threads"), ("cv2", "setNumThreads")):
             if module in sys.modules:
                 getattr(sys.modules[module], setter)(threads)
-
-
-def reseed_libraries() -> None:
-    """Give a fork its own random streams, as a new interpreter has. Python does so itself for `random`."""
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
-    if generator := getattr(sys.modules.get("torch"), "default_generator", None):
-        generator.seed()

@@ -6,7 +6,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from vecbackends.process import system
-from vecbackends.process.systems.kernel_files import read_text
+
+
+def read_text(path: Path) -> str:
+    """A kernel file's content, or nothing where this kernel lacks or hides it."""
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
 
 
 def parse_limit(text: str) -> float | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import ray
 
-from vecbackends.process.systems.interface import Memory
+from vecbackends.process import system
 from vecbackends.ray.session import session
 from vecbackends.sharded.errors import WorkerError
 from vecbackends.sharded.shard import EnvFn
@@ -42,7 +42,7 @@ class RayWorkers(Workers):
         self.actors: list[Any] = []
         self._pending: list[Any] = []
 
-    def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None:
+    def start(self, method: str, configs: list[WorkerConfig], memory: system.Memory) -> None:
         if len(configs) > (cpus := ray.cluster_resources().get("CPU", 0)):
             raise ValueError(f"{len(configs)} workers need as many CPUs, and the Ray cluster has {cpus:g}.")
         kind: Any = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Actor)

@@ -3,6 +3,7 @@
 import multiprocessing
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from math import inf
@@ -16,7 +17,6 @@ from gymnasium.vector import AutoresetMode
 
 from vecbackends.process import pipes, system
 from vecbackends.process.limits import cpu_budget
-from vecbackends.process.systems.interface import Memory
 from vecbackends.process.timeouts import finishes_within
 from vecbackends.sharded import factories, registrations
 from vecbackends.sharded.buffers import Buffers, Layout
@@ -106,7 +106,7 @@ class Pool:
             for envs, packed, spins in zip(shards, packs, options.spinning(len(shards), cpus), strict=True)
         ]
 
-    def _handshake(self, memory: Memory, check: Callable[..., Space[Any]]) -> None:
+    def _handshake(self, memory: system.Memory, check: Callable[..., Space[Any]]) -> None:
         described = self._gather(self._own.describe if self._own else None, self._numbers, _BROKEN, _BROKEN)
         observation_spaces, action_spaces, metadata, self.render_modes = zip(
             *(env for shard in described for env in shard), strict=True
@@ -118,7 +118,8 @@ class Pool:
         )
         block = None
         if self._options.transport == "shared" and self._numbers:
-            block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers))
+            with suppress(OSError):  # There is no room, so the pipes carry it all.
+                block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers))
         self._shared = block is not None
         whole = block if self._shared else bytearray(layout.size)
         self.buffers = Buffers(layout, range(self.num_envs), whole)

@@ -12,7 +12,6 @@ from typing import Any
 
 from vecbackends.process import children, generators, pipes, signals, system
 from vecbackends.process.pipes import Pipes, make_pipes
-from vecbackends.process.systems.interface import Memory
 from vecbackends.sharded import worker
 from vecbackends.sharded.channel import Semaphores, make_semaphores, through_pipes
 from vecbackends.sharded.factories import Factories
@@ -38,7 +37,9 @@ class Caller:
         return cls(os.getpid(), children.current_start_method(), signals.survived(), inherited)
 
 
-def _work(config: WorkerConfig, own: Pipes, memory: Memory, semaphores: Semaphores | None, caller: Caller) -> None:
+def _work(
+    config: WorkerConfig, own: Pipes, memory: system.Memory, semaphores: Semaphores | None, caller: Caller
+) -> None:
     pipes.own(*own, memory)
     system.die_with(own.lifeline)
     channel = through_pipes(own.commands, own.replies, config.spins)
@@ -55,7 +56,7 @@ def _work(config: WorkerConfig, own: Pipes, memory: Memory, semaphores: Semaphor
 
 
 class WorkerProcess:
-    def __init__(self, method: str, config: WorkerConfig, memory: Memory, caller: Caller) -> None:
+    def __init__(self, method: str, config: WorkerConfig, memory: system.Memory, caller: Caller) -> None:
         if method not in system.start_methods:
             raise ValueError(f"This system has no start method {method!r}. Leave out start_method.")
         context: Any = multiprocessing.get_context(method)

@@ -7,7 +7,7 @@ from contextlib import closing
 from queue import SimpleQueue
 from typing import Any
 
-from vecbackends.process.systems.interface import Memory
+from vecbackends.process import system
 from vecbackends.sharded.shard import EnvFn
 from vecbackends.sharded.vector_env import ShardedVectorEnv
 from vecbackends.sharded.worker import Commands, WorkerConfig, greet
@@ -16,7 +16,7 @@ from vecbackends.sharded.workers import Reply, Workers
 Queue = SimpleQueue[Any]
 
 
-def _serve(config: WorkerConfig, memory: Memory, requests: Queue, replies: Queue) -> None:
+def _serve(config: WorkerConfig, memory: system.Memory, requests: Queue, replies: Queue) -> None:
     try:
         shard, greeting = greet(config)
         replies.put(greeting)
@@ -37,7 +37,7 @@ class ThreadWorkers(Workers):
         self._threads: list[threading.Thread] = []
         self._queues: list[tuple[Queue, Queue]] = []
 
-    def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None:
+    def start(self, method: str, configs: list[WorkerConfig], memory: system.Memory) -> None:
         for config in configs:
             self.envs.append(config.envs)
             self._queues.append(queues := (Queue(), Queue()))

@@ -15,7 +15,6 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from vecbackends.process import system
-from vecbackends.process.systems.interface import Memory
 from vecbackends.sharded import errors, registrations
 from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import Channel, MailboxChannel, Message, Semaphores, ThroughPipes
@@ -70,7 +69,7 @@ def own_actions(actions: Any) -> Any:
 class Commands:
     """Each public method but `answer` is a request. `send` gives the caller a part of an answer early."""
 
-    def __init__(self, shard: Shard, envs: range, shared: Memory, send: Callable[[bytes], None] | None = None) -> None:
+    def __init__(self, shard: Shard, envs: range, shared: Any, send: Callable[[bytes], None] | None = None) -> None:
         self._shard, self._envs, self._shared, self._send = shard, envs, shared, send
         self._usual: ShardResult | None = None
         self.wait_for_spares = shard.wait_for_spares
@@ -140,7 +139,7 @@ def greet(config: WorkerConfig) -> tuple[Shard | None, bytes]:
 
 
 def _answer_requests(
-    config: WorkerConfig, pipes: ThroughPipes, memory: Memory, semaphores: Semaphores | None, at_end: ExitStack
+    config: WorkerConfig, pipes: ThroughPipes, memory: system.Memory, semaphores: Semaphores | None, at_end: ExitStack
 ) -> None:
     shard, greeting = greet(config)
     if shard is None:
@@ -168,7 +167,7 @@ def drop_abandoned_call(pipes: ThroughPipes) -> None:
         raise KeyboardInterrupt
 
 
-def serve(config: WorkerConfig, pipes: ThroughPipes, memory: Memory, semaphores: Semaphores | None) -> None:
+def serve(config: WorkerConfig, pipes: ThroughPipes, memory: system.Memory, semaphores: Semaphores | None) -> None:
     """Answer requests until the caller hangs up, and then close the envs."""
     with ExitStack() as at_end:
         try:

@@ -11,8 +11,8 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
+from vecbackends.process import system
 from vecbackends.process.exits import describe_exit
-from vecbackends.process.systems.interface import Memory
 from vecbackends.sharded.channel import MAILBOX_BYTES, Channel, MailboxChannel, Message, ThroughPipes, through_pipes
 from vecbackends.sharded.errors import DeadlinePassed, WorkerDiedError, WorkerTimeoutError
 from vecbackends.sharded.processes import Caller, WorkerProcess
@@ -47,7 +47,7 @@ class Workers(ABC):
         """The result that each worker's empty reply stands for. It is a new list whenever that changes."""
 
     @abstractmethod
-    def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None: ...
+    def start(self, method: str, configs: list[WorkerConfig], memory: system.Memory) -> None: ...
 
     def choose_channels(self, block: mmap.mmap | None, start: int) -> None:
         """This ends the start-up. From `start` on, the block has room for each worker's mailbox."""
@@ -100,7 +100,7 @@ class LocalWorkers(Workers):
         self._lent: list[BaseProcess] = []
         self._are_importing = False
 
-    def start(self, method: str, configs: list[WorkerConfig], memory: Memory) -> None:
+    def start(self, method: str, configs: list[WorkerConfig], memory: system.Memory) -> None:
         caller = Caller.now(method)
         self._are_importing = method != "fork"
         for config in configs:

@@ -90,6 +90,7 @@ def tune(
     from vecbench.api import callables, notebook
     from vecbench.commands.tune import pipeline
     from vecbench.commands.tune.findings import publish
+    from vecbench.measure.tuning import Goal
 
     if trainer is not None and trainer not in list(Api):
         raise unknown("trainer", str(trainer), list(Api))
@@ -99,7 +100,7 @@ def tune(
     with callables.carried(settings | {"envs": env, "budget": budget}) as given, notebook.progress() as progress:
         api = pipeline.choose_trainer(Api(trainer) if trainer else None, given.get("backends"))
         planned = pipeline.plan_search(given["envs"], given, api)
-        goal = pipeline.Goal(planned.plan.budget_s or pipeline.BUDGET_S, max_memory_mb, started_s, api)
+        goal = Goal(planned.plan.budget_s or pipeline.BUDGET_S, max_memory_mb, started_s, api)
         progress.end_at(started_s + goal.budget_s)
         folder = pipeline.tune(planned, goal, _folder(out), progress)
     publish(folder)

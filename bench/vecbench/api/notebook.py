@@ -8,6 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from vecbench.commands import findings_module
 from vecbench.measure.progress import Countdown, Progress
 from vecbench.report import html, table
 from vecbench.report.answer import answer
@@ -67,9 +68,7 @@ def progress() -> Iterator[Progress]:
 def as_html(folder: Path) -> str:
     """The answer and the table for each env, and the run's main chart."""
     run, blocks = store.read(folder), list[Block]()
-    conclusion = answer
-    if run.command == "tune" and run.script is None:
-        from vecbench.commands.tune.findings import conclusion
+    conclusion = getattr(findings_module(folder), "conclusion", answer)
     for section in make_sections(run, make_rows(run)):
         headline, *sentences = conclusion(run, section)
         blocks += [Heading(section.title, 4), Paragraph(headline, Tone.LEAD), Bullets(sentences)]

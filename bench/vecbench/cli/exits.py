@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import typer
 
+from vecbench.commands import findings_module
 from vecbench.errors import Exit, InputError, StoppedError
-from vecbench.model import slug
 from vecbench.report import terminal
 from vecbench.report.document import Document
 from vecbench.report.terminal import make_console
@@ -22,20 +21,6 @@ def finish(document: Document) -> NoReturn:
     if document.error:
         terminal.say(document.error, "red")
     raise typer.Exit(document.exit_code)
-
-
-def findings_module(folder: Path) -> Any:
-    """The module that reports on the run in `folder`.
-
-    It is imported only now, since pandas and matplotlib would slow a command's start and share pages with its trials.
-    """
-    command = store.read(folder).command
-    try:
-        return import_module(f"vecbench.commands.{slug(command)}.findings")
-    except ModuleNotFoundError as error:
-        if not (error.name or "").startswith("vecbench.commands."):
-            raise
-        raise InputError(f"{folder} is from a command that this vecbench lacks: {command!r}. Upgrade it.") from None
 
 
 def finish_with_run(folder: Path) -> NoReturn:

@@ -3,13 +3,14 @@
 import statistics
 
 from vecbench.errors import InputError
-from vecbench.measure import checks, machine_warnings, runner, scheduler
+from vecbench.host import machine_warnings
+from vecbench.host.budget import read_budget
+from vecbench.measure import checks, runner, scheduler
 from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
 from vecbench.measure.profiling import pyspy
 from vecbench.measure.progress import Progress
 from vecbench.model import DISTURBING_STEAL_SHARE
-from vecbench.plan.budget import read_budget
 from vecbench.report.document import Document, Paragraph, Table, Tone
 from vecbench.report.wording import with_interval
 from vecbench.stats import comparison

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import multiprocessing.util
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,7 @@ from vecbench.model import SYNTHETIC, EnvDefinition, Match
 from vecbench.model.references import IN_MEMORY, parse_call
 
 ALIASES = {SYNTHETIC: "vecbench:SyntheticEnv", text.ALIAS: text.ID}
+_services: list[object] = []
 _RANKS = ("rank", "idx", "index", "i", "env_idx", "env_index", "env_rank", "worker_id", "worker_index")
 
 
@@ -153,6 +155,12 @@ class EnvFactory:
 
     def __call__(self) -> Env:
         return self.finish(self.unwrapped())
+
+
+def start_services(env: EnvDefinition) -> None:
+    """Whatever servers the env needs. They stay until this process ends."""
+    folder = multiprocessing.util.get_temp_dir()
+    _services.extend(family.start_services(env.id, env.kwargs, folder) for family in FAMILIES)
 
 
 def native_matches(env: EnvDefinition) -> dict[str, Match]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from vecbackends.process import system
+from vecbench.host.systems import host
 
 _PREFIX, _MARK = "vecbench-", ".vecbench-scratch"
 """A user's own folder may have the prefix, but not the mark."""
@@ -28,7 +28,7 @@ def folder() -> Iterator[Path]:
     """Only this user can enter it. It is locked for as long as this process or a fork of it lives."""
     path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
     try:
-        lock = system.lock_folder(path)
+        lock = host.lock_folder(path)
         try:
             if _is_locked(path):  # Where the file system has no locks, it could be taken for abandoned.
                 (path / _MARK).touch()
@@ -41,7 +41,7 @@ def folder() -> Iterator[Path]:
 
 def _is_locked(path: Path) -> bool:
     try:
-        os.close(system.lock_folder(path))
+        os.close(host.lock_folder(path))
     except BlockingIOError:
         return True
     return False

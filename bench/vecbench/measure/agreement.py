@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-Trace = list[list[dict[str, Any]]]
-"""For each env, its moments, as `trial.trace.record` gives them."""
+from vecbench.trial.trace import Trace
 
 
 def _close(ours: Any, theirs: Any, tolerance: float) -> bool:

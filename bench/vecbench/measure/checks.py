@@ -1,26 +1,38 @@
 """Checks that each backend does the work that a plain loop over the Python envs does."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from vecbackends import registry
 from vecbackends.protocol import NativeTask
-from vecbench.measure.agreement import Trace, shape_difference, step_difference
+from vecbench.measure.agreement import shape_difference, step_difference
 from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Launchers
-from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model import NOT_REPEATABLE, Case, Run, Status, counted, grouped
+from vecbench.measure.remote import RemoteError
+from vecbench.measure.running_trial import RunningTrial
+from vecbench.model import NOT_REPEATABLE, Case, EnvFacts, Run, Status, counted, grouped
 from vecbench.plan import estimates
 from vecbench.trial.spec import TrialSpec
+from vecbench.trial.trace import Flaw, Trace
 
 MOST_ENVS = 5
 _FEWEST_STEPS = 12
 _ROUNDING = 1e-6
 _IN_TRIAL_S, _FEWEST_STEPS_IN_TRIAL = 0.5, 2
+_Finding = tuple[str, str]
+"""What a check showed, and a warning or nothing."""
 
 
 class _WrongOutputError(Exception):
     pass
+
+
+def _sound(found: Trace | Flaw) -> Trace:
+    if isinstance(found, Flaw):
+        raise _WrongOutputError(found)
+    return found
 
 
 def _unchecked(run: Run) -> list[list[Case]]:
@@ -53,102 +65,90 @@ def estimate_s(run: Run) -> float:
 
 def check_all(harness: Harness, *, thorough: bool = False) -> None:
     """Record each live case's `check`, or rule it out."""
-    checker = None
-    for cases in _unchecked(harness.run):
-        case = small_case(cases)
-        if checker is None or checker.env != case.env:
-            harness.launchers.drop_envs()
-            checker = _Checker(harness, case.env, thorough)
-        harness.progress.begin(f"Checking the backends on {case.env}", _estimate_s(harness.run, cases))
-        try:
-            finding = checker.native(case) if case.native else checker.shared(case)
-        except RemoteError as error:
-            harness.fail(cases, error)
-        except _WrongOutputError as error:
-            harness.rule_out(cases, Status.INVALID, f"its output is wrong: {error}.")
-        else:
-            differs = finding != NOT_REPEATABLE and checker.differs_from_ours(case)
-            for each in cases:
-                harness.run.record(each).check = finding
-                if differs:
-                    harness.run.record(each).warn(
-                        "the env gives other results in this interpreter, so its work may differ"
-                    )
-    harness.launchers.drop_envs()
+    for env, groups in grouped(_unchecked(harness.run), lambda alike: alike[0].env).items():
+        checker = Checker(harness, thorough=thorough)
+        for alike in groups:
+            harness.progress.begin(f"Checking the backends on {env}", _estimate_s(harness.run, alike))
+            checker.check(alike)
+        harness.launchers.drop_envs()
 
 
-class TrialChecker:
-    """For envs that are too slow for checks in processes of their own.
+class Checker:
+    """For the cases of one env. Each check stands for all that are alike but for their size."""
 
-    Each backend's smallest trial records its first steps before it is timed, and is compared with the first to
-    do so. Without a plain loop, a difference can't be blamed on either, and so gives a warning.
-    """
-
-    def __init__(self, harness: Harness) -> None:
+    def __init__(self, harness: Harness, *, thorough: bool = False) -> None:
         self._harness = harness
-        self._first: tuple[Case, Trace] | None = None
-
-    def _one_episode(self, *cases: Case) -> bool:
-        return any(self._harness.backend(case).resets_ahead for case in cases)
-
-    def check(self, case: Case, remote: Remote) -> None:
-        harness, run = self._harness, self._harness.run
-        if run.record(case).check is not None or run.record(case).failure or case.ceiling or case.batch_size:
-            return
-        alike = next(cases for cases in _unchecked(run) if case in cases)
-        steps = max(_FEWEST_STEPS_IN_TRIAL, min(_FEWEST_STEPS, int(_IN_TRIAL_S / estimates.call_s(run, case))))
-        time_limit_s = harness.timeout_s(case) + 3 * steps * estimates.call_s(run, case)
-        found = remote.ask("trace_and_reset", "stepping", time_limit_s, steps=steps)
-        if found["flaw"]:
-            harness.rule_out(alike, Status.INVALID, f"its output is wrong: {found['flaw']}.")
-            return
-        finding, warning = "shapes only: there was no time to compare it with a plain loop", None
-        if case.native:
-            warning = "the budget left no time to compare it with the Python env: `vecbench verify` does"
-        elif self._first is None:
-            self._first = case, found["envs"]
-        else:
-            other, reference = self._first
-            shared = min(len(reference), len(found["envs"]))
-            if step_difference(found["envs"][:shared], reference[:shared], one_episode=self._one_episode(case, other)):
-                warning = (
-                    f"its first steps differ from those of {other.entry}. The env may not repeat itself from a "
-                    "seed: `vecbench verify` tells"
-                )
-            else:
-                finding = f"identical to {other.entry} over the first steps of a trial"
-        for each in alike:
-            run.record(each).check = finding
-            if warning:
-                run.record(each).warn(warning)
-
-
-class _Checker:
-    def __init__(self, harness: Harness, env: str, thorough: bool) -> None:
-        self.env, self._harness, self._facts = env, harness, harness.run.facts[env]
         self._most_steps, self._seconds = (300, 5.0) if thorough else (64, 0.1)
         self._references: dict[tuple[int, str | None], Trace] = {}
         self._reproducible: dict[tuple[int, str | None], bool] = {}
         """Both are by the number of envs and the interpreter."""
+        self._first: tuple[Case, Trace] | None = None
+
+    def _record(self, alike: list[Case], find: Callable[[], _Finding]) -> None:
+        try:
+            finding, warning = find()
+        except _WrongOutputError as error:
+            self._harness.rule_out(alike, Status.INVALID, f"its output is wrong: {error}.")
+            return
+        for record in map(self._harness.run.record, alike):
+            record.check = finding
+            if warning:
+                record.warn(warning)
+
+    def check(self, alike: list[Case]) -> None:
+        """In processes of its own, against a plain loop."""
+        case = small_case(alike)
+
+        def find() -> _Finding:
+            finding = self._native(case) if case.native else self._shared(case)
+            differs = finding != NOT_REPEATABLE and self._differs_from_ours(case)
+            return finding, "the env gives other results in this interpreter, so its work may differ" if differs else ""
+
+        try:
+            self._record(alike, find)
+        except RemoteError as error:
+            self._harness.fail(alike, error)
+
+    def check_in_passing(self, trial: RunningTrial) -> None:
+        """For an env that is too slow for that: a trial that goes on to be timed is compared with the first such."""
+        alike = next((own for own in _unchecked(self._harness.run) if trial.case in own), None)
+        if alike and not (trial.case.ceiling or trial.case.batch_size):
+            self._record(alike, partial(self._against_the_first, trial))
+
+    def _against_the_first(self, trial: RunningTrial) -> _Finding:
+        """Without a plain loop, a difference can't be blamed on either side, and so gives a warning."""
+        case, unchecked = trial.case, "shapes only: there was no time to compare it with a plain loop"
+        affordable = int(_IN_TRIAL_S / estimates.call_s(self._harness.run, case))
+        trace = _sound(trial.trace(max(_FEWEST_STEPS_IN_TRIAL, min(_FEWEST_STEPS, affordable))))
+        trial.time_reset()
+        if case.native:
+            return unchecked, "the budget left no time to compare it with the Python env: `vecbench verify` does"
+        if self._first is None:
+            self._first = case, trace
+            return unchecked, ""
+        other, reference = self._first
+        one_episode = any(self._harness.backend(own).resets_ahead for own in (case, other))
+        if step_difference(trace[: len(reference)], reference[: len(trace)], one_episode=one_episode):
+            return unchecked, (
+                f"its first steps differ from those of {other.entry}. The env may not repeat itself from a "
+                "seed: `vecbench verify` tells"
+            )
+        return f"identical to {other.entry} over the first steps of a trial", ""
+
+    def _facts(self, case: Case) -> EnvFacts:
+        return self._harness.run.facts[case.env]
 
     def _steps(self, case: Case) -> int:
-        steps = min(self._most_steps, int(self._seconds / (self._facts.step_s * case.num_envs)))
+        steps = min(self._most_steps, int(self._seconds / (self._facts(case).step_s * case.num_envs)))
         if case.native:
-            steps = min(steps, self._facts.matches[case.native].check_steps)
+            steps = min(steps, self._facts(case).matches[case.native].check_steps)
         return max(_FEWEST_STEPS, steps)
 
     def _trace(self, case: Case, spec: TrialSpec, launchers: Launchers | None = None, **arguments: Any) -> Trace:
-        harness, steps = self._harness, self._steps(case)
         spec = replace(spec, env=replace(spec.env, vector_wrappers=[]))  # The plain loop can't take them.
-        with harness.open(case, spec, launchers) as remote:
-            harness.build(case, remote)
-            expected_s = steps * case.num_envs * self._facts.step_s
-            found = remote.ask("trace", "stepping", harness.timeout_s(case) + 3 * expected_s, steps=steps, **arguments)
-            harness.close_envs(case, remote)
-        if found["flaw"]:
-            raise _WrongOutputError(found["flaw"])
-        trace: Trace = found["envs"]
-        return trace
+        with RunningTrial(self._harness, case, spec, launchers).built() as trial:
+            found = trial.trace(self._steps(case), **arguments)
+        return _sound(found)
 
     def _plain(self, case: Case, **changes: Any) -> TrialSpec:
         plain: dict[str, Any] = {"workers": 1, "start_method": None, "options": {}, "native": None, "replicated": False}
@@ -160,16 +160,15 @@ class _Checker:
             self._references[key] = self._trace(case, self._plain(case))
         return self._references[key]
 
-    def differs_from_ours(self, case: Case) -> bool:
+    def _differs_from_ours(self, case: Case) -> bool:
         """Whether the env gives other results in the case's interpreter than in the runner's, if both have run it."""
         theirs = self._references.get((case.num_envs, case.python))
         ours = max((trace for (_, python), trace in self._references.items() if python is None), key=len, default=None)
         if not (case.python and theirs and ours):
             return False
-        shared = min(len(ours), len(theirs))
-        return step_difference(theirs[:shared], ours[:shared], _ROUNDING) is not None
+        return step_difference(theirs[: len(ours)], ours[: len(theirs)], _ROUNDING) is not None
 
-    def shared(self, case: Case) -> str:
+    def _shared(self, case: Case) -> str:
         """A backend of Python envs must match the plain loop step for step, if the env matches itself."""
         spec = self._harness.trial_spec(case, 0)
         trace = self._trace(case, spec)
@@ -178,7 +177,7 @@ class _Checker:
         if difference is None:
             until = ", or to the first episode's end" if one_episode else ""
             return f"identical to a plain loop over {self._steps(case)} steps{until}"
-        if flaw := shape_difference(trace, reference, fixed_shape=self._facts.fixed_shape):
+        if flaw := shape_difference(trace, reference, fixed_shape=self._facts(case).fixed_shape):
             raise _WrongOutputError(flaw)
         if not self._is_reproducible(case, reference):
             return NOT_REPEATABLE
@@ -201,16 +200,16 @@ class _Checker:
             self._reproducible[key] = repeats() and repeats()
         return self._reproducible[key]
 
-    def native(self, case: Case) -> str:
+    def _native(self, case: Case) -> str:
         """A native env is compared with the Python one for as long as its family says they agree."""
-        match = self._facts.matches[case.native or ""]
+        match = self._facts(case).matches[case.native or ""]
         task = NativeTask(match.task_id, match.options | match.check_options)
         trace = self._trace(case, replace(self._harness.trial_spec(case, 0), native=task), keys=match.check_keys)
         if match.difference:
             return f"not comparable: {match.difference}"
         starts = [moments[0]["values"] for moments in trace]
         reference = self._trace(case, self._plain(case, for_check=case.native), starts=starts)
-        if flaw := shape_difference(trace, reference, fixed_shape=self._facts.fixed_shape):
+        if flaw := shape_difference(trace, reference, fixed_shape=self._facts(case).fixed_shape):
             raise _WrongOutputError(flaw)
         steps = min(match.check_steps, self._steps(case))
         head = [moments[: steps + 1] for moments in trace]

@@ -10,7 +10,6 @@ _MOST_CHARACTERS = 400
 # multiprocessing prints a worker's traceback, whose first unindented line is the error.
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t].*\n|Process .*\n|Traceback .*\n)+(\S.*)")
 _BROKEN_PIPE = ("EOFError", "ConnectionResetError", "BrokenPipeError")
-_ABOUT_ACTIONS = re.compile(r"illegal|invalid (action|move)|not (a )?(legal|valid)|mask", re.IGNORECASE)
 
 
 def _worker_error(log: str) -> str | None:
@@ -23,9 +22,9 @@ def _worker_error(log: str) -> str | None:
 
 
 def _cause(error: RemoteError) -> str:
-    if not error.worker_codes:
-        return error.text
-    code = max(error.worker_codes, key=lambda code: (code not in (0, 1), code))
+    if not error.fault.worker_codes:
+        return error.fault.text
+    code = max(error.fault.worker_codes, key=lambda code: (code not in (0, 1), code))
     if code in (0, 1) and (raised := _worker_error(error.log)):
         return f"a worker raised {raised}"
     return f"a worker {describe_exit(code)}"
@@ -34,23 +33,14 @@ def _cause(error: RemoteError) -> str:
 def diagnose(
     error: RemoteError, *, start_method: str | None = None, actions: str = "random", mask_hint: str | None = None
 ) -> tuple[Status, str]:
-    if error.kind == "unsupported":
-        return Status.SKIPPED, error.text
+    if error.fault.kind == "unsupported":
+        return Status.SKIPPED, error.fault.text
     cause = " ".join(_cause(error).split())[:_MOST_CHARACTERS].rstrip(".")
     hint = ""
-    if error.kind == "timeout":
+    if error.fault.kind == "timeout":
         hint = " If it is only slow, raise --timeout."
         if start_method == "fork":
             hint = " A fork copies locks that other threads hold: try --start-method spawn or forkserver."
-    elif "pickle" in cause.lower():
-        hint = " All that an env returns, its info too, must be picklable to leave a worker."
-    elif "daemonic processes" in cause:
-        hint = """ Use subprocess in the env, or gym-async with --backend-kwargs '{"gym-async": {"daemon": false}}'."""
-    elif "in _add_info" in error.log:
-        hint = " Gymnasium batches infos into arrays, so each entry must have one shape and type in every env."
-    elif actions == "random" and error.kind == "crash" and "step" in error.phase:
-        if mask_hint:
-            hint = f" If it refuses illegal actions, try --actions {mask_hint}."
-        elif _ABOUT_ACTIONS.search(cause):
-            hint = " If it refuses illegal actions, choose legal ones with --actions."
-    return Status.TIMEOUT if error.kind == "timeout" else Status.FAILED, f"in {error.phase}: {cause}.{hint}"
+    elif mask_hint and actions == "random" and error.fault.kind == "crash" and "step" in error.phase:
+        hint = f" If it refuses illegal actions, try --actions {mask_hint}."
+    return Status.TIMEOUT if error.fault.kind == "timeout" else Status.FAILED, f"in {error.phase}: {cause}.{hint}"

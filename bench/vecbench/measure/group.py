@@ -10,17 +10,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from vecbackends.protocol import Workers
-from vecbench.measure import checks, slicing
-from vecbench.measure.harness import BUILD_PHASES, Harness
-from vecbench.measure.interference import Interference, time_yardstick
-from vecbench.measure.member import Member
+from vecbench.host.interference import Interference, time_yardstick
+from vecbench.measure import checks, episodes, slicing
+from vecbench.measure.harness import Harness
 from vecbench.measure.remote import RemoteError
+from vecbench.measure.running_trial import RunningTrial
 from vecbench.measure.slicing import Turn
 from vecbench.model import Case, Slices, Status, Trial
 from vecbench.plan import estimates
-from vecbench.trial.spec import TrialSpec
 
-_SEED_STRIDE = 100_003  # Above the most envs, so that no two rounds share a seed.
 _IDLE_LOOK_S = 0.03
 _MOST_BLOCKS = 10
 
@@ -65,7 +63,7 @@ class Round:
 class Group:
     def __init__(self, harness: Harness, round_: Round, interleave: bool = True) -> None:
         self._harness, self._round, self._interleave = harness, round_, interleave
-        self._members: list[Member] = []
+        self._members: list[RunningTrial] = []
 
     def measure(self, cases: list[Case]) -> None:
         """Build each case once, and record a trial of it for each stage that it gets through."""
@@ -76,43 +74,36 @@ class Group:
         shuffled = generator.sample(cases, len(cases))
         for batch in [shuffled] if self._interleave else [[case] for case in shuffled]:
             try:
-                self._build(batch, seed + _SEED_STRIDE * self._round.number)
+                self._build(batch, workload.seed_of(self._round.number))
                 self._each(lambda member: member.warm_up(warm_up_s))
                 self._find_spinners()
                 for stage in stages([member.case for member in self._members]) if self._members else ():
                     self._run_stage(stage, generator)
-                self._after_turns(generator)
-                self._each(self._close)
+                self._each(RunningTrial.close)
             finally:
                 for member in self._members:
-                    member.remote.release()
+                    member.process.release()
                 while self._members:
-                    self._members.pop().remote.end()
-
-    def _spec(self, case: Case, seed: int) -> TrialSpec:
-        return self._harness.trial_spec(case, seed)
-
-    def _after_turns(self, generator: random.Random) -> None:
-        """For a subclass that has more to measure while the trials are alive."""
+                    self._members.pop().process.end()
 
     def _next_number(self, env: str) -> int:
         run = self._harness.run
         trials = (trial for case in run.plan.cases if case.env == env for trial in run.record(case).trials)
         return 1 + max((trial.group for trial in trials if trial.round == self._round.number), default=-1)
 
-    def _drop(self, member: Member) -> None:
-        member.remote.end()
+    def _drop(self, member: RunningTrial) -> None:
+        member.process.end()
         self._members.remove(member)
 
     @contextmanager
-    def _contained(self, member: Member) -> Iterator[None]:
+    def _contained(self, member: RunningTrial) -> Iterator[None]:
         try:
             yield
         except RemoteError as error:
             self._harness.fail([member.case], error)
             self._drop(member)
 
-    def _each(self, work: Callable[[Member], object]) -> None:
+    def _each(self, work: Callable[[RunningTrial], object]) -> None:
         for member in list(self._members):
             self._harness.tick()
             with self._contained(member):
@@ -120,16 +111,18 @@ class Group:
 
     def _build(self, cases: list[Case], seed: int) -> None:
         """None of this is timed for the results, so trials build side by side."""
-        harness, commands = self._harness, [*BUILD_PHASES.items(), ("prepare", "choice of actions")]
+        harness = self._harness
         if self._round.built_by_s < math.inf:
             cases = sorted(cases, key=lambda case: estimates.setup_s(harness.run, case, warm=True))
-        waiting, building = deque(cases), deque[tuple[Member, int]]()
+        waiting, building = deque(cases), deque[tuple[RunningTrial, Iterator[str]]]()
         at_once = estimates.builds_at_once(harness.run, cases[0].env)
 
-        def start(member: Member, step: int) -> None:
-            command, phase = commands[step]
-            member.remote.send(command, phase, harness.phase_timeout_s(member.case, command))
-            building.append((member, step))
+        def advance(member: RunningTrial, phases: Iterator[str]) -> None:
+            with self._contained(member):
+                if next(phases, None):
+                    building.append((member, phases))
+                else:
+                    member.note_build()
 
         while waiting or building:
             if time.monotonic() > self._round.built_by_s and len(self._members) > len(building):
@@ -141,32 +134,23 @@ class Group:
             if waiting and len(building) < at_once:
                 case = waiting.popleft()
                 try:
-                    self._members.append(Member(harness, case, harness.open(case, self._spec(case, seed))))
+                    self._members.append(member := RunningTrial(harness, case, harness.trial_spec(case, seed)))
                 except RemoteError as error:
                     harness.fail([case], error)
                 else:
-                    start(self._members[-1], 0)
-                continue
-            member, step = building[0]
-            if not member.remote.ready(0.005 if len(building) > 1 else 0.5):
+                    advance(member, member.building())
+            elif building[0][0].process.ready(0.005 if len(building) > 1 else 0.5):
+                advance(*building.popleft())
+            else:
                 harness.tick()
                 building.rotate(-1)
-                continue
-            building.popleft()
-            with self._contained(member):
-                reply = member.remote.receive()
-                member.phases_s[commands[step][1]] = round(member.remote.took_s, 6)
-                if commands[step][0] == "build":
-                    harness.note_build(member.case, reply)
-                if step + 1 < len(commands):
-                    start(member, step + 1)
         self._check_unchecked()
 
     def _check_unchecked(self) -> None:
         """Where a budget left no time to build envs for the check alone, these trials are checked instead."""
-        checker = checks.TrialChecker(self._harness)
+        checker = checks.Checker(self._harness)
         self._members.sort(key=lambda member: member.case.num_envs)
-        self._each(lambda member: checker.check(member.case, member.remote))
+        self._each(checker.check_in_passing)
         for member in [member for member in self._members if self._harness.run.record(member.case).failure]:
             self._drop(member)
 
@@ -176,17 +160,19 @@ class Group:
             for member in self._members:
                 member.stop_if_spinning()
 
-    def _plan_turns(self, member: Member, seconds: float, generator: random.Random) -> tuple[list[Turn], bool]:
+    def _plan_turns(self, member: RunningTrial, seconds: float, generator: random.Random) -> tuple[list[Turn], bool]:
         """Its turns, and whether they cover whole periods of the env's stalls."""
-        if earlier := self._harness.run.record(member.case).trials:
+        run, case = self._harness.run, member.case
+        if earlier := run.record(case).trials:
             member.call_s = sum(earlier[-1].slices.elapsed_s) / sum(earlier[-1].slices.calls)
         calls = max(slicing.FEWEST_CALLS, round(seconds / member.call_s))
-        whole = slicing.whole_periods(calls, member.stall_period)
+        whole = slicing.whole_periods(calls, episodes.stall_period(run, case))
         if not self._interleave:
             return slicing.plain_turns(whole or calls, 1), whole is not None
         # One length for all: each turn starts slowly, and shorter ones would lose more to that.
         serial = all(self._harness.backend(other.case).workers is Workers.ONE for other in self._members)
-        slice_s = self._round.slice_s or (slicing.SERIAL_SLICE_S if serial else member.parallel_slice_s)
+        parallel_s = episodes.parallel_slice_s(run.facts[case.env], case, member.call_s)
+        slice_s = self._round.slice_s or (slicing.SERIAL_SLICE_S if serial else parallel_s)
         count = round(max(seconds, calls * member.call_s) / slice_s)
         if whole or self._round.slice_s:
             return slicing.plain_turns(whole or calls, count), whole is not None
@@ -216,7 +202,9 @@ class Group:
             if member not in self._members:
                 continue
             with self._contained(member):
-                latency_bins = self._count(member, slices)
+                latency_bins = member.count(slices)
+                backend = self._harness.backend(member.case)
+                ends = episodes.episode_ends(self._harness.run, member.case, backend, member.reset_s, sum(slices.calls))
                 met_every_end = in_whole_periods and not left
                 trials[member] = Trial(
                     round=self._round.number,
@@ -228,24 +216,8 @@ class Group:
                     other_cpus=other_cpus,
                     screening=stage.screening,
                     blocks=min(_MOST_BLOCKS, len(slices.calls)),
-                    episode_ends=None if met_every_end else member.episode_ends(sum(slices.calls)),
+                    episode_ends=None if met_every_end else ends,
                     yardstick_s=round(statistics.fmean(yardsticks_s), 9) if yardsticks_s else None,
                 )
         for member, trial in trials.items():
             self._harness.run.record(member.case).trials.append(trial)
-
-    def _count(self, member: Member, slices: Slices) -> list[tuple[int, int]]:
-        """Fill in the steps and episodes of the slices, and return the histogram of their latencies."""
-        with member.awake():
-            counted = member.remote.ask("count", "counting", max(self._harness.timeout_s(member.case), 60))
-        for steps, episodes, episode_steps in counted["slices"]:
-            slices.steps.append(steps)
-            slices.episodes.append(episodes)
-            slices.episode_steps.append(episode_steps)
-        return [(number, count) for number, count in counted["latency_bins"]]
-
-    def _close(self, member: Member) -> None:
-        member.resume()
-        self._harness.close_envs(member.case, member.remote)
-        member.phases_s["close"] = round(member.remote.took_s, 6)
-        member.remote.end()  # At once, since closing may have left something busy.

@@ -1,27 +1,21 @@
-"""What every stage of measuring shares: the run, its launchers, and how to open a trial or fail a case."""
+"""What every stage of measuring shares: the run, its launchers, and how to specify a trial or fail a case."""
 
 import math
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Self
 
 from vecbackends import registry
-from vecbackends.process import system
 from vecbackends.protocol import Api, Backend, NativeTask
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.interpreters import find_python
-from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers, Runtime
+from vecbench.measure.launchers import Launchers, Runtime
 from vecbench.measure.progress import Progress
-from vecbench.measure.remote import Remote, RemoteError
+from vecbench.measure.remote import RemoteError
 from vecbench.model import Case, Failure, Run, Status
 from vecbench.model.settings import DEFAULTS
-from vecbench.plan import estimates
 from vecbench.trial.spec import TrialSpec
-
-BUILD_PHASES = {"load": "import", "build": "construction", "reset": "reset"}
-"""The commands that every trial starts with, and the names of their phases."""
-_MOST_CLOSE_S = 10.0
 
 
 class OutOfTimeError(Exception):
@@ -42,7 +36,8 @@ class Harness:
         """The trainer's interface, for backends that have several."""
         self.deadline = math.inf
         """On the monotonic clock."""
-        self._close_problems: dict[tuple[str, str], str] = {}
+        self.close_problems: dict[tuple[str, str], str] = {}
+        """By env and installation. Waiting once for a `close` that hangs is enough."""
         self.logs: dict[str, str] = {}
         """Logs of failed cases that are not on disk yet, by their path in the run's folder."""
 
@@ -100,58 +95,6 @@ class Harness:
             settings=DEFAULTS | self.run.suite | self.run.env_entry(case.env) | {"envs": None},
         )
 
-    def open(self, case: Case, spec: TrialSpec, launchers: Launchers | None = None) -> Remote:
-        """A fresh process that has been given `spec`, and has built nothing yet."""
-        self.tick()
-        launchers, runtime = launchers or self.launchers, self.runtime_of(case)
-        if spec.warm:
-            backend = registry.load(spec.backend)
-            shares_env = backend.native is None and self.run.facts[case.env].forkable
-            modules = backend.imports if backend.forkable else ()
-            remote = launchers.warm(runtime, modules, spec.env if shares_env else None, self.timeout_s(case))
-        else:
-            remote = launchers.cold(runtime)
-        try:
-            remote.ask("become_trial", "start-up", LIBRARY_TIMEOUT_S, spec=asdict(spec))
-        except BaseException:
-            remote.end()
-            raise
-        return remote
-
-    def build(self, case: Case, remote: Remote) -> None:
-        """Take an opened trial up to its first reset."""
-        for command, phase in BUILD_PHASES.items():
-            remote.ask(command, phase, self.phase_timeout_s(case, command))
-
-    def phase_timeout_s(self, case: Case, command: str, *, warm: bool = True) -> float:
-        """--timeout, plus the time that new interpreters need for the backend's own libraries."""
-        importers = int(command == "load" and not (warm and system.forks_safely))
-        if command == "build" and estimates.imports_in_workers(self.run, case, warm):
-            importers = math.ceil(case.workers / self.run.machine.budget.cpus)
-        footprint = self.run.footprints.get(case.installation)
-        return self.timeout_s(case) + (3 * importers * footprint.import_s if footprint else 0)
-
-    def note_build(self, case: Case, built: dict[str, Any]) -> None:
-        record = self.run.record(case)
-        record.measured_class, record.resets_next_step = built["measured_class"], built["resets_next_step"]
-        record.compile_s = record.compile_s or built["compile_s"]
-        for note in built["notes"]:
-            record.warn(note)
-        if built["traced"]:
-            record.warn("a tracer was active inside the trial, which slows Python code")
-
-    def close_envs(self, case: Case, remote: Remote) -> None:
-        """Let the env release what it holds. Its measurements stand whatever happens now."""
-        key = (case.env, case.installation)
-        if key not in self._close_problems:  # Waiting once is enough.
-            time_limit_s = _MOST_CLOSE_S + case.num_envs * self.run.facts[case.env].build_s
-            try:
-                remote.ask("close", "close", min(self.timeout_s(case), time_limit_s))
-            except RemoteError as error:
-                self._close_problems[key] = "hung" if error.kind == "timeout" else f"failed ({error.text[:200]})"
-        if key in self._close_problems:
-            self.run.record(case).warn(f"close() {self._close_problems[key]}, so its processes were killed")
-
     def rule_out(
         self, cases: Iterable[Case], status: Status, reason: str, log: str = "", lacking: str | None = None
     ) -> None:
@@ -172,4 +115,4 @@ class Harness:
         )
         if facts and facts.odd_reward and status is Status.FAILED and "step" in error.phase:
             reason = f"the reward of {env.name} is {facts.odd_reward}, and this backend needs one number."
-        self.rule_out(cases, status, reason, error.log, error.lacking)
+        self.rule_out(cases, status, reason, error.log, error.fault.lacking)

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
-from vecbackends.process import system
 from vecbench.errors import InputError
-from vecbench.measure.machine import PACKAGES
+from vecbench.host.machine import PACKAGES
+from vecbench.host.systems import host
 from vecbench.model import Interpreter
 from vecbench.plan.builtin import RIVALS_FOLDER
 
@@ -53,7 +53,7 @@ def describe(python: str, named: str) -> tuple[str, dict[str, str]]:
         raise InputError(f"{named} is Python {versions['python']}, and trials need 3.11 or later.")
     if "gymnasium" not in versions:
         raise InputError(f"{named} has no Gymnasium. Run: {python} -m pip install gymnasium")
-    if "psutil" not in versions and not system.forks_safely:
+    if "psutil" not in versions and not host.forks_safely:
         raise InputError(
             f"{named} has no psutil, which trials need on this system. Run: {python} -m pip install psutil"
         )

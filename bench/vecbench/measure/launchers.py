@@ -1,4 +1,4 @@
-"""Starts hosts: cold, in a new interpreter, or warm, as a fork of a launcher that has done the importing."""
+"""Starts servers: cold, in a new interpreter, or warm, as a fork of a launcher that has done the importing."""
 
 import os
 import subprocess
@@ -6,16 +6,17 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from vecbackends.process import system
 from vecbackends.process.environment_variables import adapt_for_child
-from vecbench.host import scratch
+from vecbench.host import kernel, scratch
+from vecbench.host.messages import Descriptor
+from vecbench.host.systems import host
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.model import EnvDefinition, Footprint
-from vecbench.training.protection.sandbox import Sandbox
-from vecbench.trial.host import BOOTSTRAP
+from vecbench.trial.server import BOOTSTRAP, Server
 
 LIBRARY_TIMEOUT_S = 300.0
 """For our own imports, which a short --timeout meant for the env should not cut off."""
@@ -33,8 +34,8 @@ class Runtime:
     folder: str | None = None
     """The current folder, if not the runner's."""
     variables: tuple[tuple[str, str], ...] = ()
-    sandbox: Sandbox | None = None
-    """An overlay takes one cold host at a time, with its forks."""
+    move_in: Callable[[str], None] | None = None
+    """What a cold server does to get to that folder, if it lies in a sandbox. It must be hashable."""
 
     @classmethod
     def here(cls, extra_folder: str | None, threads: int) -> "Runtime":
@@ -51,7 +52,7 @@ class Runtime:
     def environ(self, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
         adapt_for_child(variables := dict(inherited), self.threads)
         return (
-            variables | {system.TRACER_VARIABLE: str(os.getpid()), "PYTHONIOENCODING": "utf-8"} | dict(self.variables)
+            variables | {kernel.TRACER_VARIABLE: str(os.getpid()), "PYTHONIOENCODING": "utf-8"} | dict(self.variables)
         )
 
 
@@ -59,7 +60,7 @@ class Launchers:
     """A tree of launchers, each a fork of the one before plus one import.
 
     So a trial inherits what it needs and nothing else, and each library is imported once. Where forks are not
-    safe, there are no launchers, and every host is a new interpreter that imports for itself.
+    safe, there are no launchers, and every server is a new interpreter that imports for itself.
     """
 
     def __init__(self, on_wait: Callable[[], None]) -> None:
@@ -73,46 +74,48 @@ class Launchers:
         def start(link: int, lifeline: int, log: int) -> None:
             command = [runtime.python, "-P", BOOTSTRAP, "supervisor", str(link), str(lifeline), *runtime.import_path]
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            folder = None if runtime.sandbox else runtime.folder  # It may exist only there.
+            folder = None if runtime.move_in else runtime.folder  # It may exist only there.
             self._interpreters = [process for process in self._interpreters if process.poll() is None]
             self._interpreters.append(
-                system.start(command, [link, lifeline], detached=True, cwd=folder, env=runtime.environ(), **streams)
+                host.start(command, [link, lifeline], detached=True, cwd=folder, env=runtime.environ(), **streams)
             )
 
         with ExitStack() as unfinished:
             remote = unfinished.enter_context(Remote(start, self._on_wait))
-            if sandbox := runtime.sandbox:
-                place = {"folder": str(sandbox.folder), "working_folder": runtime.folder or str(Path.cwd())}
-                remote.ask("enter_sandbox", "start-up", LIBRARY_TIMEOUT_S, means=sandbox.means, **place)
+            if runtime.move_in:
+                move_in = partial(runtime.move_in, runtime.folder or str(Path.cwd()))
+                remote.ask(Server.call, "start-up", LIBRARY_TIMEOUT_S, move_in)
             unfinished.pop_all()
         return remote
 
     def warm(
         self, runtime: Runtime, modules: Sequence[str] = (), env: EnvDefinition | None = None, timeout_s: float = 0
     ) -> Remote:
-        """A host that has imported `modules`, and then `env` within `timeout_s`, if there are launchers."""
-        if not system.forks_safely:
+        """A server that has imported `modules`, and then `env` within `timeout_s`, if there are launchers."""
+        if not host.forks_safely:
             return self.cold(runtime)
         return self._fork(self._launcher(runtime, (*_OWN_CODE, *modules), env, timeout_s))
 
     def footprint(self, runtime: Runtime, modules: Sequence[str]) -> Footprint:
         key = (runtime, (*_OWN_CODE, *modules))
-        if system.forks_safely:
+        if host.forks_safely:
             self._launcher(*key, None, 0)
         elif key not in self._footprints:
             start_s = time.perf_counter()
-            with self.cold(runtime) as host:
-                *_, size = [host.ask("preload", f"import of {name}", LIBRARY_TIMEOUT_S, module=name) for name in key[1]]
+            with self.cold(runtime) as server:
+                *_, size = [server.ask(Server.preload, f"import of {name}", LIBRARY_TIMEOUT_S, name) for name in key[1]]
                 self._footprints[key] = Footprint(time.perf_counter() - start_s, **size)
         return self._footprints[key]
 
     def _fork(self, launcher: Remote) -> Remote:
-        return Remote(lambda *fds: launcher.ask("fork", "start-up", LIBRARY_TIMEOUT_S, fds), self._on_wait)
+        return Remote(
+            lambda *fds: launcher.ask(Server.fork, "start-up", LIBRARY_TIMEOUT_S, *map(Descriptor, fds)), self._on_wait
+        )
 
     def prepare(self, runtimes: Iterable[Runtime], modules: Sequence[str]) -> None:
         """Have several runtimes do their importing at the same time. A failure is left for `warm` to meet."""
         with suppress(RemoteError):
-            self._import(list(dict.fromkeys(runtimes if system.forks_safely else ())), (*_OWN_CODE, *modules))
+            self._import(list(dict.fromkeys(runtimes if host.forks_safely else ())), (*_OWN_CODE, *modules))
 
     def _import(self, runtimes: list[Runtime], modules: tuple[str, ...]) -> None:
         before, lacking = modules[:-1], [runtime for runtime in runtimes if (runtime, modules, None) not in self._tree]
@@ -123,7 +126,7 @@ class Launchers:
             for runtime in lacking:
                 launcher = self._fork(self._tree[runtime, before, None]) if before else self.cold(runtime)
                 started[runtime, modules, None] = unfinished.enter_context(launcher)
-                launcher.send("preload", f"import of {modules[-1]}", LIBRARY_TIMEOUT_S, module=modules[-1])
+                launcher.send(Server.preload, f"import of {modules[-1]}", LIBRARY_TIMEOUT_S, module=modules[-1])
             for (runtime, _, _), launcher in started.items():
                 size = launcher.receive()
                 earlier_s = self._footprints[runtime, before].import_s if before else 0
@@ -139,7 +142,7 @@ class Launchers:
         if env and key not in self._tree:
             with ExitStack() as unfinished:
                 launcher = unfinished.enter_context(self._fork(self._tree[runtime, modules, None]))
-                launcher.ask("preload_env", "import", timeout_s, env=asdict(env))
+                launcher.ask(Server.preload_env, "import", timeout_s, env)
                 self._tree[key] = launcher
                 unfinished.pop_all()
         return self._tree[key]

@@ -3,18 +3,20 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from vecbackends.process import system
 from vecbackends.protocol import Api
 from vecbench.errors import InputError
 from vecbench.measure.diagnosis import diagnose
-from vecbench.measure.harness import BUILD_PHASES, Harness
+from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model import Case, EnvFacts, Interface, Match, Run, Status, grouped
+from vecbench.model import Case, EnvFacts, Interface, Run, Status, grouped
 from vecbench.plan import estimates
+from vecbench.trial.probe import Probe
+from vecbench.trial.server import Server
 
 _SLOW_BUILD_S = 3.0
 """An env that takes longer to build is not built a second time just to weigh it."""
@@ -95,7 +97,7 @@ def _missing(harness: Harness, case: Case) -> str | None:
     if case.python is None and harness.runtime_of(case).python == sys.executable:
         return harness.backend(case).missing()
     with harness.launchers.warm(harness.runtime_of(case)) as remote:
-        missing: str | None = remote.ask("missing", "import", LIBRARY_TIMEOUT_S, backend=harness.location(case))
+        missing = remote.ask(Server.missing, "import", LIBRARY_TIMEOUT_S, harness.location(case))
     return f"in the interpreter {case.python}, {missing}" if missing and case.python else missing
 
 
@@ -108,14 +110,14 @@ def _probe(harness: Harness, cases: list[Case]) -> None:
     name = cases[0].env
     found: dict[str, Any] = {}
     # The env may be installed only where its cases run.
-    host = min(harness.run.live(cases) or [replace(cases[0], python=None)], key=lambda case: case.python is not None)
+    place = min(harness.run.live(cases) or [replace(cases[0], python=None)], key=lambda case: case.python is not None)
     try:
-        with harness.launchers.warm(harness.runtime_of(host)) as remote:
+        with harness.launchers.warm(harness.runtime_of(place)) as remote:
             _ask_about(harness, cases, remote, found)
     except RemoteError as error:
-        if error.kind == "input":
-            named = repr(name) in error.text
-            raise InputError(error.text if named else f"Env {name!r}: {error.text}") from None
+        if error.fault.kind == "input":
+            named = repr(name) in error.fault.text
+            raise InputError(error.fault.text if named else f"Env {name!r}: {error.fault.text}") from None
         if name in harness.run.facts:
             # Failing its cases would throw away the rounds that a resumed run has.
             raise InputError(f"Can't resume: {name} worked before, but not now: {diagnose(error)[1]}") from None
@@ -124,27 +126,25 @@ def _probe(harness: Harness, cases: list[Case]) -> None:
     before = harness.run.facts[name].own_code if name in harness.run.facts else {}
     if edited := [module for module, digest in before.items() if found["own_code"].get(module, digest) != digest]:
         raise InputError(f"Can't resume: the module {edited[0]} has changed, so rounds would differ. Start a new run.")
-    found["matches"] = {library: Match(**match) for library, match in found["matches"].items()}
     harness.run.facts[name] = EnvFacts(**found)
 
 
 def _ask_about(harness: Harness, cases: list[Case], remote: Remote, found: dict[str, Any]) -> None:
     workload = harness.run.plan.workloads[cases[0].env]
     timeout_s, seconds = workload.timeout_s, min(max(workload.seconds, 0.05), 0.5)
-    remote.ask("become_probe", "start-up", LIBRARY_TIMEOUT_S, env=asdict(workload.env), seed=workload.seed)
-    took_s = {}
-    for command, phase in BUILD_PHASES.items():
-        found |= remote.ask(command, phase, timeout_s)
-        took_s[command] = remote.took_s
-    found |= {"import_s": took_s["load"], "build_s": took_s["build"] + took_s["reset"]}
-    found |= remote.ask("step", "stepping", timeout_s + 3, seconds=seconds)
+    remote.ask(Server.become, "start-up", LIBRARY_TIMEOUT_S, Probe, workload.env, workload.seed)
+    found |= remote.ask(Probe.load, "import", timeout_s) | {"import_s": remote.took_s}
+    found |= remote.ask(Probe.build, "construction", timeout_s) | {"build_s": remote.took_s}
+    found |= remote.ask(Probe.reset, "reset", timeout_s)
+    found["build_s"] += remote.took_s
+    found |= remote.ask(Probe.step, "stepping", timeout_s + 3, seconds)
     if workload.env.vector_wrappers:
-        found |= remote.ask("meet_vector_wrappers", "import", LIBRARY_TIMEOUT_S)
+        found |= remote.ask(Probe.meet_vector_wrappers, "import", LIBRARY_TIMEOUT_S)
     with suppress(RemoteError):  # The cases themselves will meet whatever goes wrong here.
         brief_s = min(timeout_s, 2 + 2 * found["build_s"])
         if max(case.num_envs for case in cases) > 1 and found["build_s"] < _SLOW_BUILD_S:
-            found |= remote.ask("weigh", "construction", brief_s)
-        remote.ask("close", "close", brief_s)
+            found |= remote.ask(Probe.weigh, "construction", brief_s)
+        remote.ask(Probe.close, "close", brief_s)
 
 
 def _respect_memory(harness: Harness, refuse: bool) -> None:

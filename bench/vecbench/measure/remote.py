@@ -1,18 +1,23 @@
-"""The runner's handle on one host process: requests with deadlines, its log, and its end."""
+"""The runner's handle on one server process: requests with deadlines, its log, and its end."""
 
 import mmap
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
-from vecbackends.process import messages, system
 from vecbackends.process.exits import describe_exit
+from vecbench.host import messages
+from vecbench.host.systems import host
+from vecbench.trial.server import Fault
 
+P = ParamSpec("P")
+R = TypeVar("R")
+Method = Callable[Concatenate[Any, P], R]
 DESCRIPTORS = 3
 """How many a `Remote` keeps open."""
 _MOST_LOG_BYTES, _KEPT_LOG_BYTES = 2**25, 2**18
@@ -20,21 +25,15 @@ _POLL_S, _END_S = 0.5, 15
 
 
 class RemoteError(Exception):
-    """A request that was not answered. `kind` is input, unsupported, crash, exit or timeout.
+    """A request that was not answered."""
 
-    `lacking` is the file that the gate's base has no version of, if that was the cause.
-    """
-
-    def __init__(
-        self, phase: str, log: str, kind: str, text: str, worker_codes: Sequence[int] = (), lacking: str | None = None
-    ) -> None:
-        super().__init__(text)
-        self.phase, self.log, self.kind, self.text, self.worker_codes = phase, log, kind, text, worker_codes
-        self.lacking = lacking
+    def __init__(self, phase: str, log: str, fault: Fault) -> None:
+        super().__init__(fault.text)
+        self.phase, self.log, self.fault = phase, log, fault
 
 
 class Remote:
-    """`start` gets the far ends of the channel and the lifeline, and the log, and starts the host on them.
+    """`start` gets the far ends of the channel and the lifeline, and the log, and starts the server on them.
 
     `on_wait` is called about twice a second during a long wait, and may raise to end it.
     """
@@ -43,11 +42,11 @@ class Remote:
         self._on_wait = on_wait
         self._supervisor: int | None = None
         self._link, far_link = Pipe()
-        system.limit_transfers(self._link, _END_S)  # Or a host that stalls within a message would have no deadline.
+        host.limit_transfers(self._link, _END_S)  # Or a server that stalls within a message would have no deadline.
         self._lifeline, far_lifeline = Pipe()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self.took_s = 0.0
-        """How long the host spent on the latest request."""
+        """How long the server spent on the latest request."""
         self._is_asked = False
         try:
             with far_link, far_lifeline:
@@ -62,15 +61,17 @@ class Remote:
     def __exit__(self, *_: object) -> None:
         self.end()
 
-    def send(self, command: str, phase: str, timeout_s: float, fds: Sequence[int] = (), /, **arguments: Any) -> None:
+    def send(self, method: Method[P, Any], phase: str, timeout_s: float, /, *given: P.args, **named: P.kwargs) -> None:
+        """Have the server's role call its `method`. Errors name the `phase`."""
         self._phase, self._timeout_s, self._deadline = phase, timeout_s, time.monotonic() + timeout_s
         self._is_asked = True
+        descriptors = [own for own in given if isinstance(own, messages.Descriptor)]
         with suppress(OSError):  # `receive` says how it ended.
-            messages.send(self._link, (command, arguments), fds)
+            messages.send(self._link, (method.__name__, given, named), descriptors)
 
-    def ask(self, command: str, phase: str, timeout_s: float, fds: Sequence[int] = (), /, **arguments: Any) -> Any:
-        self.send(command, phase, timeout_s, fds, **arguments)
-        return self.receive()
+    def ask(self, method: Method[P, R], phase: str, timeout_s: float, /, *given: P.args, **named: P.kwargs) -> R:
+        self.send(method, phase, timeout_s, *given, **named)
+        return cast(R, self.receive())
 
     def ready(self, wait_s: float) -> bool:
         """Whether `receive` has an answer or a failure to give."""
@@ -92,7 +93,7 @@ class Remote:
                 self._hear_supervisor()
             elif left_s <= 0:
                 self._dump_stacks()
-                raise self._error("timeout", f"no answer within {round(self._timeout_s, 1):g} s")
+                raise self._error(Fault("timeout", f"no answer within {round(self._timeout_s, 1):g} s"))
             else:
                 self.trim_log()
                 self._on_wait()
@@ -102,27 +103,27 @@ class Remote:
         if self._is_asked:
             self.receive()
 
-    def _unpack(self, reply: dict[str, Any]) -> Any:
+    def _unpack(self, reply: tuple[Any, float] | Fault) -> Any:
         self._is_asked = False
-        if "error" in reply:
-            raise self._error(**reply["error"])
-        self.took_s = reply["took_s"]
-        return reply["value"]
+        if isinstance(reply, Fault):
+            raise self._error(reply)
+        value, self.took_s = reply
+        return value
 
     def _hear_supervisor(self) -> None:
         try:
             news = messages.receive(self._lifeline)[0]
         except (EOFError, OSError):
-            raise self._error("exit", "the process ended, and so did its supervisor") from None
+            raise self._error(Fault("exit", "the process ended, and so did its supervisor")) from None
         if "exit_code" in news:
-            raise self._error("exit", f"the process {describe_exit(news['exit_code'])}")
+            raise self._error(Fault("exit", f"the process {describe_exit(news['exit_code'])}"))
         self._supervisor = news["supervisor"]
 
-    def _error(self, kind: str, text: str, worker_codes: Sequence[int] = (), lacking: str | None = None) -> RemoteError:
-        return RemoteError(self._phase, self.log_tail(), kind, text, worker_codes, lacking)
+    def _error(self, fault: Fault) -> RemoteError:
+        return RemoteError(self._phase, self.log_tail(), fault)
 
     def log_tail(self) -> str:
-        """It is mapped, since reading would move the place at which the host writes."""
+        """It is mapped, since reading would move the place at which the server writes."""
         if not os.fstat(self._log.fileno()).st_size:
             return ""
         with mmap.mmap(self._log.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -130,8 +131,8 @@ class Remote:
 
     def _dump_stacks(self) -> None:
         for pid in self.pids()[:8]:
-            if not system.is_resource_tracker(pid):
-                system.request_stacks(pid)
+            if not host.is_resource_tracker(pid):
+                host.request_stacks(pid)
                 time.sleep(0.02)  # One at a time, or their lines are mixed up.
 
     def trim_log(self) -> None:
@@ -146,9 +147,9 @@ class Remote:
                 self._hear_supervisor()
 
     def pids(self) -> list[int]:
-        """The host and everything below it."""
+        """The server and everything below it."""
         self._meet_supervisor()
-        return system.descendants(self._supervisor) if self._supervisor else []
+        return host.descendants(self._supervisor) if self._supervisor else []
 
     def release(self) -> None:
         """Have the supervisor start killing."""
@@ -156,7 +157,7 @@ class Remote:
             self._lifeline.send_bytes(b"end")
 
     def end(self) -> None:
-        """Kill the host and everything below it, and wait until they are gone. May be called twice."""
+        """Kill the server and everything below it, and wait until they are gone. May be called twice."""
         self.release()
         try:
             with suppress(OSError, EOFError):

@@ -9,9 +9,9 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from vecbackends.process import system
 from vecbench import privacy
 from vecbench.errors import InputError
+from vecbench.host.systems import host
 from vecbench.model import Run
 from vecbench.storage import store
 from vecbench.storage.folders import LATEST, RESULTS, require_usable
@@ -38,7 +38,7 @@ def _new_folder(parent: Path) -> Path:
 def _lock(path: Path) -> int:
     try:
         path.mkdir(parents=True, exist_ok=True)
-        return system.lock_folder(path)
+        return host.lock_folder(path)
     except BlockingIOError:
         raise InputError(f"Another run is writing to {path}. Choose another --out.") from None
     except OSError as error:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from vecbench.errors import InputError, StoppedError
-from vecbench.measure import interpreters, machine_warnings
+from vecbench.host import machine_warnings
+from vecbench.host.budget import read_budget
+from vecbench.host.machine import describe_machine
+from vecbench.measure import interpreters
 from vecbench.measure.harness import Harness
-from vecbench.measure.machine import describe_machine
 from vecbench.measure.run_folder import RunFolder
-from vecbench.model import FORMAT, CaseRecord, Run
+from vecbench.model import FORMAT, CaseRecord, Plan, Run
 from vecbench.plan import sources
-from vecbench.plan.budget import read_budget
 from vecbench.plan.expansion import make_plan
 from vecbench.storage.folders import RESULTS
 
@@ -31,22 +32,31 @@ def new_run(source: Source, flags: Mapping[str, Any], command: str = "run", defa
         )
     others = interpreters.describe_all(suite.python or {}, sources.suite_folder(source))
     plan = make_plan(suite, budget.whole_cpus, defaults, [name for name, own in others.items() if own.instead_of])
+    run = start_run(plan, suite.given(), command)
+    run.suite_folder, run.interpreters = sources.suite_folder(source), others
+    return run
+
+
+def start_run(plan: Plan, suite: dict[str, Any], command: str) -> Run:
     return Run(
         format=FORMAT,
         command=command,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        suite=suite.given(),
-        suite_folder=sources.suite_folder(source),
-        machine=describe_machine(budget),
+        suite=suite,
+        suite_folder=None,
+        machine=describe_machine(read_budget()),
         plan=plan,
         records={case.case_id: CaseRecord() for case in plan.cases},
-        interpreters=others,
     )
+
+
+def machine_warnings_now() -> list[str]:
+    return list(machine_warnings.machine_warnings(describe_machine(read_budget()), machine_warnings.busy_cpus(0.2)))
 
 
 def note_machine_warnings(run: Run) -> None:
     """Of the machine as it is now, which for a resumed run is not the stored one."""
-    for text in machine_warnings.machine_warnings(describe_machine(read_budget()), machine_warnings.busy_cpus(0.2)):
+    for text in machine_warnings_now():
         run.warn(text)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from vecbackends.process import system
+from vecbench.host.systems import host
 from vecbench.measure import remote, slicing
 from vecbench.measure.group import Group, Round
 from vecbench.measure.harness import Harness
@@ -30,9 +30,7 @@ def planned_rounds(run: Run) -> Iterator[Round]:
             yield Round(number, due, f"Round {number + 1} of {total}")
 
 
-def run_rounds(
-    harness: Harness, rule: Iterable[Round], checkpoint: Callable[[bool], None], kind: type[Group] = Group
-) -> None:
+def run_rounds(harness: Harness, rule: Iterable[Round], checkpoint: Callable[[bool], None]) -> None:
     """`rule` is read lazily, so it may look at the run so far to choose the next round or to stop.
 
     `checkpoint` is called after each group, with True at the end of a round.
@@ -51,7 +49,7 @@ def run_rounds(
                     harness.progress.begin(f"{round_.label}: {env}", estimates.trials_s(run, live))
                     alike = [case for case in live if case.backend == live[0].backend]
                     harness.launchers.prepare(map(harness.runtime_of, alike), harness.backend(live[0]).imports)
-                    kind(harness, round_, interleave=run.plan.interleave and _fits(run, live)).measure(live)
+                    Group(harness, round_, interleave=run.plan.interleave and _fits(run, live)).measure(live)
                     checkpoint(False)
             harness.launchers.drop_envs()
         # Forks share their launcher's memory layout and hash seed, so rounds get new ones where they can afford it.
@@ -66,7 +64,7 @@ def groups_of(run: Run, cases: list[Case], compared: list[Case]) -> list[list[Ca
 
 
 def _most_trials() -> int:
-    used, limit = system.open_files()
+    used, limit = host.open_files()
     free = limit - used - _SPARE_DESCRIPTORS
     return max(2, min(_MOST_IN_GROUP, free // remote.DESCRIPTORS))
 

@@ -6,6 +6,8 @@ from typing import Any
 from vecbench.model.env import EnvDefinition
 from vecbench.model.text import counted
 
+_SEED_STRIDE = 100_003  # Above the most envs, so that no two rounds share a seed.
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -23,6 +25,9 @@ class Workload:
     profiled_num_envs: list[int] = field(default_factory=list)
     is_baseline: bool = False
     """It runs other code than the working tree's, for comparison."""
+
+    def seed_of(self, round_number: int) -> int:
+        return self.seed + _SEED_STRIDE * round_number
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from vecbench.model.env import EnvFacts
 from vecbench.model.machine import Interpreter, Machine
 from vecbench.model.profiles import Profile
 from vecbench.model.samples import ColdStart, Trial
-from vecbench.model.scripts import Script
 
 FORMAT = 2
 NOT_REPEATABLE = "shapes only: the env does not repeat itself from a seed"
@@ -111,8 +110,6 @@ class Run:
     """The budget that every case would need, if some were too slow for the one given."""
     interpreters: dict[str, Interpreter] = field(default_factory=dict)
     """By name."""
-    script: Script | None = None
-    """The training script that was watched, if the command was given one."""
 
     def record(self, case: Case) -> CaseRecord:
         return self.records[case.case_id]

@@ -178,7 +178,6 @@ DEFAULTS = {key: setting.default for key, setting in SETTINGS.items() if setting
 _ALIASES = {
     setting.flag[2:].replace("-", "_"): key for key, setting in SETTINGS.items() if setting.form is not Form.SWITCH
 }
-_ALIASES["start_methods"] = "start_method"
 
 
 def parse(data: Mapping[str, Any], origin: str = "") -> Suite:

@@ -1,7 +1,8 @@
 """A run's profiles as tables, sentences and a chart."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import pandas as pd
@@ -26,29 +27,22 @@ def _leading(part: Breakdown, count: int) -> str:
     return "; ".join(f"{name} {share:.0%}" for name, share in part.leading[:count])
 
 
-def _table(run: Run) -> Table:
+def _table(run: Run, name_of: Callable[[Case], str]) -> Table:
     parts = list(breakdowns(run))
     shown = [name for name in Activity if any(part.shares[name] >= 0.005 for _, part in parts)]
     rows = [
-        [
-            str(case) if run.script else case.title,
-            part.role,
-            *(f"{part.shares[name]:.0%}" for name in shown),
-            f"{part.cpu_cores:.1f}",
-        ]
+        [name_of(case), part.role, *(f"{part.shares[name]:.0%}" for name in shown), f"{part.cpu_cores:.1f}"]
         for case, part in parts
     ]
     return Table(["case", "who", *(name.replace("_", " ") for name in shown), "CPUs"], rows)
 
 
-def shares(run: Run, if_no_native: str) -> list[Block]:
+def shares(
+    run: Run, if_no_native: str, time_flag: str = "--seconds", name_of: Callable[[Case], str] = attrgetter("title")
+) -> list[Block]:
     """The table, and what to know about it. `if_no_native` says why a flame graph may lack native frames."""
     lines, parts = [], list(breakdowns(run))
-    lines += [
-        f"{'In the' if run.script else f'{case.title},'} {part.role}: {_leading(part, 3)}."
-        for case, part in parts
-        if part.leading
-    ]
+    lines += [f"{name_of(case)}, {part.role}: {_leading(part, 3)}." for case, part in parts if part.leading]
     if any(part.samples == 0 for _, part in parts):
         lines.append("py-spy can't see native threads. Their env step is their CPU time, resets and spinning included.")
     if any(case.workers > run.machine.budget.cpus for case, _ in parts):
@@ -56,7 +50,7 @@ def shares(run: Run, if_no_native: str) -> list[Block]:
             "With more workers than CPUs, time spent waiting for a CPU counts where it struck: mostly in transport."
         )
     if any(0 < part.samples < _FEW_SAMPLES for _, part in parts):
-        lines.append(f"Some shares rest on under 100 samples. Raise {'--budget' if run.script else '--seconds'}.")
+        lines.append(f"Some shares rest on under 100 samples. Raise {time_flag}.")
     records = [(case, run.record(case)) for case in run.plan.cases]
     if plain := [case for case, record in records if record.profile and not record.profile.native_frames]:
         lines.append(f"The flame graphs of {counted(len(plain), 'case')} have only Python's frames. {if_no_native}")
@@ -66,7 +60,7 @@ def shares(run: Run, if_no_native: str) -> list[Block]:
     for error, own in grouped(records, lambda pair: pair[1].profile_error).items():
         if error:
             lines.append(f"No profile of {first_few([case.title for case, _ in own], 1)}: {error}")
-    return [_table(run), Bullets(lines)]
+    return [_table(run, name_of), Bullets(lines)]
 
 
 def _draw(out: style.Output, run: Run) -> Chart:

@@ -1,10 +1,10 @@
 """What every command says about a script that it has watched."""
 
 from vecbench.model import counted
-from vecbench.model.scripts import Coverage, Phase, Role, Watch
 from vecbench.report.document import Table
 from vecbench.report.wording import milliseconds, number, with_interval, wrapper_costs
 from vecbench.training import figures
+from vecbench.training.records import Coverage, Phase, Role, Watch
 
 _ROLES = {Role.TRAINING: "training", Role.EVALUATION: "evaluation", Role.IDLE: "not stepped yet"}
 _MOST_ROWS = 12

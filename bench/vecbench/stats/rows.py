@@ -70,7 +70,7 @@ def _compared(run: Run, peers: list[Case], common: Level) -> dict[str, Figures]:
 def _why_unmeasured(run: Run, case: Case) -> str:
     if run.record(case).profile:
         return "a profile gives no rates."
-    if run.script and (run.command != "tune" or run.script.obstacle):
+    if case.env not in run.facts:  # Its env was never built outside the script.
         return "it was watched inside the script, and not timed alone."
     remedy = " Raise --budget." if run.finished and run.plan.budget_s else ""
     return f"the run ended before this case was measured.{remedy}"

@@ -108,6 +108,11 @@ def read(folder: Path) -> Run:
     return read_as(Run, folder)
 
 
+def has_part(folder: Path, key: str) -> bool:
+    """Whether the run, which has been read before, holds more than the shared part under that key."""
+    return json.loads((folder / RUN_FILE).read_text(encoding="utf-8-sig", errors="replace")).get(key) is not None
+
+
 def read_as(kind: type[AnyRun], folder: Path, *, to_resume: bool = False) -> AnyRun:
     """`to_resume` gives back what was hidden, for measuring more."""
     path = folder / RUN_FILE

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from vecbackends import registry
-from vecbackends.process import system
 from vecbackends.protocol import Job, NativeTask, Vector, Workers
 from vecbench.envs.actions import ended, make_chooser
 from vecbench.envs.factory import EnvFactory
 from vecbench.errors import unknown
+from vecbench.host.systems import host
 from vecbench.model import EnvDefinition
 
 _NUM_ENVS, _LIMIT = 5, {"max_episode_steps": 2}
@@ -29,7 +29,7 @@ def build_small(name: str, seed: int = 0, **options: Any) -> Vector:
             backend.workers
         ],
         seed=seed,
-        start_method=system.quickest_start_method if backend.has_start_method else None,
+        start_method=host.quickest_start_method if backend.has_start_method else None,
         native=_PONG if backend.native == "ale" else NativeTask("CartPole-v1", _LIMIT),
         options=options,
     )

@@ -9,8 +9,8 @@ import numpy as np
 
 from vecbench.measure.profiling.stacks import Frame
 from vecbench.model import grouped
-from vecbench.model.scripts import Phase, Role, SeenEnv, Watch
 from vecbench.training.journals import Stepped
+from vecbench.training.records import Phase, Role, SeenEnv, Watch
 from vecbench.training.tally import Tally
 from vecbench.training.watch.messages import Build
 

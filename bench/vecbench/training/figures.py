@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Callable, Sequence
 
-from vecbench.model.scripts import Coverage, Outcome, Phase, Script, Stretch, Watch
 from vecbench.stats import intervals
 from vecbench.stats.intervals import Error, Estimate, Sample
+from vecbench.training.records import PARTS, Coverage, Outcome, Phase, Script, Stretch, Training, Watch
 
 WORTHWHILE = 1 + intervals.TIE_MARGIN
 _LEAST_SPREAD = 0.03
@@ -27,6 +27,30 @@ def rate(watch: Watch) -> Estimate:
 
 def share(watch: Watch, phase: Phase) -> float:
     return watch.spent_s(phase) / watch.wall_s
+
+
+def parts_s(watch: Watch) -> dict[str, float]:
+    found = {name: watch.spent_s(phase) for name, phase in PARTS.items()}
+    return found | {"other": found["other"] + watch.spent_s(Phase.EVALUATION)}
+
+
+def as_watch(trainings: Sequence[Training]) -> Watch:
+    """A case's rounds, each as one stretch."""
+    stretches = [
+        Stretch(own.calls, {Phase.EVALUATION: 0.0, **{phase: own.phases_s[name] for name, phase in PARTS.items()}})
+        for own in trainings
+    ]
+    return Watch([], Coverage.CYCLES, len(stretches), stretches, trainings[0].steps // trainings[0].calls, 0)
+
+
+def step_s(watch: Watch, *phases: Phase) -> float:
+    """What these phases cost for each step."""
+    return sum(map(watch.spent_s, phases)) / (watch.calls * watch.steps_per_call)
+
+
+def policy_ms(watch: Watch) -> float:
+    """All that the script does between two calls, with learning spread evenly."""
+    return 1000 * (watch.wall_s - watch.spent_s(Phase.ENV)) / watch.calls
 
 
 def most_gain(watch: Watch) -> Estimate:

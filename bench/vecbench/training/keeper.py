@@ -1,27 +1,44 @@
-"""A host that runs a user's training script, so that its supervisor ends whatever the script leaves."""
+"""A server that runs a user's training script, so that its supervisor ends whatever the script leaves."""
 
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from typing import Any
 
-from vecbackends.process import system
+from vecbench.host.systems import host
 
 
 class ScriptKeeper:
-    def __init__(self, command: list[str], variables: dict[str, str]) -> None:
+    def __init__(self, command: list[str], variables: dict[str, str], takes_turns: bool) -> None:
         # Left to itself, Windows would look for the program beside this one first.
         words = [shutil.which(command[0]) or command[0], *command[1:]]
-        streams = {"stdin": subprocess.DEVNULL, "stdout": sys.stdout, "stderr": sys.stderr}
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": sys.stdout, "stderr": sys.stderr}
+        if takes_turns:
+            streams |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._has_begun = False
         self._kept = ExitStack()
-        self._process = self._kept.enter_context(system.group(words, env=variables, **streams))
-        self.pid = self._process.pid
+        self._process = self._kept.enter_context(host.group(words, env=variables, bufsize=0, **streams))
+
+    def pid(self) -> int:
+        return self._process.pid
 
     def exit_code(self, wait_s: float) -> int | None:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(wait_s)
         return self._process.returncode
 
+    def turn(self) -> None:
+        """Let it take its next turn, or finish its first. `watch/turns.py` is the other side."""
+        assert self._process.stdin and self._process.stdout
+        with suppress(OSError):  # It has ended.
+            self._process.stdin.write(b"\n" * self._has_begun)
+        self._has_begun = True
+        if not self._process.stdout.readline():
+            self._process.wait()
+
     def interrupt(self) -> None:
         """As a terminal does on Ctrl-C."""
-        system.interrupt(self.pid)
+        if self._process.stdin:
+            self._process.stdin.close()
+        host.interrupt(self._process.pid)

@@ -4,24 +4,27 @@ import os
 import pickle
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from vecbackends.process import system
 from vecbackends.process.exits import describe_exit
 from vecbench import sealing
 from vecbench.errors import InputError
+from vecbench.host import kernel
+from vecbench.host.systems import host
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers, Runtime
 from vecbench.measure.progress import Progress
 from vecbench.measure.remote import Remote, RemoteError
-from vecbench.model.scripts import Coverage, Watch
 from vecbench.training import cycles
 from vecbench.training.journals import Journals, Stepped
+from vecbench.training.keeper import ScriptKeeper
 from vecbench.training.protection import shell_commands
 from vecbench.training.protection.sandbox import Means, Sandbox
+from vecbench.training.records import Coverage, Watch
 from vecbench.training.watch import messages
+from vecbench.trial.server import Server
 
 GRACE_S = 6.0
 """What a script gets after Ctrl-C, as to save a model, before it is killed."""
@@ -29,15 +32,6 @@ _POLL_S, _ANSWER_S, _LEAST_WATCH_S, _SHOWN_LINES = 1.0, 30.0, 1.0, 25
 _SITE = Path(messages.__file__).with_name("site")
 _REFUSAL = " If it lacked a file or was denied a write, see the limits of --protection {} in docs/scripts.md."
 _UNDIVERTED = "was stopped, since its write to {} can't be diverted. To allow it, pass --in-place."
-_PROTECTED = {
-    Means.OVERLAY: "Your files are safe: all that the script writes goes to an overlay, which is then thrown away.",
-    Means.LANDLOCK: "Your files are safe: the script runs in a copy of this folder, and can write to nothing real.",
-    Means.COPY: (
-        "The script runs in a copy of this folder, and all that it writes from Python is diverted. Writes from C code "
-        "or other programs by an absolute path, to other folders or to large files can't be seen on this system."
-    ),
-}
-_IN_PLACE = "The script runs in place, so it writes and logs whatever it usually does."
 
 
 class ScriptError(InputError):
@@ -48,6 +42,7 @@ class ScriptError(InputError):
         ending = "\n".join([" The end of its output:", "", *lines]) if lines else " It printed nothing."
         super().__init__(f"The script {reason}{ending}")
         self.reason, self.output, self.has_failed = reason, output, has_failed
+        self.last_line = lines[-1] if lines else ""
 
 
 class UnprotectedError(ScriptError):
@@ -80,7 +75,7 @@ class RunningScript:
         self._progress, self._is_changed = progress, is_changed
         self._journals, self._start_s = Journals(folder), time.monotonic()
         self.exit_code: int | None = None
-        self.was_killed = False
+        self.was_killed, self._paused = False, list[int]()
         self.envs: list[Stepped] = []
         self.main: Stepped
         """Its training env, once `watch` has returned."""
@@ -105,7 +100,7 @@ class RunningScript:
 
     def wait(self, seconds: float) -> None:
         """Raises `ScriptError` if it fails."""
-        self.exit_code = self.remote.ask("exit_code", "the script", seconds + _ANSWER_S, wait_s=seconds)
+        self.exit_code = self.remote.ask(ScriptKeeper.exit_code, "the script", seconds + _ANSWER_S, wait_s=seconds)
         self.tick()
         if self.sandbox and (path := self.sandbox.undiverted_write):
             raise UnprotectedError(_UNDIVERTED.format(path), self.output(), path)
@@ -115,17 +110,34 @@ class RunningScript:
             )
             raise self.error(f"{describe_exit(self.exit_code)} after {self.elapsed_s:.0f} s.{hint}")
 
+    def _so_far(self) -> Watch | None:
+        if (main := cycles.training_env(self.envs)) is None:
+            return None
+        self.main = main
+        return cycles.summarise(self.envs, main, is_changed=self._is_changed)
+
+    def wake(self) -> None:
+        host.resume(self._paused)
+        self._paused = []
+
+    def take_turn(self, timeout_s: float) -> Watch | None:
+        """Its figures so far. Until its next turn its processes are stopped, in case any works while it waits."""
+        self.wake()
+        self.remote.ask(ScriptKeeper.turn, "training", timeout_s)
+        self.wait(0)
+        self._paused = self.remote.pids()
+        host.pause(self._paused)
+        return self._so_far()
+
     def watch(self, ends_s: float, is_enough: Callable[[Watch], bool]) -> Watch:
         """Let it run until its figures are enough, it ends, or the monotonic clock reaches `ends_s`."""
         while True:
             self.wait(max(0.0, min(_POLL_S, ends_s - time.monotonic())))
-            envs, found = self.envs, None
-            if main := cycles.training_env(envs):
-                self.main, found = main, cycles.summarise(envs, main, is_changed=self._is_changed)
+            found = self._so_far()
             if self.exit_code is not None or time.monotonic() >= ends_s or (found and is_enough(found)):
                 break
         if found is None:
-            raise self.error(self._why_nothing_was_seen(envs))
+            raise self.error(self._why_nothing_was_seen(self.envs))
         if self.exit_code is not None and (found.coverage is Coverage.NO_CYCLE or found.wall_s < _LEAST_WATCH_S):
             lack = "a whole cycle of collecting and learning" if not found.cycles else "a second of whole cycles"
             raise self.error(f"ended after {self.elapsed_s:.0f} s, before {lack}. Have it train for longer.")
@@ -150,20 +162,23 @@ class RunningScript:
         )
 
 
-def _variables(folder: Path, sandbox: Sandbox | None, orders: messages.Orders) -> dict[str, str]:
-    """The user's own, since threads and the like are part of what is measured."""
+def _variables(
+    folder: Path, sandbox: Sandbox | None, orders: messages.Orders, inherited: Mapping[str, str]
+) -> dict[str, str]:
     path = os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")]))
-    ours = {messages.VARIABLE: str(folder), system.TRACER_VARIABLE: str(os.getpid()), "PYTHONPATH": path}
+    ours = {messages.VARIABLE: str(folder), kernel.TRACER_VARIABLE: str(os.getpid()), "PYTHONPATH": path}
     ours |= {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", **(sandbox.variables() if sandbox else {})}
-    return {**({"PYTHONHASHSEED": "0"} if orders.transcribes else {}), **os.environ, **ours}
+    return {**({"PYTHONHASHSEED": "0"} if orders.transcribes else {}), **inherited, **ours}
 
 
-def _host(launchers: Launchers, sandbox: Sandbox | None) -> Remote:
+def _server(launchers: Launchers, sandbox: Sandbox | None) -> Remote:
     try:
-        return launchers.cold(replace(Runtime.here(None, 1), sandbox=sandbox))
+        return launchers.cold(replace(Runtime.here(None, 1), move_in=sandbox.move_in if sandbox else None))
     except RemoteError as error:
         means = sandbox and sandbox.means
-        raise UnprotectedError(f"was not run, since --protection {means} doesn't work here: {error.text}.") from None
+        raise UnprotectedError(
+            f"was not run, since --protection {means} doesn't work here: {error.fault.text}."
+        ) from None
 
 
 @contextmanager
@@ -174,8 +189,12 @@ def running(
     progress: Progress,
     means: Means | None = None,
     transcripts: dict[int, list[messages.Exchange]] | None = None,
+    inherited: Mapping[str, str] = os.environ,
 ) -> Iterator[RunningScript]:
-    """`folder` is a new scratch folder. At the end the script gets Ctrl-C, and whatever stays is killed."""
+    """`folder` is a new scratch folder. At the end the script gets Ctrl-C, and whatever stays is killed.
+
+    It inherits the user's own variables, since threads and the like are part of what is measured.
+    """
     if means is Means.COPY:  # Nothing stands between a shell and the files.
         for path in shell_commands.written_by_a_shell_script(command):
             if Path(path).anchor and not path.startswith("/dev/"):
@@ -186,20 +205,22 @@ def running(
     if transcripts is not None:
         (inbox / messages.TRANSCRIPTS_FILE).write_bytes(pickle.dumps(transcripts))
     sealing.command_key()
-    with closing(Launchers(progress.tick)) as launchers, _host(launchers, sandbox) as remote:
-        progress.note(f"{_PROTECTED[means]} Experiment trackers are off." if means else _IN_PLACE)
+    with closing(Launchers(progress.tick)) as launchers, _server(launchers, sandbox) as remote:
         try:
-            variables = _variables(inbox, sandbox, orders)
-            pid = remote.ask("start_script", "start-up", LIBRARY_TIMEOUT_S, words=command, variables=variables)
+            variables = _variables(inbox, sandbox, orders, inherited)
+            remote.ask(
+                Server.become, "start-up", LIBRARY_TIMEOUT_S, ScriptKeeper, command, variables, orders.takes_turns
+            )
+            pid = remote.ask(ScriptKeeper.pid, "start-up", _ANSWER_S)
             script = RunningScript(remote, pid, inbox, sandbox, progress, orders.swap is not None)
             try:
                 yield script
             finally:
+                script.wake()
                 with suppress(RemoteError):
                     remote.settle()
-                    remote.ask("interrupt", "the script", _ANSWER_S)
-                    script.was_killed = (
-                        remote.ask("exit_code", "the script", GRACE_S + _ANSWER_S, wait_s=GRACE_S) is None
-                    )
+                    remote.ask(ScriptKeeper.interrupt, "the script", _ANSWER_S)
+                    code = remote.ask(ScriptKeeper.exit_code, "the script", GRACE_S + _ANSWER_S, GRACE_S)
+                    script.was_killed = code is None
         except RemoteError as error:
-            raise ScriptError(f"can't be run: {error.text}.", "") from None
+            raise ScriptError(f"can't be run: {error.fault.text}.", "") from None

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vecbench.model.scripts import Objection, Outcome, Proof
 from vecbench.training.cycles import place, place_of
 from vecbench.training.journals import Stepped
+from vecbench.training.records import Objection, Outcome, Proof
 from vecbench.training.watch.messages import ACTIONS, EPISODE_ENDS, OBSERVATIONS, REWARDS, Build, Exchange, Tie, TieKind
 
 _FEWEST_CALLS, _MOST_OBJECTIONS = 100, 5

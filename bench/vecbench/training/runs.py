@@ -1,27 +1,25 @@
-"""The run that a command stores about a script."""
+"""What the commands share for a script: the request, its first run, and what is stored about that."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from vecbackends.process import system
 from vecbench import privacy
-from vecbench.host import scratch
-from vecbench.measure import machine_warnings, runner
-from vecbench.measure.machine import describe_machine
+from vecbench.measure import runner
+from vecbench.measure.harness import Harness
 from vecbench.measure.progress import Progress
-from vecbench.measure.run_folder import claimed
-from vecbench.model import CaseRecord, Run, command_line, digest, limits, slug
+from vecbench.measure.run_folder import RunFolder, claimed
+from vecbench.model import Case, EnvDefinition, Plan, Run, Workload, command_line, digest, limits, slug
 from vecbench.model.references import IN_MEMORY
-from vecbench.model.scripts import Script, Watch
-from vecbench.plan.budget import read_budget
+from vecbench.storage.folders import RESULTS
 from vecbench.training import launching
 from vecbench.training.launching import RunningScript
 from vecbench.training.protection.sandbox import Means
-from vecbench.training.watch.messages import Build, factories_name
+from vecbench.training.records import Script, ScriptRun, Watch
+from vecbench.training.watch.messages import Exchange, Orders, factories_name
 
 LOG = "logs/script.log"
 BACKENDS = {
@@ -33,6 +31,15 @@ BACKENDS = {
     "ShardedVectorEnv": "sharded",
 }
 _REPORT_S = 8.0
+_PROTECTED = {
+    Means.OVERLAY: "Your files are safe: all that the script writes goes to an overlay, which is then thrown away.",
+    Means.LANDLOCK: "Your files are safe: the script runs in a copy of this folder, and can write to nothing real.",
+    Means.COPY: (
+        "The script runs in a copy of this folder, and all that it writes from Python is diverted. Writes from C code "
+        "or other programs by an absolute path, to other folders or to large files can't be seen on this system."
+    ),
+}
+_IN_PLACE = "The script runs in place, so it writes and logs whatever it usually does."
 
 
 @dataclass(frozen=True)
@@ -57,9 +64,17 @@ class Request:
         words = privacy.hide(command_line([Path(self.command[0]).name, *privacy.hide_values(self.command)[1:]]))
         return "".join(sign if sign.isprintable() else " " for sign in words)[: limits.MAX_NAME_LENGTH].strip()
 
+    @contextmanager
+    def running(
+        self, orders: Orders, folder: Path, progress: Progress, transcripts: dict[int, list[Exchange]] | None = None
+    ) -> Iterator[RunningScript]:
+        with launching.running(self.command, orders, folder, progress, self.means, transcripts) as script:
+            progress.note(f"{_PROTECTED[self.means]} Experiment trackers are off." if self.means else _IN_PLACE)
+            yield script
+
 
 def strongest_first() -> list[Means]:
-    return list(Means) if system.may_confine_writes else [Means.COPY]
+    return list(Means) if system.is_linux else [Means.COPY]
 
 
 def carry_out(
@@ -81,42 +96,55 @@ def carry_out(
         return work(replace(request, means=choices[-1]), progress)
 
 
-@contextmanager
-def scratch_and_warnings() -> Iterator[tuple[Path, list[str]]]:
-    """A folder for the script's first run, and what is wrong with the machine before any script loads it."""
-    warnings = machine_warnings.machine_warnings(describe_machine(read_budget()), machine_warnings.busy_cpus(0.2))
-    with scratch.folder() as folder:
-        yield folder, list(warnings)
+class FirstRun:
+    """The script as it is, watched from its start. `folder` is a scratch folder, which keeps what it leaves."""
 
+    def __init__(self, request: Request, folder: Path, progress: Progress) -> None:
+        self.request, self._folder, self._progress = request, folder, progress
+        self._warnings = runner.machine_warnings_now()  # Before the script loads the machine.
 
-def plan(request: Request, command: str, build: Build, settings: Mapping[str, Any]) -> Run:
-    """A run of the script's own factories at its own size."""
-    env = {"id": f"{IN_MEMORY}:{factories_name(build.process.pid, build.number)}", "name": request.name}
-    run = runner.new_run(None, {"envs": [env], "num_envs": build.num_envs, "cold_num_envs": [], **settings}, command)
-    run.invocation = request.invocation
-    return run
+    @contextmanager
+    def watching(self, orders: Orders, ends_s: float, is_enough: Callable[[Watch], bool]) -> Iterator[RunningScript]:
+        """The block begins once there is a `watch`, and the script runs on until its end."""
+        self._progress.begin("Watching the script")
+        with self.request.running(orders, self._folder, self._progress) as self.script:
+            self.watch, self.build = self.script.watch(ends_s, is_enough), self.script.main.build
+            yield self.script
+            self.output, self.took_s = self.script.output(), self.script.elapsed_s
 
+    def watch_and_stop(self, orders: Orders, ends_s: float, is_enough: Callable[[Watch], bool]) -> None:
+        with self.watching(orders, ends_s, is_enough):
+            pass
 
-def plan_as_it_is(request: Request, command: str, build: Build) -> Run:
-    """A run whose only case is the script's vector env, which need not be one of our backends."""
-    run = plan(request, command, build, {"backends": "gym-sync"})
-    backend, sizes = BACKENDS.get(build.kind, build.kind), f"n{build.num_envs}_w{build.workers}"
-    case_id = f"{slug(request.name)}_{slug(backend)}_{sizes}_{digest(request.name)}"
-    case = replace(
-        run.plan.cases[0], case_id=case_id, backend=backend, workers=build.workers, start_method=build.start_method
-    )
-    run.plan.cases[:], run.records = [case], {case_id: CaseRecord()}
-    return run
+    @property
+    def env(self) -> dict[str, str]:
+        """The script's own factories, as an entry of a suite."""
+        name = factories_name(self.build.process.pid, self.build.number)
+        return {"id": f"{IN_MEMORY}:{name}", "name": self.request.name}
 
+    def own_case(self, command: str) -> Run:
+        """A run whose only case is the script's vector env, which need not be one of our backends."""
+        build, name = self.build, self.request.name
+        backend = BACKENDS.get(build.kind, build.kind)
+        case_id = f"{slug(name)}_{slug(backend)}_n{build.num_envs}_w{build.workers}_{digest(name)}"
+        case = Case(case_id, name, backend, 1, {}, build.num_envs, build.workers, build.start_method, 0, False, None)
+        workload = Workload(EnvDefinition(name, self.env["id"]), 0, 0, 0, 0, 1, cold_num_envs=[], sizes_given=True)
+        return runner.start_run(Plan({name: workload}, [case], interleave=False), {"envs": [self.env]}, command)
 
-def note_watch(run: Run, request: Request, script: RunningScript, watch: Watch, warnings: list[str]) -> Script:
-    """The run's first case stands for the script."""
-    run.script = Script(privacy.hide_values(request.command), [watch], request.means and str(request.means))
-    run.warnings += warnings
-    if script.exit_code is not None:
-        run.warn(f"The script ended by itself, so its figures are from only {watch.wall_s:.0f} s. See {LOG}.")
-    if script.was_killed and request.means is None:
-        run.warn(
-            f"The script was killed {launching.GRACE_S:g} s after Ctrl-C. A file that it was saving may be corrupt."
-        )
-    return run.script
+    def stored_in(self, planned: Run) -> ScriptRun:
+        request, script = self.request, self.script
+        seen = Script(privacy.hide_values(request.command), [self.watch], request.means and str(request.means))
+        run = ScriptRun(**vars(planned), script=seen)
+        run.invocation, run.warnings = request.invocation, self._warnings
+        if script.exit_code is not None:
+            run.warn(f"The script ended by itself, so its figures are from only {self.watch.wall_s:.0f} s. See {LOG}.")
+        if script.was_killed and request.means is None:
+            grace_s = launching.GRACE_S
+            run.warn(f"The script was killed {grace_s:g} s after Ctrl-C. A file that it was saving may be corrupt.")
+        return run
+
+    @contextmanager
+    def recording(self, harness: Harness, parent: Path = RESULTS) -> Iterator[RunFolder]:
+        harness.logs[LOG] = self.output
+        with harness, runner.recording(harness, self.request.out, self.request.started_s, parent) as folder:
+            yield folder

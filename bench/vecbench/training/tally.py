@@ -6,7 +6,7 @@ from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
-from vecbench.model.scripts import Coverage, Phase, Stretch
+from vecbench.training.records import Coverage, Phase, Stretch
 
 _MOST_STRETCHES = 10
 Phases = dict[Phase, np.ndarray]

@@ -1,6 +1,6 @@
 """The script that starts a measured interpreter, which need not have this project installed.
 
-Its arguments are those of `host.main`.
+Its arguments are those of `server.main`.
 Workers started by spawn or forkserver run it again, as `__mp_main__`, and so find the packages too.
 """
 
@@ -23,12 +23,9 @@ class OwnPackages:
 
 sys.meta_path.insert(0, OwnPackages)
 import_module("vecbench.envs.redirect").install()
-_system = import_module("vecbackends.process").system
-_system.permit_tracing()
+import_module("vecbench.host.kernel").permit_tracing()
 
 if __name__ == "__main__":
-    from vecbench.trial import host
-
-    host.main(*sys.argv[1:])
+    import_module("vecbench.trial.server").main(*sys.argv[1:])
 elif __name__ == "__mp_main__":
-    _system.dump_stacks_on_request()
+    import_module("vecbench.host.systems").host.dump_stacks_on_request()

@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from vecbackends.process.supervisor import run_and_exit
+from vecbench.host.supervisor import run_and_exit
 
 
-def start_forked_forkserver(link: Connection) -> None:
-    """Call it before any env exists. `link` is the trial's own, which the server must not keep open."""
+def start_forked_forkserver(links: Sequence[Connection]) -> None:
+    """Call it before any env exists. `links` are the trial's own, which the server must not keep open."""
     util: Any = multiprocessing.util
     server: Any = getattr(multiprocessing.forkserver, "_forkserver", None)
     if not (hasattr(server, "_lock") and hasattr(util, "spawnv_passfds")):
@@ -26,7 +26,8 @@ def start_forked_forkserver(link: Connection) -> None:
     def fork_instead(executable: Any, arguments: Sequence[Any], passfds: Sequence[int]) -> int:
         pid = os.fork()
         if pid == 0:
-            link.close()
+            for link in links:
+                link.close()
             util.spawnv_passfds = spawn
             # The lock is held by the call that this fork never returns to.
             server._lock = threading.Lock()

@@ -1,13 +1,13 @@
 """Gets to know an env, alone, before any backend runs it. Each public method is a phase."""
 
+import inspect
 import os
-import re
 import sys
 import time
+import traceback
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -18,37 +18,23 @@ from vecbackends.process import system
 from vecbackends.protocol import Job, UnsupportedError
 from vecbench.envs import imports, inspection, vector_wrappers
 from vecbench.envs.actions import make_chooser
-from vecbench.envs.factory import ALIASES, EnvFactory, is_thunk, native_matches, rank_parameter, resolve
+from vecbench.envs.factory import ALIASES, EnvFactory, is_thunk, native_matches, rank_parameter, resolve, start_services
 from vecbench.envs.families import pettingzoo
 from vecbench.envs.source import local_folders, own_code, source_lines, wrapping_lines
 from vecbench.errors import InputError
+from vecbench.host import kernel
+from vecbench.host.systems import host
 from vecbench.model import EnvDefinition
 from vecbench.trial.loop import StepLoop
 
 _MATTERS = 0.02  # Stalls under this share of the time don't lengthen a trial.
 _LONGEST_LOOK_S = 3.0
 _WAITING_CPU_SHARE = 0.2  # Low, since on a busy machine even an env that computes gets only part of a CPU.
+_CALLERS = ("vecbench.envs.factory", "gymnasium.")
 _OLD_API = (
     "it has the old Gym API ({}). Gymnasium's reset(seed, options) returns (observation, info), and its step "
     "returns five values. Update the env, or wrap it in shimmy's GymV21CompatibilityV0."
 )
-_OLD_API_SIGNS = {
-    r"expected 5, got 4": "step returns four values",
-    r"reset\(\) got an unexpected keyword argument '(seed|options)'": "reset takes no seed and options",
-    r"returned by `env.reset\(\)` was not a tuple": "reset returns no info",
-    r"Gym is incompatible with Gymnasium": "it is a gym.Env",
-}
-
-
-@contextmanager
-def _old_api_named() -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError, AssertionError) as error:
-        for pattern, sign in _OLD_API_SIGNS.items():
-            if re.search(pattern, str(error)):
-                raise InputError(_OLD_API.format(sign)) from error
-        raise
 
 
 def stall_period(latencies_s: np.ndarray, ends: np.ndarray, reset_s: float) -> int | None:
@@ -83,10 +69,11 @@ class _Stopwatch:
 class Probe:
     def __init__(self, env: EnvDefinition, seed: int) -> None:
         self._definition, self._factory, self._seed = env, EnvFactory(env), seed
+        start_services(env)
         self._preloaded = set(sys.modules)
 
     def load(self) -> dict[str, Any]:
-        before, before_mb = system.forks_safely and system.count_threads_and_files(), _resident_mb()
+        before, before_mb = host.forks_safely and kernel.count_threads_and_files(), _resident_mb()
         self._factory.load()
         if self._definition.actions.partition(":")[0] not in ("random", "mask", "mask-method"):
             imports.load_callable(self._definition.actions)
@@ -95,7 +82,7 @@ class Probe:
         is_known = env.id in ALIASES or (not imports.split(env.id)[0] and resolve(env.id).family is not None)
         is_known = is_known and all(wrapper.startswith("gymnasium.") for wrapper in env.wrappers)
         return {
-            "forkable": is_known and system.forks_safely and system.count_threads_and_files() == before,
+            "forkable": is_known and host.forks_safely and kernel.count_threads_and_files() == before,
             "import_mb": _resident_mb() - before_mb,
         }
 
@@ -106,12 +93,12 @@ class Probe:
 
     def _make(self, rank: int = 0) -> Any:
         try:
-            with _old_api_named():
-                made = replace(self._factory, rank=rank).unwrapped()
-                self._gives_thunk = is_thunk(made)
-                env: Any = self._factory.finish(made)
+            made = replace(self._factory, rank=rank).unwrapped()
+            self._gives_thunk = is_thunk(made)
+            env: Any = self._factory.finish(made)
         except TypeError as error:
-            if re.search(r"unexpected keyword argument|missing \d+ required|must inherit from", str(error)):
+            *_, (raiser, _) = traceback.walk_tb(error.__traceback__)
+            if raiser.f_globals["__name__"].startswith(_CALLERS):  # The call itself failed, and not the code in it.
                 raise InputError(f"it can't be made with these kwargs and wrappers: {error}") from error
             raise
         except gym.error.DependencyNotInstalled as error:
@@ -138,7 +125,7 @@ class Probe:
             "family": family.name if family else None,
             "agents": agents,
             "takes_rank": rank_parameter(self._definition) is not None,
-            "matches": {library: asdict(match) for library, match in matches.items()},
+            "matches": matches,
             "no_match_reason": why_not,
             "source": source + (pettingzoo.JOINING_SOURCE if agents else []),
             "source_folders": local_folders(self._definition),
@@ -147,8 +134,11 @@ class Probe:
         }
 
     def reset(self) -> dict[str, Any]:
-        with _old_api_named():
-            start: Any = self._env.reset(seed=self._seed)
+        try:
+            inspect.signature(self._env.unwrapped.reset).bind(seed=self._seed)
+        except TypeError:
+            raise InputError(_OLD_API.format("reset takes no seed")) from None
+        start: Any = self._env.reset(seed=self._seed)
         if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
             raise InputError(_OLD_API.format("reset returns no info"))
         self._first = ([start[0]], [0], [0], [start[1]])
@@ -165,8 +155,12 @@ class Probe:
         """Step for a while: for longer if that may show an episode's end after which a costly reset comes."""
         chooser = make_chooser(self._definition.actions, self._vector, self._seed)
         loop = StepLoop(self._vector, chooser.for_timing(), self._first, 0)
-        with _old_api_named():
+        try:
             loop.run(1)
+        except ValueError:
+            if len(self._env.unwrapped.step(self._env.action_space.sample())) == 4:
+                raise InputError(_OLD_API.format("step returns four values")) from None
+            raise
         reward = loop.result[1][0]
         resetting = _Stopwatch()
         loop.result = ([(again := self._env.reset())[0]], [0], [0], [again[1]])
@@ -207,4 +201,4 @@ class Probe:
 
 
 def _resident_mb() -> float:
-    return system.memory_mb(os.getpid(), "private")
+    return host.memory_mb(os.getpid(), "private")

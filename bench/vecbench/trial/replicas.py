@@ -8,13 +8,14 @@ from multiprocessing.connection import Connection
 from time import perf_counter
 from typing import Any
 
-from vecbackends.process import system
 from vecbackends.process.limits import split_envs
 from vecbench.envs.burn import burn
 from vecbench.errors import InputError
+from vecbench.host.systems import host
 from vecbench.trial import workers
-from vecbench.trial.session import Session
+from vecbench.trial.session import Counts, Session
 from vecbench.trial.spec import TrialSpec
+from vecbench.trial.trace import Flaw, Trace
 
 
 def _serve(pipe: Connection, spec: TrialSpec) -> None:
@@ -34,7 +35,7 @@ class Replicas:
         self._policy_s = spec.policy_ms / 1000
         self._pipes: list[Connection] = []
         # Forks share nothing of the env's, since each imports it for itself.
-        context: Any = multiprocessing.get_context(system.quickest_start_method)
+        context: Any = multiprocessing.get_context(host.quickest_start_method)
         for shard in split_envs(spec.num_envs, spec.workers):
             ours, theirs = context.Pipe()
             place: dict[str, Any] = {"seed": spec.seed + shard.start, "first_rank": shard.start}
@@ -80,17 +81,16 @@ class Replicas:
     def time_reset(self) -> tuple[float, float]:
         return self._span("time_reset")
 
-    def count(self) -> dict[str, Any]:
-        parts = self._all("count")
-        bins = sum((Counter(dict(part["latency_bins"])) for part in parts), Counter[int]())
-        same_slices = zip(*(part["slices"] for part in parts), strict=True)
-        totals = [[sum(column) for column in zip(*rows, strict=True)] for rows in same_slices]
-        return {"slices": totals, "latency_bins": sorted(bins.items())}
+    def count(self) -> Counts:
+        parts: list[Counts] = self._all("count")
+        bins = sum((Counter(dict(part.latency_bins)) for part in parts), Counter[int]())
+        same_slices = zip(*(part.slices for part in parts), strict=True)
+        return Counts([tuple(map(sum, zip(*rows, strict=True))) for rows in same_slices], sorted(bins.items()))
 
-    def trace(self, steps: int) -> dict[str, Any]:
-        parts = self._all("trace", steps)
-        flaws = [part["flaw"] for part in parts if part["flaw"]]
-        return {"envs": [env for part in parts for env in part["envs"]], "flaw": flaws[0] if flaws else None}
+    def record_trace(self, steps: int, *arguments: Any) -> Trace | Flaw:
+        parts: list[Trace | Flaw] = self._all("record_trace", steps, *arguments)
+        flaws = [part for part in parts if isinstance(part, Flaw)]
+        return flaws[0] if flaws else [env for part in parts if not isinstance(part, Flaw) for env in part]
 
     def close(self) -> None:
         workers.stop_watching()

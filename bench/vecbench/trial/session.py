@@ -6,19 +6,57 @@ import sys
 import time
 from contextlib import closing
 from itertools import pairwise
-from typing import Any
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
 
 from gymnasium.spaces import Dict
 
 from vecbackends import registry
+from vecbackends.process import system
 from vecbackends.protocol import WrappableVector
 from vecbench.envs import vector_wrappers
 from vecbench.envs.actions import make_chooser
-from vecbench.envs.factory import EnvFactory, resolve
+from vecbench.envs.factory import EnvFactory, resolve, start_services
 from vecbench.envs.inspection import entry_points
+from vecbench.host.systems import host
 from vecbench.trial import origins, trace, workers
+from vecbench.trial.forkserver import start_forked_forkserver
 from vecbench.trial.loop import Calls, StepLoop, Tally, latency_bins
 from vecbench.trial.spec import TrialSpec
+from vecbench.trial.trace import Flaw, Trace
+
+
+class Built(NamedTuple):
+    measured_class: str
+    notes: list[str]
+    resets_next_step: bool
+    compile_s: float | None
+
+
+class Counts(NamedTuple):
+    slices: list[tuple[int, ...]]
+    """The steps, episodes and episodes' steps of each."""
+    latency_bins: list[tuple[int, int]]
+
+
+def prepare_process(spec: TrialSpec, *links: Connection) -> None:
+    """Call it before any env exists. `links` are kept from the fork server."""
+    start_services(spec.env)
+    # New interpreters would each seed their libraries' generators. Forks that kept the launcher's would
+    # draw the same step costs, and no worker would ever wait for another.
+    _reseed_libraries()
+    if spec.start_method != "fork":
+        system.after_fork(_reseed_libraries)
+    if spec.start_method == "forkserver" and spec.warm and host.forks_safely:
+        start_forked_forkserver(links)
+
+
+def _reseed_libraries() -> None:
+    """Give a fork its own random streams, as a new interpreter has. Python does so itself for `random`."""
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if generator := getattr(sys.modules.get("torch"), "default_generator", None):
+        generator.seed()
 
 
 class Session:
@@ -35,17 +73,18 @@ class Session:
         if self._backend.native is None:
             EnvFactory(self._spec.env).load()
 
-    def build(self) -> dict[str, Any]:
+    def build(self) -> Built:
         self._vector = vector = self._backend.build(self._spec.job())
         self._wrappers = vector_wrappers.wrap(vector, self._spec.env)
         kind = type(vector.raw)
-        return {
-            "measured_class": f"{kind.__module__}.{kind.__qualname__}",
-            "notes": vector.notes,
-            "resets_next_step": vector.resets_next_step,
-            "compile_s": vector.compile_s,
-            "traced": sys.gettrace() is not None,
-        }
+        name, is_traced = f"{kind.__module__}.{kind.__qualname__}", sys.gettrace() is not None
+        notes = [*vector.notes, *(["a tracer was active inside the trial, which slows Python code"] * is_traced)]
+        return Built(name, notes, vector.resets_next_step, vector.compile_s)
+
+    @property
+    def outermost(self) -> Any:
+        """The vector env as a trainer gets it."""
+        return self._wrappers[-1] if self._wrappers else self._vector.raw
 
     def reset(self) -> None:
         self._first = self._vector.reset()
@@ -96,26 +135,20 @@ class Session:
         with closing(self._spec.job().env_fn()) as env:
             return entry_points(env)
 
-    def count(self) -> dict[str, Any]:
+    def count(self) -> Counts:
         """The steps, episodes and latencies of the slices since the last count."""
         counts = [(self._tally.add(made), timed) for made, timed in self._uncounted]
         bins = latency_bins([made for made, timed in self._uncounted if timed])
         self._uncounted.clear()
-        return {"slices": [own for own, timed in counts if timed], "latency_bins": bins}
+        return Counts([own for own, timed in counts if timed], bins)
 
     def time_reset(self) -> tuple[float, float]:
-        """This comes before the first step of the loop."""
+        """The loop goes on from this reset."""
         start_s = time.perf_counter()
         self._loop.result = self._vector.reset()
         return start_s, time.perf_counter()
 
-    def trace_and_reset(self, steps: int) -> dict[str, Any]:
-        """A trace in a trial that goes on to be timed."""
-        found = self.trace(steps)
-        self.time_reset()
-        return found
-
-    def trace(self, steps: int, starts: list[Any] | None = None, keys: list[str] | None = None) -> dict[str, Any]:
+    def record_trace(self, steps: int, starts: list[Any] | None = None, keys: list[str] | None = None) -> Trace | Flaw:
         """Record each env's first transitions, from the given first observations if the family needs them."""
         first = self._first
         if keys and isinstance(space := self._vector.observation_space, Dict):
@@ -125,7 +158,7 @@ class Session:
         chooser = make_chooser(self._spec.env.actions, self._vector, self._spec.seed)
         return trace.record(self._vector, chooser, first, steps)
 
-    def origins(self) -> dict[str, Any]:
+    def find_origins(self) -> origins.Origins:
         """Where the code that this case runs came from. It may have been only the workers that made envs so far."""
         if self._spec.native:
             return origins.describe(None)

@@ -29,15 +29,8 @@ class TrialSpec:
     for_check: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     """The suite's settings for this env, by their keys. A new setting arrives here by itself."""
-    learner: dict[str, Any] | None = None
-    """The fields of a `Learner`, with the env's `family`, for a trial that also trains."""
     first_rank: int = 0
     """Above 0 where it holds only a part of a case's envs."""
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "TrialSpec":
-        env, native = EnvDefinition(**data.pop("env")), data.pop("native")
-        return cls(env, native=native and NativeTask(**native), **data)
 
     def job(self) -> Job:
         shared = {each.name: getattr(self, each.name) for each in fields(Job) if not each.name.startswith("env_fn")}

@@ -11,6 +11,10 @@ from vecbackends.protocol import Result, Vector
 from vecbench.envs.actions import Chooser, ended
 from vecbench.envs.families.family import Family
 
+Trace = list[list[dict[str, Any]]]
+"""For each env, its start and then its moments: reward, end, and the observation acted on next."""
+Flaw = str
+"""What is wrong with a backend's output."""
 _MOST_VALUES = 512  # Larger observations are compared by digest alone.
 
 
@@ -67,17 +71,16 @@ def adopt_starts(vector: Vector, first: Result, family: Family, starts: list[Any
     return (observations, *first[1:]) if all(adopted) else first
 
 
-def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> dict[str, Any]:
-    """For each env, its start and then `steps` moments: reward, end, and the observation acted on next."""
-    moments: list[list[dict[str, Any]]] = [[] for _ in range(vector.all_envs)]
+def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> Trace | Flaw:
+    moments: Trace = [[] for _ in range(vector.all_envs)]
     resetting = [False] * vector.all_envs
     # Some backends take turns between two or more buffers, so look back further than one call.
     result, recent = first, list[tuple[Result, Any]]()
     while True:
         if flaw := _batch_flaw(vector, result):
-            return {"envs": [], "flaw": flaw}
+            return flaw
         if recent and not vector.reuses_buffers and _fingerprints(vector, recent[0][0]) != recent[0][1]:
-            return {"envs": [], "flaw": "it overwrites observations that it returned earlier, and doesn't say so"}
+            return "it overwrites observations that it returned earlier, and doesn't say so"
         seen, ends = _fingerprints(vector, result), ended(vector, result)
         recent = [*recent[-3:], (result, seen)]
         for row, index in enumerate(vector.env_ids(result).tolist()):
@@ -90,5 +93,5 @@ def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> dict[s
                 own.append({**seen[row], "reward": reward, "ended": bool(ends[row])})
             resetting[index] = bool(ends[row]) and vector.resets_next_step
         if all(len(own) - waits > steps for own, waits in zip(moments, resetting, strict=True)):
-            return {"envs": [own[: steps + 1] for own in moments], "flaw": None}
+            return [own[: steps + 1] for own in moments]
         result = vector.step(choose(result))

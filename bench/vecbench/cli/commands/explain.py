@@ -7,8 +7,8 @@ from vecbench.cli import flags, training
 from vecbench.cli.exits import finish_with_run
 from vecbench.cli.progress import Display
 from vecbench.commands.explain import explain_script, pipeline
-from vecbench.commands.explain.records import Learner
-from vecbench.plan.budget import read_budget
+from vecbench.host.budget import read_budget
+from vecbench.training.records import Learner
 
 PARSER = training.TakesAScript
 _training = partial(typer.Option, rich_help_panel="Training")

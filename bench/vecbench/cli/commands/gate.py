@@ -4,8 +4,9 @@ import typer
 
 from vecbench.cli import flags
 from vecbench.cli.clock import budget_start_s
-from vecbench.cli.exits import findings_module, finish
+from vecbench.cli.exits import finish
 from vecbench.cli.progress import Display
+from vecbench.commands import findings_module
 from vecbench.commands.gate import pipeline
 from vecbench.commands.gate.sides import Base
 from vecbench.report.job_summary import add_to_job_summary

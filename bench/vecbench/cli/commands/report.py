@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from vecbench.cli.exits import findings_module, finish
+from vecbench.cli.exits import finish
+from vecbench.commands import findings_module
 from vecbench.errors import Exit, InputError
 from vecbench.report.sections import only_backends
 from vecbench.storage import store

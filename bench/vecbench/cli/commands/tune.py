@@ -10,6 +10,7 @@ from vecbench.cli.exits import finish_with_run
 from vecbench.cli.progress import Display
 from vecbench.commands.tune import pipeline, tune_script
 from vecbench.errors import InputError
+from vecbench.measure.tuning import Goal
 from vecbench.model import ENV_FORMS
 
 PARSER = training.TakesAScript
@@ -23,7 +24,7 @@ def command(
     context: typer.Context,
     settings: dict[str, Any],
     named: Annotated[str | None, typer.Argument(metavar="ENV", help=ENV_FORMS)] = None,
-    env: Annotated[str | None, typer.Option(hidden=True)] = None,
+    env: Annotated[str | None, typer.Option(metavar="ENV", help="The same as the argument.")] = None,
     trainer: Annotated[Api | None, typer.Option("--for", help="Your trainer's API (sb3 if installed).")] = None,
     budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For the whole command (120, or 240 with a script).")
@@ -49,7 +50,7 @@ def command(
         raise InputError("Give a script, as in `vecbench tune -- python train.py`, or one env: my_env.py:make_env")
     budget = pipeline.BUDGET_S if budget is None else budget
     trainer = pipeline.choose_trainer(trainer, settings.get("backends"))
-    goal = pipeline.Goal(budget, max_memory_mb, budget_start_s(budget), trainer)
+    goal = Goal(budget, max_memory_mb, budget_start_s(budget), trainer)
     run = pipeline.plan_search(given[0], settings | {"budget": budget}, trainer)
     run.invocation = flags.invocation(context)
     with Display(goal.started_s + budget) as progress:

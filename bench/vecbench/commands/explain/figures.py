@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
-from vecbench.commands.explain.records import Training, TrainingRun
 from vecbench.model import Case, grouped
 from vecbench.stats import comparison, intervals
 from vecbench.stats.intervals import Estimate
+from vecbench.training import figures
+from vecbench.training.records import Phase, Training, TrainingRun, Watch
 
-PHASES = ("env", "inference", "update", "other")
 _WIDEST_REACH = 1.0
 
 
@@ -24,37 +25,22 @@ class Trained:
     stepping_rate: float
     """Steps per second with random actions and no learner."""
 
+    @cached_property
+    def watch(self) -> Watch:
+        return figures.as_watch(self.trainings)
+
     @property
     def rate(self) -> Estimate:
-        return intervals.rate([each.steps for each in self.trainings], [each.wall_s for each in self.trainings])
+        return figures.rate(self.watch)
 
-    def step_s(self, *phases: str) -> float:
-        """What these phases cost for each step."""
-        spent_s = sum(each.phases_s[phase] for each in self.trainings for phase in phases)
-        return spent_s / sum(each.steps for each in self.trainings)
-
-    def share(self, phase: str) -> float:
-        return self.step_s(phase) * self.rate.value
+    @property
+    def env_s(self) -> float:
+        """For each step, as is `learner_s`."""
+        return figures.step_s(self.watch, Phase.ENV)
 
     @property
     def learner_s(self) -> float:
-        return self.step_s(*PHASES[1:])
-
-    @property
-    def policy_ms(self) -> float:
-        """All that the learner does between two calls, with updates spread evenly."""
-        return 1000 * self.learner_s * self.case.num_envs
-
-    @property
-    def policy_ms_is_sure(self) -> bool:
-        spent_s = [sum(each.phases_s[phase] for phase in PHASES[1:]) for each in self.trainings]
-        pace = intervals.rate([each.steps for each in self.trainings], spent_s)
-        return pace.reach is not None and not is_vague(pace)
-
-    @property
-    def most_gain(self) -> float:
-        """If stepping took no time at all."""
-        return 1 / (1 - self.share("env"))
+        return figures.step_s(self.watch, *Phase) - self.env_s
 
     def gain(self, reference: "Trained") -> Estimate | None:
         theirs = {each.round: each.steps / each.wall_s for each in reference.trainings}
@@ -63,7 +49,7 @@ class Trained:
 
     def predicted_rate(self, reference: "Trained") -> float:
         """From the reference's learner and this backend's stepping rate."""
-        return 1 / (reference.learner_s + 1 / self.stepping_rate)
+        return reference.rate.value * figures.predicted_gain(reference.watch, 1 / self.stepping_rate / reference.env_s)
 
 
 def comparisons(run: TrainingRun) -> Iterator[list[Trained]]:

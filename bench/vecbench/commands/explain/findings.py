@@ -5,9 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from vecbench.commands.explain import script_findings, sentences
-from vecbench.commands.explain.figures import PHASES, Trained, comparisons, is_vague
-from vecbench.commands.explain.records import TrainingRun
+from vecbench.commands.explain import sentences, shares
+from vecbench.commands.explain.figures import Trained, comparisons, is_vague
 from vecbench.model import counted
 from vecbench.report import notes, style
 from vecbench.report.document import Block, Bullets, Chart, Document, Heading, Paragraph, Table, TerminalOnly
@@ -16,28 +15,26 @@ from vecbench.report.wording import number, with_interval
 from vecbench.stats.rows import bounds, make_rows
 from vecbench.storage import store
 from vecbench.storage.summary import write_csv, write_table
+from vecbench.training import figures
+from vecbench.training.records import Phase, TrainingRun
 
-_LOOKS = {
-    "env": ("env stepping", "#009E73"),
-    "inference": ("inference", "#56B4E9"),
-    "update": ("update", "#E69F00"),
-    "other": ("the rest", "#BBBBBB"),
+_LABELS = {
+    Phase.ENV: "env stepping",
+    Phase.COLLECTING: "inference",
+    Phase.LEARNING: "update",
+    Phase.WRAPPERS: "the rest",
 }
 _MOST_PANELS = 8
 
 
 def _columns(run: TrainingRun, own: Trained, reference: Trained) -> dict[str, Any]:
-    return {
-        **own.case.axes,
+    return shares.columns(own.case, own.watch) | {
         "algo": run.learner.algo,
         "torch_threads": run.learner.torch_threads,
-        **bounds("steps_per_s", own.rate),
-        **{f"{phase}_share": own.share(phase) for phase in PHASES},
         **bounds("speedup", own.gain(reference)),
-        "max_speedup": reference.most_gain,
+        "max_speedup": figures.most_gain(reference.watch).value,
         "stepping_steps_per_s": own.stepping_rate,
         "predicted_steps_per_s": own.predicted_rate(reference),
-        "policy_ms": own.policy_ms,
         "note": sentences.cause(run, own, reference),
     }
 
@@ -49,11 +46,11 @@ def _table(peers: list[Trained]) -> Table:
             str(own.case.workers),
             "too uncertain" if is_vague(own.rate) else with_interval(own.rate),
             number(own.predicted_rate(peers[0])),
-            *(f"{own.share(phase):.0%}" for phase in PHASES),
+            *(f"{figures.share(own.watch, phase):.0%}" for phase in _LABELS),
         ]
         for own in peers
     ]
-    return Table(["backend", "workers", "steps/s", "predicted", *(_LOOKS[phase][0] for phase in PHASES)], rows, 1)
+    return Table(["backend", "workers", "steps/s", "predicted", *_LABELS.values()], rows, 1)
 
 
 def _draw(folder: Path, run: TrainingRun, groups: list[list[Trained]]) -> Chart:
@@ -61,8 +58,8 @@ def _draw(folder: Path, run: TrainingRun, groups: list[list[Trained]]) -> Chart:
     with style.drawing(style.Output(folder), chart, chart.description, (9, 1 + 0.45 * sum(heights))) as figure:
         panels = figure.subplots(len(groups), 1, squeeze=False, height_ratios=heights)[:, 0]
         for axes, peers in zip(panels, groups, strict=True):
-            ends = [1000 * own.step_s(*PHASES) for own in peers]
-            style.stacked_bars(axes, {_LOOKS[phase]: [1000 * own.step_s(phase) for own in peers] for phase in PHASES})
+            ends = [1000 / own.rate.value for own in peers]
+            shares.draw(axes, [own.watch for own in peers], _LABELS)
             for place, (own, end) in enumerate(zip(peers, ends, strict=True)):
                 gain = own.gain(peers[0])
                 text = with_interval(gain, ratio=True) if place and gain else f"{number(own.rate.value)} steps/s"
@@ -78,10 +75,8 @@ def _draw(folder: Path, run: TrainingRun, groups: list[list[Trained]]) -> Chart:
 
 
 def publish(folder: Path) -> Document:
-    write_csv(folder, shared := store.read(folder), make_rows(shared))
-    if shared.script:
-        return script_findings.publish(folder, shared, shared.script)
     run = store.read_as(TrainingRun, folder)
+    write_csv(folder, run, make_rows(run))
     groups, charts = list(comparisons(run)), []
     summary: list[Block] = [Heading("Where training time goes", 1, notes.machine_line(run))]
     for peers in groups:

@@ -1,102 +1,28 @@
 """The pipeline of `vecbench explain`."""
 
-import random
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vecbackends.protocol import Api
 from vecbench.commands.explain.figures import comparisons, is_vague
-from vecbench.commands.explain.records import Learner, Training, TrainingRun
 from vecbench.errors import InputError, unknown
-from vecbench.measure import checks, runner, scheduler, slicing
-from vecbench.measure.group import Group, Round, Stage
+from vecbench.host.budget import read_budget
+from vecbench.measure import checks, runner, scheduler
+from vecbench.measure.group import Round, Stage
 from vecbench.measure.harness import Harness
-from vecbench.measure.member import Member
 from vecbench.measure.preflight import preflight
 from vecbench.measure.progress import Progress
-from vecbench.measure.remote import RemoteError
 from vecbench.measure.run_folder import claimed
-from vecbench.model import Case, Run, Status
-from vecbench.plan.budget import read_budget
+from vecbench.model import Run, Status
 from vecbench.plan.builtin import TRAINING_BACKENDS
-from vecbench.trial.spec import TrialSpec
+from vecbench.training import rounds
+from vecbench.training.records import Learner, TrainingRun
 
 _STEPPING_SHARE = 0.2
-"""Of a trial's seconds of training, how long it steps with random actions besides."""
-_TURN_S, _WARM_UP_S = 0.2, 0.08
-
-
-class TrainingGroup(Group):
-    """After their usual turns, the trials train in turns, each for the same number of iterations."""
-
-    @property
-    def _run(self) -> TrainingRun:
-        assert isinstance(self._harness.run, TrainingRun)
-        return self._harness.run
-
-    def _spec(self, case: Case, seed: int) -> TrialSpec:
-        learner, facts = self._run.learner, self._run.facts[case.env]
-        about_env = {"family": facts.family, "records_episodes": facts.records_episodes}
-        settings = asdict(learner) | about_env | {"policy": learner.policy or facts.sb3_policy}
-        return replace(super()._spec(case, seed), learner=settings)
-
-    def _after_turns(self, generator: random.Random) -> None:
-        harness, started = self._harness, dict[Member, dict[str, Any]]()
-
-        def start(member: Member) -> None:
-            try:
-                started[member] = self._ask(member, "start_training")
-            except RemoteError as error:
-                if error.kind == "input":
-                    raise InputError(error.text) from None
-                raise
-
-        self._each(start)
-        members = list(self._members)
-        if not members:
-            return
-        seconds = harness.run.plan.workloads[members[0].case.env].seconds
-        iteration_s = min(started[member]["elapsed_s"] for member in members)
-        # The first iteration is slow, so where it is short, more of them show what the others take.
-        if iteration_s < seconds / 4:
-            lengths_s = [self._turn(member, 3 * started[member]["ticks"]) / 3 for member in members]
-            iteration_s = min(filter(None, lengths_s), default=seconds)
-            self._each(lambda member: self._ask(member, "forget_training"))
-        iterations = max(1, round(seconds / iteration_s))
-        count = round(iterations * iteration_s / _TURN_S) if self._interleave else 1
-        turns = [slicing.split(iterations * started[member]["ticks"], count) for member in members]
-        walls_s = dict.fromkeys(members, 0.0)
-        for index in slicing.turn_order(list(map(len, turns)), generator):
-            walls_s[members[index]] += self._turn(members[index], turns[index].pop(0))
-
-        def collect(member: Member) -> None:
-            counted = self._ask(member, "count_training")
-            self._run.trainings.setdefault(member.case.case_id, []).append(
-                Training(round=self._round.number, wall_s=walls_s[member], **counted)
-            )
-
-        self._each(collect)
-
-    def _ask(self, member: Member, command: str) -> Any:
-        with member.awake():
-            return member.remote.ask(command, "training", self._harness.timeout_s(member.case))
-
-    def _turn(self, member: Member, ticks: int) -> float:
-        """How long it took, or 0 for a trial that has failed."""
-        self._harness.tick()
-        workload, elapsed_s = self._run.plan.workloads[member.case.env], 0.0
-        if member in self._members:
-            with self._contained(member), member.awake():
-                time_limit_s = workload.timeout_s + 20 * workload.seconds
-                elapsed_s = member.remote.ask("train", "training", time_limit_s, ticks=ticks)["elapsed_s"]
-        return elapsed_s
-
-
-def _stepping_stages(seconds: float, built: list[Case]) -> list[Stage]:
-    return [Stage(built, seconds)]
+"""Of a case's seconds of training, how long it steps with random actions besides."""
+_WARM_UP_S = 0.08
 
 
 def _rounds(run: TrainingRun, may_add: bool) -> Iterator[Round]:
@@ -146,9 +72,11 @@ def explain(
         _require_policies(run, learner)
         with runner.recording(harness, out) as folder:
             checks.check_all(harness)
-            shortest_s = min(workload.seconds for workload in run.plan.workloads.values())
-            stages = partial(_stepping_stages, _STEPPING_SHARE * shortest_s)
+            stepping_s = _STEPPING_SHARE * min(workload.seconds for workload in run.plan.workloads.values())
             may_add = not any("rounds" in given for given in (run.suite, *run.suite["envs"]))
-            rounds = (replace(each, stages=stages, warm_up_s=_WARM_UP_S) for each in _rounds(run, may_add))
-            scheduler.run_rounds(harness, rounds, folder.checkpoint, TrainingGroup)
+            for round_ in _rounds(run, may_add):
+                brief = replace(round_, stages=lambda built: [Stage(built, stepping_s)], warm_up_s=_WARM_UP_S)
+                scheduler.run_rounds(harness, [brief], folder.checkpoint)
+                rounds.train(harness, run, round_.cases, round_.number)
+                folder.checkpoint()
     return folder.path

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vecbench.commands.gate.provenance import SETUP_HINT, Origins, Provenance, Settled
+from vecbench.commands.gate.provenance import SETUP_HINT, Provenance, Settled
 from vecbench.commands.gate.records import GateRun, Pairing
 from vecbench.commands.gate.sides import Sides
 from vecbench.errors import InputError
@@ -14,8 +14,10 @@ from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
 from vecbench.measure.remote import RemoteError
+from vecbench.measure.running_trial import RunningTrial
 from vecbench.model import Case, CaseRecord, Run, Status, grouped
 from vecbench.stats.sequential import Verdict
+from vecbench.trial.origins import Origins
 
 
 def add_twins(run: Run, tolerances: Mapping[str, float]) -> dict[str, Pairing]:
@@ -128,11 +130,8 @@ class Pairer:
 
     def _origins(self, harness: Harness, case: Case) -> Origins:
         small = replace(checks.small_case([case]), ceiling=False)
-        with harness.open(small, harness.trial_spec(small, 0)) as remote:
-            harness.build(small, remote)
-            found = remote.ask("origins", "construction", harness.timeout_s(case))
-            harness.close_envs(small, remote)
-        return Origins(**found)
+        with RunningTrial(harness, small, harness.trial_spec(small, 0)).built() as trial:
+            return trial.origins()
 
     def _sameness(self, harness: Harness, case: Case, twin: Case) -> Settled | None:
         """Why comparing the two sides would compare a thing with itself, if it would."""

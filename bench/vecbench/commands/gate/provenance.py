@@ -1,49 +1,21 @@
 """Proves from the files that each side loaded that it ran its own tree's code."""
 
 import difflib
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from vecbackends import protocol
 from vecbench import errors
 from vecbench.commands.gate.checkout import Repository
-from vecbench.envs.redirect import is_installed
 from vecbench.errors import InputError
 from vecbench.model import command_line, grouped
 from vecbench.stats.sequential import Verdict
+from vecbench.trial.origins import Origins
 
 Settled = tuple[Verdict, str]
 """Why a pair is not compared."""
 SETUP_HINT = "If a bare checkout needs a build step or data, give --base-setup."
 _SIMILAR = 0.5
 """The share of its lines that a renamed file keeps, as git judges it."""
-
-
-@dataclass(frozen=True)
-class Origins:
-    """What `trial.origins.describe` found on one side."""
-
-    modules: dict[str, str]
-    libraries: list[str]
-    env_file: str | None
-    local_installs: list[dict[str, Any]]
-
-    @cached_property
-    def own_files(self) -> set[Path]:
-        """Those that belong neither to Python nor to an installed package."""
-        return {path for path in map(Path, [*self.modules.values(), *self.libraries]) if not is_installed(path)}
-
-    def installed_packages(self) -> dict[str, list[str]]:
-        """For each top-level name, the paths of its loaded modules below the folder of installed packages."""
-        found = []
-        for name, file in self.modules.items():
-            parts, top = Path(file).parts, name.partition(".")[0]
-            folders = [index for index, part in enumerate(parts) if part in ("site-packages", "dist-packages")]
-            if folders and top != "vecbench" and parts[folders[-1] + 1].partition(".")[0] == top:
-                found.append((top, "/".join(parts[folders[-1] + 1 :])))
-        return {top: [path for _, path in own] for top, own in grouped(found, lambda pair: pair[0]).items()}
 
 
 def _content(path: Path) -> bytes | None:

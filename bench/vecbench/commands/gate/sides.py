@@ -12,14 +12,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vecbackends import protocol
-from vecbackends.process import system
 from vecbench.commands.gate.checkout import GitError, Repository
 from vecbench.envs import imports, redirect
 from vecbench.errors import InputError
 from vecbench.host import scratch
+from vecbench.host.machine import PACKAGES
+from vecbench.host.systems import host
 from vecbench.measure import interpreters
 from vecbench.measure.launchers import Runtime
-from vecbench.measure.machine import PACKAGES
 from vecbench.model import Run
 from vecbench.model.references import parse_call
 
@@ -117,7 +117,7 @@ class Sides:
         variables["PATH"] = os.pathsep.join([str(Path(self.python).parent), variables.get("PATH", os.defpath)])
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            with system.group(command, shell=True, cwd=self.tree, env=variables, **streams) as process:
+            with host.group(command, shell=True, cwd=self.tree, env=variables, **streams) as process:
                 try:
                     code = process.wait(max(0, deadline_s - time.monotonic()))
                 except subprocess.TimeoutExpired:

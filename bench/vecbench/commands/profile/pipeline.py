@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vecbench.errors import InputError
+from vecbench.host.budget import read_budget
 from vecbench.measure import runner
 from vecbench.measure.harness import Harness
 from vecbench.measure.preflight import preflight
@@ -13,7 +14,6 @@ from vecbench.measure.progress import Progress
 from vecbench.measure.run_folder import claimed
 from vecbench.model import Status
 from vecbench.model.settings import ENV_SETTINGS
-from vecbench.plan.budget import read_budget
 from vecbench.plan.builtin import MAIN_ENVS, TRAINING_BACKENDS
 from vecbench.storage.folders import PROFILES
 

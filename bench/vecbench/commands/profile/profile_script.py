@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from vecbackends.process import system
 from vecbench.errors import InputError
-from vecbench.measure import runner
+from vecbench.host import scratch
+from vecbench.host.budget import read_budget
+from vecbench.host.systems import host
 from vecbench.measure.harness import Harness
 from vecbench.measure.profiling import breakdown, pyspy, recorder
 from vecbench.measure.profiling.activities import CALLER, WORKERS, Classifier, Sample
 from vecbench.measure.profiling.stacks import Frame, Stack
 from vecbench.measure.progress import Progress
 from vecbench.model import Activity, Profile
-from vecbench.model.scripts import Coverage, Watch
-from vecbench.plan.budget import read_budget
 from vecbench.storage.folders import PROFILES
 from vecbench.training import launching, runs
+from vecbench.training.records import Coverage, Watch
 from vecbench.training.watch import messages, timers
 from vecbench.training.watch.messages import Layer
 
@@ -78,7 +78,7 @@ def _layer_samples(samples: list[Sample], layers: list[Layer]) -> list[tuple[str
 def _record(
     request: runs.Request, script: launching.RunningScript, watch: Watch
 ) -> tuple[list[Stack], breakdown.Usage]:
-    pids = [script.pid, *system.descendants(script.pid)]
+    pids = [script.pid, *host.descendants(script.pid)]
     cycle_s = watch.wall_s / watch.cycles if watch.cycles else 0
     usage = recorder.thread_usage(pids, min(max(1.0, cycle_s), _ENOUGH_SHARE * request.budget_s))
     wanted_s = max(_RECORDING_SHARE * request.budget_s, _CYCLES_RECORDED * cycle_s)
@@ -101,20 +101,16 @@ def profile(request: runs.Request, progress: Progress) -> Path:
 
     if obstacle := pyspy.obstacle():
         raise InputError(obstacle)
-    with runs.scratch_and_warnings() as (scratch, warnings):
-        progress.begin("Watching the script")
-        orders = messages.Orders(describes_layers=True)
-        with launching.running(request.command, orders, scratch, progress, request.means) as script:
-            watch = script.watch(request.started_s + _WATCH_SHARE * request.budget_s, is_enough)
+    with scratch.folder() as own:
+        first, ends_s = runs.FirstRun(request, own, progress), request.started_s + _WATCH_SHARE * request.budget_s
+        with first.watching(messages.Orders(describes_layers=True), ends_s, is_enough) as script:
             progress.begin("Profiling the script")
-            stacks, usage = _record(request, script, watch)
+            stacks, usage = _record(request, script, first.watch)
             script.wait(0)
-            output, build = script.output(), script.main.build
-        layers = merged(messages.read_layers(script.folder, build.process.pid, build.number))
-    samples, run = _samples(stacks, build.process.pid, layers), runs.plan_as_it_is(request, "profile", build)
-    runs.note_watch(run, request, script, watch, warnings).layer_samples = _layer_samples(samples, layers)
-    with Harness(run) as harness, runner.recording(harness, request.out, request.started_s, PROFILES) as folder:
-        (case,), harness.logs[runs.LOG] = run.plan.cases, output
+        layers = merged(messages.read_layers(script.folder, first.build.process.pid, first.build.number))
+    samples, run = _samples(stacks, first.build.process.pid, layers), first.stored_in(first.own_case("profile"))
+    run.script.layer_samples, (case,) = _layer_samples(samples, layers), run.plan.cases
+    with first.recording(Harness(run), PROFILES) as folder:
         recorder.write_flames(folder.path / case.case_id, case.env, samples)
         run.record(case).profile = Profile(*breakdown.summarise(samples, usage, []), False, case.case_id)
     return folder.path

@@ -7,10 +7,10 @@ from typing import Any
 
 from vecbench import privacy
 from vecbench.errors import InputError
+from vecbench.host.budget import read_budget
+from vecbench.host.machine import describe_machine
 from vecbench.measure import interpreters, runner
-from vecbench.measure.machine import describe_machine
 from vecbench.model import FORMAT, Case, Run
-from vecbench.plan.budget import read_budget
 from vecbench.storage import store
 from vecbench.storage.folders import LATEST, require_usable
 

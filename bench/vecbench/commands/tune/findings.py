@@ -5,13 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from vecbench.commands.tune import script_findings
 from vecbench.errors import Exit
 from vecbench.model import NOT_REPEATABLE, Case, Run, is_busy
 from vecbench.report.answer import answer, case_text, speed_text
 from vecbench.report.document import Block, Code, Document, Heading, TerminalOnly
-from vecbench.report.notes import machine_line, run_warnings
-from vecbench.report.pages import write_pages
 from vecbench.report.ranking_report import publish_rankings
 from vecbench.report.sections import Section
 from vecbench.report.style import Output
@@ -21,7 +18,6 @@ from vecbench.stats.figures import measured
 from vecbench.stats.ranking import Ranking, rank
 from vecbench.stats.rows import make_rows
 from vecbench.storage import store
-from vecbench.storage.summary import write_csv
 
 
 def _open_rivals(run: Run, ranking: Ranking) -> list[tuple[Case, intervals.Estimate | None]]:
@@ -62,7 +58,7 @@ def _certainty(run: Run, ranking: Ranking) -> str:
     return "Nothing else is clearly faster, and of the cases that are as fast it needs the fewest workers."
 
 
-def _background_reset(run: Run, section: Section, pick: Case) -> list[str]:
+def background_reset(run: Run, section: Section, pick: Case) -> list[str]:
     """It is named only where it was shown to pay."""
     for row in section.measured:
         if row.case.is_aside and (gain := selection.share(run, row.case, pick)) and (gain.low or 0) > 1:
@@ -78,7 +74,7 @@ def _background_reset(run: Run, section: Section, pick: Case) -> list[str]:
 def _recommendation(run: Run, section: Section, ranking: Ranking) -> list[str]:
     pick = ranking.pick
     lines = [f"Use {case_text(section, pick.case)}: {speed_text(section, pick)}.", _certainty(run, ranking)]
-    lines += _background_reset(run, section, pick.case)
+    lines += background_reset(run, section, pick.case)
     trials = run.record(pick.case).trials
     if pick.case.workers > (cpus := run.machine.budget.cpus):
         lines.append(f"That is more workers than your {cpus:g} CPUs, which mostly pays for an env that waits.")
@@ -100,34 +96,15 @@ def conclusion(run: Run, section: Section) -> list[str]:
     return [advice, certainty, *([] if ranking.pick_wins else [headline]), *gaps, *caveats]
 
 
-def _for_script(run: Run, section: Section) -> list[str]:
-    headline, *gaps = answer(run, section)
-    pick = [] if section.ranking is None else _background_reset(run, section, section.ranking.pick.case)
-    return [f"Without the learner: {headline[0].lower()}{headline[1:]}", *gaps, *pick]
-
-
 def publish_selection(folder: Path, backends: Sequence[str] | None, out: Output) -> Document:
-    run = store.read(folder)
-    if run.script is None:
-        return publish_rankings(folder, backends, out, conclusion)
-    ours = script_findings.blocks(folder, run, run.script)
-    if any(record.trials or record.failure for record in run.records.values()):
-        document = publish_rankings(folder, backends, out, _for_script, verdict=ours)
-    else:
-        write_csv(out.folder, run, make_rows(run))
-        document = Document([Heading("Vector env throughput", 1, machine_line(run)), *ours, *run_warnings(run)])
-        write_pages(document, "report", out.folder)
-    is_faulty = document.exit_code is Exit.FAULT
-    return replace(document, exit_code=Exit.FAULT if is_faulty else script_findings.exit_code(run, run.script))
+    return publish_rankings(folder, backends, out, conclusion)
 
 
 def publish(folder: Path) -> Document:
     document, snippet = publish_selection(folder, None, Output(folder)), folder / "snippet.py"
-    if (run := store.read(folder)).script:
-        return document
     if not snippet.exists():
         # `vecbench report` may be given a folder whose snippet has been moved.
-        if rank(run, measured(make_rows(run))):
+        if rank(run := store.read(folder), measured(make_rows(run))):
             return document
         error = "Error: no case can be recommended. The reasons are above."
         return replace(document, exit_code=document.exit_code or Exit.BAD_INPUT, error=error)

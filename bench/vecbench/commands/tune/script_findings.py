@@ -1,19 +1,27 @@
 """Whether a script should change its backend, and the evidence."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from vecbench.commands.tune.findings import background_reset
 from vecbench.errors import Exit
 from vecbench.model import Case, Run, command_line, counted
-from vecbench.model.scripts import Change, Coverage, Outcome, Proof, Script
 from vecbench.report import training as sentences
-from vecbench.report.document import Block, Bullets, Code, Heading, Paragraph, Table, Tone
+from vecbench.report.answer import answer
+from vecbench.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, Tone
+from vecbench.report.notes import machine_line, run_warnings
+from vecbench.report.pages import write_pages
+from vecbench.report.ranking_report import publish_rankings
+from vecbench.report.sections import Section
+from vecbench.report.style import Output
 from vecbench.report.wording import listed, with_interval
-from vecbench.stats.rows import bounds
+from vecbench.stats.rows import make_rows
+from vecbench.storage import store
+from vecbench.storage.summary import write_csv
 from vecbench.training import figures
+from vecbench.training.records import DIFF, Change, Coverage, Outcome, Proof, Script, ScriptRun
 
-DIFF = "change.diff"
 _DOUBTS = {Outcome.TIED: "its results might change later on", Outcome.DIFFERENT: "its results changed"}
 
 
@@ -111,21 +119,8 @@ def _verdict(run: Run, script: Script) -> list[str]:
     return [f"No other backend could be tried, since {script.obstacle}."]
 
 
-def exit_code(run: Run, script: Script) -> Exit:
+def _exit_code(run: Run, script: Script) -> Exit:
     return Exit.BAD_INPUT if script.obstacle and not _has_nothing_to_gain(run, script) else Exit.FINE
-
-
-def columns(run: Run) -> dict[str, Any]:
-    """What recommendation.json has for a script, beside a case's columns."""
-    script = run.script
-    assert script is not None
-    change = script.change
-    return {
-        "is_change": figures.is_advised(script),
-        "predicted_gain": change.predicted_gain if change else None,
-        **bounds("measured_gain", figures.measured_gain(script)),
-        "proof": asdict(change.proof) if change and change.proof else None,
-    }
 
 
 def _runs_table(script: Script) -> Table:
@@ -152,7 +147,7 @@ def _edit(folder: Path, script: Script) -> list[Block]:
     return [Heading("The change", note=how), Code(path.read_bytes().decode(errors="replace"), "diff")]
 
 
-def blocks(folder: Path, run: Run, script: Script) -> list[Block]:
+def _blocks(folder: Path, run: Run, script: Script) -> list[Block]:
     watch, (headline, *evidence) = script.watches[0], _verdict(run, script)
     main = watch.envs[0]
     size = f"It trains on {counted(main.num_envs, 'env')}, in the {main.kind} at {main.place}."
@@ -165,3 +160,26 @@ def blocks(folder: Path, run: Run, script: Script) -> list[Block]:
         _runs_table(script),
         *_edit(folder, script),
     ]
+
+
+def _conclusion(run: Run, section: Section) -> list[str]:
+    headline, *gaps = answer(run, section)
+    pick = [] if section.ranking is None else background_reset(run, section, section.ranking.pick.case)
+    return [f"Without the learner: {headline[0].lower()}{headline[1:]}", *gaps, *pick]
+
+
+def publish_selection(folder: Path, backends: Sequence[str] | None, out: Output) -> Document:
+    run = store.read_as(ScriptRun, folder)
+    ours = _blocks(folder, run, run.script)
+    if any(record.trials or record.failure for record in run.records.values()):
+        document = publish_rankings(folder, backends, out, _conclusion, verdict=ours)
+    else:
+        write_csv(out.folder, run, make_rows(run))
+        document = Document([Heading("Vector env throughput", 1, machine_line(run)), *ours, *run_warnings(run)])
+        write_pages(document, "report", out.folder)
+    is_faulty = document.exit_code is Exit.FAULT
+    return replace(document, exit_code=Exit.FAULT if is_faulty else _exit_code(run, run.script))
+
+
+def publish(folder: Path) -> Document:
+    return publish_selection(folder, None, Output(folder))

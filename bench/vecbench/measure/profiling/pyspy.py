@@ -10,9 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vecbackends.process import system
 from vecbackends.process.exits import describe_exit
-from vecbench.host import scratch
+from vecbench.host import kernel, scratch
 from vecbench.measure.profiling import stacks
 from vecbench.measure.profiling.stacks import Stack
 
@@ -32,7 +31,7 @@ def program() -> str | None:
 
 def obstacle() -> str | None:
     """Why nothing can be profiled here."""
-    if refusal := system.why_tracing_is_forbidden():
+    if refusal := kernel.why_tracing_is_forbidden():
         return f"py-spy can't be used: {refusal}."
     return None if program() else _MISSING
 
@@ -42,23 +41,21 @@ def state() -> str:
 
 
 def _failure(code: int, log: str) -> ProfilerError:
-    if any(sign in log.lower() for sign in ("permission denied", "not permitted", "elevated permissions")):
-        remedy = system.why_tracing_is_forbidden() or "in Docker add --cap-add SYS_PTRACE, and elsewhere try sudo"
-        return ProfilerError(f"py-spy was denied permission to attach: {remedy}.")
     said = " ".join(log.split())[-200:]
     return ProfilerError(
         f"py-spy {describe_exit(code)} and recorded nothing ({said or 'it gave no reason'}). "
+        "If it was denied permission, in Docker add --cap-add SYS_PTRACE, and elsewhere try sudo. "
         "If it doesn't know this Python, run: pip install --upgrade py-spy"
     )
 
 
 def _take_turns(spy: int, pids: Sequence[int], generator: random.Random) -> None:
     """Let the trial run alone for a moment, then hold all of it still while py-spy looks."""
-    system.signal_group(spy, signal.SIGSTOP)
-    system.signal_group(pids[0], signal.SIGCONT)
+    kernel.signal_group(spy, signal.SIGSTOP)
+    kernel.signal_group(pids[0], signal.SIGCONT)
     time.sleep(generator.uniform(*_RUNNING_S))
-    system.signal_group(pids[0], signal.SIGSTOP)
-    system.signal_group(spy, signal.SIGCONT)
+    kernel.signal_group(pids[0], signal.SIGSTOP)
+    kernel.signal_group(spy, signal.SIGCONT)
     time.sleep(_HELD_S * (1 + len(pids)))
 
 
@@ -85,7 +82,7 @@ def record(
                     stdout=file,
                     stderr=file,
                     start_new_session=True,
-                    preexec_fn=system.die_with_parent,
+                    preexec_fn=kernel.die_with_parent,
                 )
         except OSError as error:
             raise ProfilerError(f"py-spy can't be run ({error.strerror}). Reinstall it.") from None
@@ -100,14 +97,14 @@ def record(
                 else:
                     time.sleep(0.05)
             if process.poll() is None:
-                system.signal_group(process.pid, signal.SIGINT)
+                kernel.signal_group(process.pid, signal.SIGINT)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_WRITE_S)
         finally:
             if process.poll() is None:
-                system.signal_group(process.pid, signal.SIGKILL)
+                kernel.signal_group(process.pid, signal.SIGKILL)
             process.wait()
-            system.signal_group(pids[0], signal.SIGCONT)  # Also if py-spy crashed while it had a process paused.
+            kernel.signal_group(pids[0], signal.SIGCONT)  # Also if py-spy crashed while it had a process paused.
         recorded = stacks.parse(raw.read_text(errors="replace")) if raw.exists() else []
         if not recorded:
             raise _failure(process.returncode, log.read_text(errors="replace"))

@@ -1,24 +1,23 @@
 """Profiles cases, each in a trial of its own that is already in its steady state."""
 
 import math
-import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from vecbackends.process import system
 from vecbench import privacy
+from vecbench.host import kernel
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.harness import Harness
-from vecbench.measure.member import Member
 from vecbench.measure.profiling import breakdown, flames, pyspy
 from vecbench.measure.profiling.activities import CALLER, Classifier, Sample
 from vecbench.measure.profiling.pyspy import ProfilerError
 from vecbench.measure.profiling.stacks import Stack
-from vecbench.measure.remote import Remote, RemoteError
+from vecbench.measure.remote import RemoteError
 from vecbench.measure.run_folder import RunFolder
+from vecbench.measure.running_trial import RunningTrial
 from vecbench.model import Case, Profile, Run, grouped
 from vecbench.plan import estimates
 from vecbench.stats import comparison
@@ -80,34 +79,11 @@ def record_all(harness: Harness, cases: list[Case], folder: RunFolder, options: 
         folder.checkpoint()
 
 
-@contextmanager
-def _stepping(
-    harness: Harness, case: Case, remote: Remote, seconds: int, env_code: list[tuple[str, str]]
-) -> Iterator[None]:
-    """The trial steps for as long as the block lasts. Afterwards `env_code` is filled in."""
-    remote.ask("prepare", "choice of actions", harness.timeout_s(case))
-    (member := Member(harness, case, remote)).warm_up(_WARM_UP_S)
-    calls = max(1, round(_CHUNK_S / member.call_s))
-    theirs, ours = os.pipe()
-    try:
-        time_limit_s = 2 * harness.timeout_s(case) + 8 * seconds
-        remote.send("step_until", "stepping", time_limit_s, [theirs], calls=calls)
-        yield
-    except ProfilerError:
-        if remote.ready(0):  # Then the trial failed first, and py-spy only because of that.
-            remote.receive()
-        raise
-    finally:
-        os.close(theirs)
-        os.close(ours)
-    env_code += map(tuple, remote.receive())
-
-
 def thread_usage(pids: list[int], seconds: float) -> breakdown.Usage:
     """Measured before py-spy starts, which would take CPU time from them."""
-    start_s, before = time.monotonic(), system.thread_times(pids)
+    start_s, before = time.monotonic(), kernel.thread_times(pids)
     time.sleep(seconds)
-    after, elapsed_s = system.thread_times(pids), time.monotonic() - start_s
+    after, elapsed_s = kernel.thread_times(pids), time.monotonic() - start_s
     return {key: (name, (cpu_s - before[key][1]) / elapsed_s) for key, (name, cpu_s) in after.items() if key in before}
 
 
@@ -131,16 +107,17 @@ def _record(harness: Harness, case: Case, folder: RunFolder, options: ProfileOpt
     shares come from one that pauses nothing, and the other only adds detail to the flame graph."""
     if obstacle := pyspy.obstacle():
         raise ProfilerError(obstacle)
-    seconds, env_code, native = options.whole_seconds(harness.run, case), list[tuple[str, str]](), None
-    with harness.open(case, harness.trial_spec(case, harness.run.plan.workloads[case.env].seed)) as remote:
+    seconds, native = options.whole_seconds(harness.run, case), None
+    spec = harness.trial_spec(case, harness.run.plan.workloads[case.env].seed)
+    with RunningTrial(harness, case, spec).built() as trial:
 
         def on_wait() -> None:
             harness.tick()
-            remote.trim_log()
+            trial.process.trim_log()
 
-        harness.build(case, remote)
-        with _stepping(harness, case, remote, seconds, env_code):
-            pids = remote.pids()
+        trial.warm_up(_WARM_UP_S)
+        with trial.stepping(max(1, round(_CHUNK_S / trial.call_s)), seconds) as env_code:
+            pids = trial.process.pids()
             usage = thread_usage(pids, max(_LEAST_USAGE_S, seconds / 6))
             crowded = is_crowded(usage, harness.run.machine.budget.cpus)
             plain = record_python_frames(pids, seconds * (1 + crowded), crowded, on_wait)
@@ -148,7 +125,6 @@ def _record(harness: Harness, case: Case, folder: RunFolder, options: ProfileOpt
                 with suppress(ProfilerError):
                     rate = max(_LEAST_RATE, min(_MOST_NATIVE_RATE, _NATIVE_SAMPLES_PER_S // len(pids)))
                     native = pyspy.record(pids, math.ceil(seconds / 3), rate, "--native", on_wait)
-        harness.close_envs(case, remote)
     pool = breakdown.pool_threads(usage, pids[0], case.workers) if case.native else []
     classifier = Classifier(env_code, steps_inline=bool(case.native) and not pool)
     samples, drawn = classifier.samples(plain, pids[0]), classifier.samples(native or [], pids[0])

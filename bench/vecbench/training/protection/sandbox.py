@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
+from vecbench.errors import InputError
 from vecbench.training.protection import landlock, overlay, replacing, trackers
 from vecbench.training.protection.diversion import Diversion
 from vecbench.training.protection.replacing import Function
@@ -86,8 +87,16 @@ class Sandbox:
         means, folder, sockets = json.loads(os.environ[VARIABLE])
         return cls(Means(means), Path(folder), sockets)
 
+    def move_in(self, working_folder: str) -> None:
+        """For this process, which has one thread, and all that it starts. An overlay takes one such at a time."""
+        import multiprocessing.util  # Only now, since every Python of a script imports this module.
+
+        try:
+            self.enter(working_folder, multiprocessing.util.get_temp_dir())
+        except OSError as error:
+            raise InputError(error.strerror or str(error)) from None
+
     def enter(self, working_folder: str, sockets: str) -> None:
-        """For this process, which has one thread, and all that it starts. Raises `OSError` if the system won't."""
         for folder in (self.messages, self._temporary, self.folder / "gone"):
             folder.mkdir(exist_ok=True)
         if self.means is Means.OVERLAY:

@@ -1,5 +1,6 @@
 """What happens around a vector env's constructor: it is described, its factories are saved, or its class is swapped."""
 
+import dis
 import importlib
 import inspect
 import multiprocessing
@@ -7,6 +8,7 @@ import os
 import pickle
 import sys
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from pathlib import Path
@@ -62,6 +64,17 @@ def _workers(vector: Any) -> tuple[int, str | None]:
     if not (processes := own.get("processes")):
         return 1, None
     return len(processes), getattr(processes[0], "_start_method", None) or multiprocessing.get_start_method(True)
+
+
+def _has_main_guard() -> bool:
+    """Whether the script has asked if it is "__main__" by now. Workers import no notebook, and no package's main."""
+    main = sys.modules["__main__"]
+    frames = [frame for frame, _ in traceback.walk_stack(None) if frame.f_globals is vars(main)]
+    if not (frames and hasattr(main, "__file__")) or getattr(main.__spec__, "name", "").endswith("__main__"):
+        return True
+    top = frames[-1]
+    done = (step for step in dis.get_instructions(top.f_code) if step.offset < top.f_lasti)
+    return top.f_code.co_name != "<module>" or any(step.argval == "__main__" for step in done)
 
 
 class Builds:
@@ -130,8 +143,6 @@ class Builds:
         return None
 
     def _describe(self, vector: Any, api: str, site: Site, given: dict[str, Any], unsaved_because: str | None) -> Build:
-        from vecbackends.process.main_guard import is_outside_a_main_guard
-
         workers, start_method = _workers(vector)
         mode = (getattr(vector, "metadata", None) or {}).get("autoreset_mode")
         is_dummy = type(vector).__name__ == "DummyVecEnv"
@@ -151,7 +162,7 @@ class Builds:
             workers=workers,
             start_method=start_method or given.get("start_method") or given.get("context"),
             autoreset_mode=getattr(mode, "value", mode),
-            has_main_guard=not is_outside_a_main_guard(),
+            has_main_guard=_has_main_guard(),
             steps_in_caller="envs" in vars(vector) or options.get("isolate") is False,
             casts=is_dummy or bool(options.get("cast")),
             unsaved_because=unsaved_because,

@@ -8,11 +8,13 @@ import traceback
 import weakref
 from contextlib import suppress
 from pathlib import Path
+from time import perf_counter
 
 from vecbench import sealing
 from vecbench.training.protection.replacing import directly
 from vecbench.training.watch.examiner import Examiner
 from vecbench.training.watch.messages import Build, Calls
+from vecbench.training.watch.turns import Turns
 
 _FLUSH_S = 0.25
 
@@ -29,14 +31,14 @@ def _is_evaluating() -> bool:
 
 
 class Journal:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, turns: Turns | None = None) -> None:
+        self.folder, self._turns = folder, turns
         self.updates = 0
         self.by_id: dict[int, Watched] = {}
         """By the `id` of the vector env, which gets no attribute of ours, since a script may pickle it."""
         self._all: list[Watched] = []
         self.paused_s = 0.0
-        """The time that examiners have taken."""
+        """The time that examiners have taken, and that other scripts' turns have."""
         self._key = sealing.command_key()
         self.forget()
 
@@ -52,6 +54,14 @@ class Journal:
 
     def note_update(self, *_: object) -> None:
         self.updates += 1
+        if self._turns:
+            self._end_turn_if_due(self._turns)
+
+    def _end_turn_if_due(self, turns: Turns) -> None:
+        if (now_s := perf_counter()) > turns.ends_s:
+            self.flush()
+            turns.wait_for_next()
+            self.paused_s += perf_counter() - now_s
 
     def note_build(self, vector: object, build: Build, examiner: Examiner | None) -> None:
         self._all.append(Watched(build.number, examiner))
@@ -68,6 +78,8 @@ class Journal:
         if end_s > watched.due_s:
             watched.due_s, calls.is_evaluating = end_s + _FLUSH_S, _is_evaluating()
             self.flush()
+        if self._turns:
+            self._end_turn_if_due(self._turns)
 
     def flush(self) -> None:
         full = [watched for watched in self._all if watched.calls.ends_s or watched.calls.exchanges]

@@ -76,6 +76,8 @@ class Orders:
     transcribes: bool = False
     """It also seeds what the script doesn't. If there is a `TRANSCRIPTS_FILE`, the envs are given what that holds."""
     looks_for_ties: bool = False
+    takes_turns: bool = False
+    """It works only when the runner says so, which lets several scripts share the same minutes."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,7 @@ class Build:
     start_method: str | None
     autoreset_mode: str | None
     has_main_guard: bool
+    """A worker that imports the script would not come to this line."""
     steps_in_caller: bool
     casts: bool
     """It rounds rewards to float32, as `DummyVecEnv` does."""

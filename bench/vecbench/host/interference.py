@@ -4,17 +4,18 @@ import time
 from contextlib import suppress
 
 from vecbackends.process import system
+from vecbench.host.systems import host
 
 
 class Interference:
     """Watches the CPUs that this process may run on, from its creation."""
 
     def __init__(self) -> None:
-        self._start_s, self._runner_s, self._before = time.monotonic(), time.process_time(), system.busy_and_stolen_s()
+        self._start_s, self._runner_s, self._before = time.monotonic(), time.process_time(), host.busy_and_stolen_s()
 
     def since(self, own_cpu_s: float) -> tuple[float | None, float]:
         """The share of wanted CPU time that was stolen, if known, and the CPUs' worth that other programs used."""
-        busy_s, stolen_s = system.busy_and_stolen_s()
+        busy_s, stolen_s = host.busy_and_stolen_s()
         busy_s -= self._before[0]
         others_s = busy_s - own_cpu_s - (time.process_time() - self._runner_s)
         # The kernel counts in ticks of 10 ms, which say little about a short while.

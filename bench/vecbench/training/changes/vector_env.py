@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from vecbackends.process import children
-from vecbackends.protocol import Api
+from vecbackends.protocol import Api, Code, Constructor
 from vecbench import privacy
-from vecbench.commands.tune.script_findings import DIFF
 from vecbench.envs.redirect import is_installed
 from vecbench.measure.harness import Harness
 from vecbench.model import Case, Run, command_line
-from vecbench.model.scripts import Change
 from vecbench.storage import store
 from vecbench.training import cycles, runs
 from vecbench.training.changes import edits
+from vecbench.training.records import DIFF, Change
 from vecbench.training.watch.messages import Build, Replacement
 
 
@@ -23,19 +22,25 @@ def default_start_method(api: Api) -> str:
     return children.sb3_start_method() if api is Api.SB3 else children.current_start_method()
 
 
-def replacement(harness: Harness, case: Case, build: Build) -> Replacement:
-    backend = harness.backend(case)
-    assert backend.code is not None
-    code = backend.code(harness.trial_spec(case, 0).job())
+def _read(code: Code) -> Constructor:
+    """A plug-in may give its constructor as source."""
     call: Any = ast.parse(code.expression, mode="eval").body
-    given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-    given.pop("autoreset_mode", None)  # The script's own stays.
+    options = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+    return Constructor(code.import_line.split()[1], ast.unparse(call.func), options)
+
+
+def replacement(harness: Harness, case: Case, build: Build) -> Replacement:
+    """The case's class, with the arguments that the script must give it."""
+    describe = harness.backend(case).code
+    assert describe is not None
+    code = describe(harness.trial_spec(case, 0).job())
+    new = code if isinstance(code, Constructor) else _read(code)
+    given = {name: value for name, value in new.options.items() if name != "autoreset_mode"}  # The script's stays.
     if given.get("start_method") == default_start_method(Api(build.api)):
         del given["start_method"]
-    name = ast.unparse(call.func)
-    if build.casts and name == "ShardedVecEnv":
+    if build.casts and new.name == "ShardedVecEnv":
         given["cast"] = True  # Or rewards in double precision would change the rounding of what is learned.
-    return Replacement(code.import_line.split()[1], name, given)
+    return Replacement(new.module, new.name, given)
 
 
 def _call(new: Replacement) -> str:

@@ -1,7 +1,7 @@
 """Makes sure that nothing outlives a host.
 
-Every host has a supervisor for a parent, which runs none of the user's code. The supervisor tells the runner how
-the host ended, and kills all descendants when the runner asks for that on the lifeline, or dies.
+Every server has a supervisor for a parent, which runs none of the user's code. The supervisor tells the runner how
+the server ended, and kills all descendants when the runner asks for that on the lifeline, or dies.
 """
 
 import os
@@ -17,7 +17,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from vecbackends.process import messages, system
+from vecbench.host import kernel, messages
+from vecbench.host.systems import host
 
 _TRACKER_GRACE_S, _GIVE_UP_S = 3.0, 10.0
 
@@ -35,16 +36,16 @@ def run_and_exit(work: Callable[[], object]) -> NoReturn:
 
 
 def supervise_command(command: Sequence[str], link: Connection, lifeline: Connection) -> None:
-    """Run a host that inherits `link`, where it can't be a fork. Returns once no descendant is left."""
-    system.become_supervisor()
+    """Run a server that inherits `link`, where it can't be a fork. Returns once no descendant is left."""
+    host.become_supervisor()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    host = system.start(command, [link.fileno()], detached=False, stdin=sys.stdin, stdout=sys.stdout, stderr=sys.stderr)
+    server = host.start(command, [link.fileno()], detached=False, stdin=sys.stdin, stdout=sys.stdout, stderr=sys.stderr)
     link.close()
 
     def report_its_end() -> None:
         with suppress(OSError):
-            messages.send(lifeline, {"exit_code": host.wait()})
+            messages.send(lifeline, {"exit_code": server.wait()})
 
     try:
         with suppress(OSError):
@@ -52,30 +53,30 @@ def supervise_command(command: Sequence[str], link: Connection, lifeline: Connec
             threading.Thread(target=report_its_end, daemon=True).start()
             lifeline.poll(None)
     finally:
-        _kill_all(lambda: system.descendants(os.getpid()))
+        _kill_all(lambda: host.descendants(os.getpid()))
 
 
 def supervise(serve: Callable[[], object], link: Connection, lifeline: Connection) -> None:
     """Run `serve`, which uses `link`, in a fork. Returns once no descendant is left."""
     with suppress(PermissionError):
         os.setsid()  # Out of reach of the terminal's Ctrl-C, which is the runner's to handle.
-    system.become_supervisor()
-    host = os.fork()
-    if host == 0:
+    host.become_supervisor()
+    server = os.fork()
+    if server == 0:
         lifeline.close()
         os.setpgid(0, 0)
-        system.die_with_parent()
+        kernel.die_with_parent()
         run_and_exit(serve)
     link.close()
     try:
         with suppress(OSError):
             messages.send(lifeline, {"supervisor": os.getpid()})
-            _watch(host, lifeline)
+            _watch(server, lifeline)
     finally:
-        _kill_all(lambda: system.descendants(os.getpid()) if _reap()[1] else [])
+        _kill_all(lambda: host.descendants(os.getpid()) if _reap()[1] else [])
 
 
-def _watch(host: int, lifeline: Connection) -> None:
+def _watch(server: int, lifeline: Connection) -> None:
     wake, alarm = socket.socketpair()
     alarm.setblocking(False)
     signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
@@ -86,7 +87,7 @@ def _watch(host: int, lifeline: Connection) -> None:
     for end in (lifeline, wake):
         poller.register(end, select.POLLIN)
     while True:
-        if (code := _reap()[0].get(host)) is not None:
+        if (code := _reap()[0].get(server)) is not None:
             messages.send(lifeline, {"exit_code": code})
         if lifeline.fileno() in dict(poller.poll()):
             return
@@ -110,7 +111,7 @@ def _kill_all(find: Callable[[], list[int]]) -> None:
     start = time.monotonic()
     while (pids := find()) and (waited_s := time.monotonic() - start) < _GIVE_UP_S:
         # The tracker ends by itself once the others have, after unlinking what they leaked.
-        trackers = {pid for pid in pids if waited_s < _TRACKER_GRACE_S and system.is_resource_tracker(pid)}
-        system.kill(set(pids) - trackers)
-        system.resume(trackers)
+        trackers = {pid for pid in pids if waited_s < _TRACKER_GRACE_S and host.is_resource_tracker(pid)}
+        host.kill(set(pids) - trackers)
+        host.resume(trackers)
         time.sleep(0.003)

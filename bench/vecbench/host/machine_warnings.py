@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from vecbackends.process import system
 from vecbackends.process.environment_variables import MPI_PREFIXES
-from vecbench.measure.interference import Interference
+from vecbench.host.interference import Interference
+from vecbench.host.systems import host
 from vecbench.model import Machine, is_busy
 
 
@@ -50,12 +50,12 @@ def machine_warnings(
         )
     if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
         yield "The machine is on battery power, which lowers its clock speeds. Plug it in."
-    if system.has_mixed_cores(root):
+    if host.has_mixed_cores(root):
         yield (
             "The CPU has fast and slow cores, and a call in lockstep waits for its slowest worker. "
             "Add the number of fast cores to --workers, and expect wide intervals."
         )
-    governor = system.cpu_governor(root)
+    governor = host.cpu_governor(root)
     if governor not in ("", "performance"):
         yield f"The CPU governor is {governor}, so clock speeds follow the load. Set it to performance."
     if changed := [f"{name}={value}" for name, value in machine.inherited_threads.items() if value != "1"]:
@@ -68,7 +68,7 @@ def machine_warnings(
     for name in ("PYTHONDEVMODE", "PYTHONTRACEMALLOC", "PYTHONMALLOC", "COVERAGE_PROCESS_START"):
         if environ.get(name):
             yield f"{name} is set, which changes the speed of Python envs but not of native ones. Unset it."
-    if 0 < (descriptors := system.open_files()[1]) < 256:
+    if 0 < (descriptors := host.open_files()[1]) < 256:
         yield f"Only {descriptors} files may be open, and each worker needs about 4. Raise it with ulimit -n."
     if (shared := root / "dev/shm").is_dir() and (free_mb := shutil.disk_usage(shared).free / 2**20) < 128:
         yield f"/dev/shm has {free_mb:.0f} MB free, too little for large observations. In Docker, set --shm-size."

@@ -1,7 +1,12 @@
-"""What was seen of a user's training script."""
+"""What is stored about training: of a user's script, or of the one that `explain` brings."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from typing import Any
+
+from vecbench.model import Run
+
+DIFF = "change.diff"
 
 
 class Role(StrEnum):
@@ -139,3 +144,45 @@ class Script:
     change: Change | None = None
     layer_samples: list[tuple[str, int]] = field(default_factory=list)
     """From a profile: the samples in each wrapper of an env, outermost first, and last in the env itself."""
+
+
+@dataclass(kw_only=True)
+class ScriptRun(Run):
+    """Its first case stands for the script's own vector env."""
+
+    script: Script
+
+
+PARTS = {"env": Phase.ENV, "inference": Phase.COLLECTING, "update": Phase.LEARNING, "other": Phase.WRAPPERS}
+"""The phases by the names that explain.csv has for them. Evaluation counts as other."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """One round's whole cycles."""
+
+    round: int
+    steps: int
+    calls: int
+    wall_s: float
+    phases_s: dict[str, float]
+    """By the keys of `PARTS`."""
+
+
+@dataclass(frozen=True)
+class Learner:
+    """How `explain` trains."""
+
+    algo: str
+    kwargs: dict[str, Any]
+    policy: str | None
+    normalize: bool | None
+    torch_threads: int
+    device: str
+
+
+@dataclass(kw_only=True)
+class TrainingRun(Run):
+    learner: Learner
+    trainings: dict[str, list[Training]] = field(default_factory=dict)
+    """By `case_id`."""

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from vecbackends.process.limits import cgroup_folders, cpu_budget, parse_limit
-from vecbackends.process.systems.kernel_files import read_text
+from vecbackends.process.limits import cgroup_folders, cpu_budget, parse_limit, read_text
 from vecbench.model import Budget
 
 

@@ -11,6 +11,8 @@ import psutil
 
 from vecbackends.process import system
 from vecbackends.process.environment_variables import THREAD_VARIABLES
+from vecbench.host import kernel
+from vecbench.host.systems import host
 from vecbench.model import Budget, Machine
 
 PACKAGES = (
@@ -71,11 +73,11 @@ def tracer() -> str | None:
         return "debugpy" if "debugpy" in sys.modules else "pydevd"
     if (function := sys.gettrace()) is not None:
         return str(getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
-    return "ptrace" if system.is_traced() else None
+    return "ptrace" if kernel.is_traced() else None
 
 
 def describe_machine(budget: Budget) -> Machine:
-    model, sockets = system.cpu_model_and_sockets()
+    model, sockets = host.cpu_model_and_sockets()
     return Machine(
         cpu=model or platform.machine(),
         logical_cpus=os.cpu_count() or 1,
@@ -83,12 +85,12 @@ def describe_machine(budget: Budget) -> Machine:
         physical_cores=psutil.cpu_count(logical=False),
         sockets=sockets,
         budget=budget,
-        load=system.load(),
+        load=host.load(),
         system=f"{platform.system()} {platform.release().partition('-')[0]} {platform.machine()}",
         versions=versions(),
         commit=_commit(),
         inherited_threads={name: os.environ[name] for name in THREAD_VARIABLES if name in os.environ},
         tracer=tracer(),
-        has_launchers=system.forks_safely,
-        memory_kind=system.memory_name,
+        has_launchers=host.forks_safely,
+        memory_kind=host.memory_name,
     )

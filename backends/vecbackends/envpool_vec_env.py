@@ -1,5 +1,0 @@
-"""The path by which earlier pickles and configs name `EnvPoolVecEnv`."""
-
-from vecbackends.envpool.vec_env import EnvPoolVecEnv
-
-__all__ = ["EnvPoolVecEnv"]
