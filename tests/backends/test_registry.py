@@ -5,8 +5,8 @@ from importlib.metadata import EntryPoint
 from vecbackends import registry
 
 
-def test_a_plug_in_keeps_a_name_that_became_built_in_later(monkeypatch):
-    points = [EntryPoint(name, "mine:BACKEND", registry.ENTRY_POINT_GROUP) for name in ("threads", "dummy")]
+def test_a_plug_in_takes_any_name_but_a_built_in_one(monkeypatch):
+    points = [EntryPoint(name, "mine:BACKEND", registry.ENTRY_POINT_GROUP) for name in ("mine", "dummy")]
     monkeypatch.setattr(registry, "entry_points", lambda group: points)
     found = registry.locations.__wrapped__()
-    assert (found["threads"], found["dummy"]) == ("mine:BACKEND", "vecbackends.adapters.dummy:BACKEND")
+    assert (found["mine"], found["dummy"]) == ("mine:BACKEND", "vecbackends.adapters.dummy:BACKEND")

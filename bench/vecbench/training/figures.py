@@ -36,10 +36,11 @@ def parts_s(watch: Watch) -> dict[str, float]:
 
 def as_watch(trainings: Sequence[Training]) -> Watch:
     """A case's rounds, each as one stretch."""
-    stretches = [
-        Stretch(own.calls, {Phase.EVALUATION: 0.0, **{phase: own.phases_s[name] for name, phase in PARTS.items()}})
-        for own in trainings
-    ]
+    stretches = []
+    for own in trainings:
+        scale = own.wall_s / sum(own.phases_s.values())  # In some stored runs they add up only roughly.
+        phases_s = {str(phase): scale * own.phases_s[name] for name, phase in PARTS.items()}
+        stretches.append(Stretch(own.calls, phases_s | {Phase.EVALUATION: 0.0}))
     return Watch([], Coverage.CYCLES, len(stretches), stretches, trainings[0].steps // trainings[0].calls, 0)
 
 

@@ -14,6 +14,7 @@ from vecbench.envs import imports
 from vecbench.errors import Exit, InputError
 from vecbench.model import EnvFacts
 from vecbench.training.records import Learner
+from vecbench.training.watch import hooks
 from vecbench.trial.session import Session, prepare_process
 from vecbench.trial.spec import TrialSpec
 
@@ -58,7 +59,10 @@ def train(task: Task) -> None:
     (session := Session(task.spec)).load()
     session.build()
     torch.set_num_threads(task.learner.torch_threads)
-    _model(task, session.outermost).learn(_FOR_EVER)
+    model = _model(task, session.outermost)
+    update = model.train
+    model.train = lambda *given, **named: (update(*given, **named), hooks.note_update())
+    model.learn(_FOR_EVER)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,13 @@ from vecbench.training.watch.turns import Turns
 _STEP_ENDS = ("step", "step_wait", "recv")
 _OTHER_CALLS = ("step_async", "send", "reset", "call", "env_method", "get_attr", "set_attr")
 _WRAPPER_STEPS = ("step", "step_async", "step_wait")
+_installed: list[Journal] = []
+
+
+def note_update() -> None:
+    """For a script of ours, whose learner may use none of torch's optimizers."""
+    for journal in _installed:
+        journal.note_update()
 
 
 def _for_each_subclass(base: Any, action: Callable[[type], None]) -> None:
@@ -38,6 +45,7 @@ def install(folder: Path, has_backends: bool) -> None:
     orders = pickle.loads((folder / messages.ORDERS_FILE).read_bytes())
     is_worker = any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
     journal = Journal(folder, Turns() if orders.takes_turns and not is_worker else None)
+    _installed.append(journal)
     builds = Builds(journal, orders, has_backends)
 
     def watch_library(base: type, wrapper_base: type, api: str) -> None:
