@@ -98,20 +98,22 @@ class Vector(ABC):
     def reset(self) -> Result:
         """Reset every env, seeded the first time only. Returns a result in which nothing has ended."""
 
-    @abstractmethod
     def end_flags(self, result: Result) -> bytes:
         """One or more runs of `num_envs` bytes, each non-zero where an episode ended.
 
-        This is called inside the timed loop, so it should cost well under a microsecond.
+        This is called inside the timed loop, so it should cost well under a microsecond. The default is for
+        Gymnasium's arrays `terminated` and `truncated`.
         """
+        flags: bytes = result[2].tobytes() + result[3].tobytes()
+        return flags
 
-    @abstractmethod
     def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
         """For each env, the info that belongs to the observation in `result`."""
+        return [{}] * self.num_envs
 
-    @abstractmethod
     def call(self, method: str) -> Sequence[Any]:
         """Call a method of every env, through the backend."""
+        raise UnsupportedError("it can't call its envs' methods. Use another kind of --actions.")
 
     def info_values(self, result: Result, key: str) -> Sequence[Any]:
         """One entry of every env's info. Raises `KeyError` where it is missing."""
@@ -229,7 +231,9 @@ class Backend:
     """Its imports start no threads, so its trials may be forks of a process that has done them."""
 
     def fitted_workers(self, wanted: int, num_envs: int) -> int:
-        """The nearest count below that it can run. It is 1 only if that is wanted."""
+        """The count that it fixes itself, or else the nearest below that it can run, which is 1 only if wanted."""
+        if self.workers is not Workers.ANY:
+            return 1 if self.workers is Workers.ONE else num_envs
         if not self.equal_shares or num_envs % wanted == 0:
             return wanted
         counts = _divisors(num_envs)[1:]

@@ -61,10 +61,6 @@ class GymnasiumVector(WrappableVector):
         nothing = np.zeros(self.num_envs, bool)
         return observations, np.zeros(self.num_envs), nothing, nothing, info
 
-    def end_flags(self, result: Result) -> bytes:
-        flags: bytes = result[2].tobytes() + result[3].tobytes()
-        return flags
-
     def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
         return [_info_of(result[4], index) for index in range(self.num_envs)]
 

@@ -260,7 +260,7 @@ def test_our_own_vector_envs_are_compared_even_across_a_change_of_protocol(tmp_p
         Path(name).write_text(Path(name).read_text().replace(old, new))
 
     edit("bench/vecbench/stats/sequential.py", str(LOOKS), "{2: 1}")
-    step = "        self._pool.begin_step("
+    step = "        self._pool.step_async("
     edit("backends/vecbackends/sharded/vector_env.py", step, f"        __import__('time').sleep(0.02)\n{step}")
     for path in Path().rglob("*.py"):
         path.write_text(path.read_text().replace("has_start_method", "starts_processes"))

@@ -156,7 +156,7 @@ def test_trials_and_their_forks_name_the_runner_to_yama(monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "words", "activity"),
-    [(channel, "if not self._wait(", "waiting"), (pool, "or wait(", "waiting"), (pool, " ring()", "transport")],
+    [(channel, "if not self._wait(", "waiting"), (pool, "or wait(", "waiting"), (pool, " signal()", "transport")],
 )
 def test_the_sharded_engines_calls_of_semaphores_are_known(module, words, activity):
     lines = Path(module.__file__).read_text().splitlines()

@@ -244,7 +244,7 @@ def under_vector_wrappers(build):
 
 @pytest.mark.parametrize("program", GYMNASIUM_PROGRAMS, ids=lambda program: program.__name__)
 def test_it_replaces_async_vector_env(program, monkeypatch):
-    monkeypatch.setattr("vecbackends.sharded.pool.cpu_budget", lambda: (2, "test"))
+    monkeypatch.setattr("vecbackends.sharded.base_pool.cpu_budget", lambda: (2, "test"))
     assert_same(program(ShardedVectorEnv), program(AsyncVectorEnv))
 
 
@@ -324,7 +324,7 @@ def a_workers_death(build):
 )
 @pytest.mark.linux  # Without a fork, each of SubprocVecEnv's workers would import torch.
 def test_it_replaces_subproc_vec_env(program, monkeypatch):
-    monkeypatch.setattr("vecbackends.sharded.pool.cpu_budget", lambda: (2, "test"))
+    monkeypatch.setattr("vecbackends.sharded.base_pool.cpu_budget", lambda: (2, "test"))
     assert_same(program(ShardedVecEnv), program(SubprocVecEnv))
 
 

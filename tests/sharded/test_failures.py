@@ -14,12 +14,13 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from gymnasium.error import ClosedEnvironmentError, NoAsyncCallError, ResetNeeded
 
 from sharded_envs import ACTIONS, Obedient
 from support import KILLED, QUICKEST, START_METHODS, descendants_left, environment, nothing_left
 from vecbackends import ShardedVecEnv, ShardedVectorEnv, WorkerError
 from vecbackends.process import system
-from vecbackends.sharded import pool
+from vecbackends.sharded import base_pool
 
 every_method = pytest.mark.parametrize("method", START_METHODS)
 SCRIPT = """
@@ -72,7 +73,7 @@ def test_an_error_comes_with_its_index_and_traceback_and_the_pool_lives_on(metho
             with pytest.raises(kind) as caught:
                 do(env, *deeds)
             assert all(word in "".join(traceback.format_exception(caught.value)) for word in words)
-            with pytest.raises(RuntimeError, match="reset"):
+            with pytest.raises(ResetNeeded, match="reset"):
                 do(env)
             env.reset()
             del caught  # Its traceback refers to the shared block.
@@ -156,11 +157,11 @@ def test_misuse_raises_before_anything_is_sent(method):
         ):
             with pytest.raises(kind, match="Expected 3 actions"):
                 env.step(actions)
-        with pytest.raises(RuntimeError, match="step_async"):
+        with pytest.raises(NoAsyncCallError, match="step_async"):
             env.step_wait()
         assert do(env)[1].tolist() == [1, 1, 1]
     for use in (env.reset, partial(do, env), partial(env.get_attr, "steps")):
-        with pytest.raises(RuntimeError, match="closed"):
+        with pytest.raises(ClosedEnvironmentError, match="closed"):
             use()
 
 
@@ -237,7 +238,7 @@ def test_workers_are_light_and_tame(method, monkeypatch):
 @pytest.mark.parametrize(("cpus", "spins"), [(4, True), (3, True), (2.5, False)])
 @pytest.mark.linux
 def test_it_polls_only_with_a_cpu_for_each_worker_and_never_when_idle(cpus, spins, monkeypatch):
-    monkeypatch.setattr(pool, "cpu_budget", lambda: (cpus, "test"))
+    monkeypatch.setattr(base_pool, "cpu_budget", lambda: (cpus, "test"))
     monkeypatch.setattr(system, "yield_cpu", lambda: Path("spun").touch())
     with obedient(QUICKEST) as env:
         workers = [psutil.Process(seen["pid"]) for seen in env.call("witness")]

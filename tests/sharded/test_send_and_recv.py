@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.error import AlreadyPendingCallError
+from gymnasium.error import AlreadyPendingCallError, ResetNeeded
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 from hypothesis import given
 from hypothesis import strategies as st
@@ -164,7 +164,7 @@ def test_an_envs_error_is_raised_and_a_reset_starts_afresh():
         order(env, "nothing", "raise", "nothing")
         with pytest.raises(ValueError, match=r"boom\nRaised by env 1"):
             keep_the_others_busy(env)
-        with pytest.raises(RuntimeError, match="reset"):
+        with pytest.raises(ResetNeeded, match="reset"):
             env.recv()
         env.async_reset()
         assert [env.recv()[4]["env_id"].tolist() for _ in range(3)] == [[0], [1], [2]]

@@ -1,12 +1,11 @@
 """gymnax's envs, batched by `vmap` and compiled, with every call's results fetched from the device."""
 
-from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from vecbackends.protocol import Backend, Job, Result, UnsupportedError, Vector, Workers
+from vecbackends.protocol import Backend, Job, Result, Vector, Workers
 
 
 class CompiledEnvs:
@@ -49,16 +48,6 @@ class GymnaxVector(Vector):
     def reset(self) -> Result:
         nothing = np.zeros(self.num_envs, bool)
         return (observations := self.raw.reset()), np.zeros(self.num_envs), nothing, nothing, observations
-
-    def end_flags(self, result: Result) -> bytes:
-        flags: bytes = result[2].tobytes() + result[3].tobytes()
-        return flags
-
-    def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
-        return [{}] * self.num_envs
-
-    def call(self, method: str) -> Sequence[Any]:
-        raise UnsupportedError("its envs have no methods.")
 
 
 BACKEND = Backend(

@@ -1,6 +1,6 @@
 """PufferLib's `Multiprocessing` over its emulation of Gymnasium envs, in lockstep and asynchronously."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -60,18 +60,8 @@ class _Puffer(Vector):
 
     resets_next_step = reuses_buffers = True
 
-    def end_flags(self, result: Result) -> bytes:
-        flags: bytes = result[2].tobytes() + result[3].tobytes()
-        return flags
-
-    def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
-        return [{}] * self.num_envs
-
     def info_values(self, result: Result, key: str) -> Sequence[Any]:
         raise UnsupportedError("PufferLib doesn't say which env an info is from. Use random actions or a function.")
-
-    def call(self, method: str) -> Sequence[Any]:
-        raise UnsupportedError("PufferLib can't call an env's methods. Use random actions or a function.")
 
     def _seeds(self, seed: int | None) -> Any:
         return [None] * self.all_envs if seed is None else seed

@@ -50,9 +50,6 @@ class AgentRows(Vector):
     def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
         return [{"agents": result[4][row : row + self._agents]} for row in range(0, len(result[4]), self._agents)]
 
-    def call(self, method: str) -> Sequence[Any]:
-        raise UnsupportedError("it can't call an env's methods.")
-
 
 def build(job: Job) -> Vector:
     from supersuit.vector import MakeCPUAsyncConstructor

@@ -43,9 +43,6 @@ class TianshouVector(Vector):
     def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
         return list(result[3])
 
-    def call(self, method: str) -> Sequence[Any]:
-        raise UnsupportedError("Tianshou can't call an env's methods. Use --actions mask:INFO_KEY.")
-
 
 def build(job: Job) -> Vector:
     from tianshou.env import ShmemVectorEnv

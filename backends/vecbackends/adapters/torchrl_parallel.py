@@ -1,6 +1,6 @@
 """TorchRL's `ParallelEnv`, stepped as its collectors step it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cached_property, partial
 from typing import Any
@@ -59,9 +59,6 @@ class TorchRLVector(Vector):
     def end_flags(self, result: Result) -> bytes:
         flags: bytes = result[2].tobytes()
         return flags
-
-    def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
-        return [{}] * self.num_envs
 
     def info_values(self, result: Result, key: str) -> Sequence[Any]:
         raise UnsupportedError("TorchRL passes on no infos. Use --actions mask-method:NAME.")

@@ -13,7 +13,7 @@ from vecbackends.sharded.errors import WorkerError
 from vecbackends.sharded.shard import EnvFn
 from vecbackends.sharded.vector_env import ShardedVectorEnv
 from vecbackends.sharded.worker import Commands, WorkerConfig, greet
-from vecbackends.sharded.workers import Reply, Workers
+from vecbackends.sharded.workers import Reply, WorkerSet
 
 _CLOSE_S = 5
 
@@ -36,7 +36,7 @@ class Actor:
             self._shard.close()
 
 
-class RayWorkers(Workers):
+class WorkerActors(WorkerSet):
     def __init__(self) -> None:
         super().__init__()
         self.actors: list[Any] = []
@@ -76,11 +76,11 @@ class RayVectorEnv(ShardedVectorEnv):
         with ExitStack() as stack:
             package = type(env_fns[0]).__module__.partition(".")[0]
             stack.enter_context(session(address, workers, package))
-            self._workers = RayWorkers()
+            self._workers = WorkerActors()
             super().__init__(env_fns, context="spawn", autoreset_mode="SameStep", workers=workers, transport="pipe")
             self._session = stack.pop_all()
 
-    def _make_workers(self) -> RayWorkers:
+    def _make_workers(self) -> WorkerActors:
         return self._workers
 
     def placement(self) -> str:

@@ -16,14 +16,6 @@ from vecbackends.sharded.options import Keywords, Options
 ObservationMode = str | tuple[Space[Any], Space[Any]]
 
 
-class SpaceMismatchError(RuntimeError, ValueError):
-    pass
-
-
-class MaskTypeError(TypeError, ValueError):
-    pass
-
-
 def _start_method(start_method: str | None, context: str | None) -> str:
     if start_method and context and start_method != context:
         raise ValueError("context is another name for start_method. Give one of them.")
@@ -61,12 +53,12 @@ def observation_spaces(
     single = mode[1] if isinstance(mode, tuple) else observed[0]
     for index, (seen, action_space) in enumerate(zip(observed, acted, strict=True)):
         if not (seen == single if mode == "same" else is_space_dtype_shape_equiv(seen, single)):
-            raise SpaceMismatchError(
+            raise (ValueError if mode == "different" else RuntimeError)(
                 f"Env {index} has the observation space {seen}, not {single}. "
                 "If only their bounds differ, pass observation_mode='different'."
             )
         if action_space != acted[0]:
-            raise SpaceMismatchError(f"Env {index} has the action space {action_space}, not {acted[0]}.")
+            raise RuntimeError(f"Env {index} has the action space {action_space}, not {acted[0]}.")
     if isinstance(mode, tuple):
         return mode
     return batch_space(single, len(observed)) if mode == "same" else batch_differing_spaces(observed), single
@@ -84,6 +76,6 @@ def reset_requests(num_envs: int, seed: Any, options: dict[str, Any] | None) -> 
         options = dict(options)
         mask = np.asarray(options.pop("reset_mask"))
         if mask.shape != (num_envs,) or mask.dtype != bool or not mask.any():
-            kind = ValueError if mask.dtype == bool else MaskTypeError
+            kind = ValueError if mask.dtype == bool else TypeError
             raise kind(f"reset_mask must be {num_envs} booleans, of which at least one is true.")
     return [{"seed": own, "options": options} if due else None for own, due in zip(seeds, mask, strict=True)]

@@ -146,18 +146,18 @@ def _box(memory: mmap.mmap, start: int) -> tuple[memoryview, memoryview]:
 class Inbox(NamedTuple):
     """The parts of `MailboxChannel.receive`, for loops that mostly get empty messages and can't afford a call."""
 
-    look: Callable[[], object]
+    poll: Callable[[], object]
     wait: Sleep
-    head: memoryview
+    header: memoryview
     """The message's size, and whether the sender has hung up."""
     put_back: Callable[[], None]
-    """Leaves the message that `look` or `wait` has found to `receive`."""
+    """Leaves the message that `poll` or `wait` has found to `receive`."""
 
 
 class MailboxChannel:
     """One message at a time in each direction, through shared memory.
 
-    A message that doesn't fit goes through `pipes`. `ring` alone sends an empty one.
+    A message that doesn't fit goes through `pipes`. `signal` alone sends an empty one.
     """
 
     def __init__(
@@ -167,7 +167,7 @@ class MailboxChannel:
         self._out_head, self._out = _box(memory, start + ours * _BOX_BYTES)
         self._in_head, self._in = _box(memory, start + theirs * _BOX_BYTES)
         # These methods don't refer to their semaphores, whose names can so be removed as soon as both sides have them.
-        self.ring = semaphores[ours].release
+        self.signal = semaphores[ours].release
         acquire = semaphores[theirs].acquire
         self._pipes = pipes
         look = partial(acquire, False)
@@ -177,12 +177,12 @@ class MailboxChannel:
     def send(self, message: bytes) -> None:
         if (size := len(message)) > _ROOM:
             self._out_head[0] = _IN_THE_PIPE
-            self.ring()
+            self.signal()
             self._pipes.send(message)
             return
         if size:
             self._out[:size], self._out_head[0] = message, size
-        self.ring()
+        self.signal()
 
     def receive(self, timeout_s: float | None = None) -> Message | None:
         """The next message, or None if the wait ends without one."""
@@ -197,7 +197,7 @@ class MailboxChannel:
 
     def hang_up(self) -> None:
         self._out_head[1] = True
-        self.ring()
+        self.signal()
 
 
 Channel = ThroughPipes | MailboxChannel

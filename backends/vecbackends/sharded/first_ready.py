@@ -12,7 +12,7 @@ from vecbackends.sharded.pool import Pool, require_actions
 from vecbackends.sharded.shard import ShardResult
 from vecbackends.sharded.states import State
 from vecbackends.sharded.streams import make_streams
-from vecbackends.sharded.workers import LocalWorkers
+from vecbackends.sharded.workers import WorkerProcesses
 
 
 class FirstReadyPool(Pool):
@@ -29,7 +29,7 @@ class FirstReadyPool(Pool):
         """For each busy worker, how many envs of each request it has yet to answer for."""
         self._heard_s: dict[int, float] = {}
         super().__init__(*arguments)
-        assert isinstance(self.workers, LocalWorkers) and self._options.batch_size
+        assert isinstance(self.workers, WorkerProcesses) and self._options.batch_size
         self._streams, self._batch_size = make_streams(self.workers), self._options.batch_size
 
     def _require(self, *states: State) -> None:
@@ -37,8 +37,8 @@ class FirstReadyPool(Pool):
         if self._unanswered:
             self._collect(self.num_envs)
 
-    def begin_reset(self, requests: list[dict[str, Any] | None]) -> None:
-        super().begin_reset(requests)
+    def reset_async(self, requests: list[dict[str, Any] | None]) -> None:
+        super().reset_async(requests)
         self._ready.clear()
         self._taken.clear()
 
@@ -120,7 +120,7 @@ class FirstReadyPool(Pool):
             first_error = content = None  # Or the error and this frame would keep each other, and the shared block.
 
     def _take_resets(self) -> None:
-        results = self.finish_reset()
+        results = self.reset_wait()
         infos = each_info(self.buffers, self.shards, results)
         loose = {index: {index: parts} for _, _, own in results for index, parts in own.items()}
         self._ready.extend((index, ([info], [], loose.get(index, {}))) for index, info in enumerate(infos))

@@ -1,254 +1,79 @@
-"""The engine behind both fronts: shards of envs, each in a worker. With `isolate=False` the caller steps the first."""
+"""The caller's side of each call. A step passes through three files:
 
-import multiprocessing
-import warnings
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+1. Here, `step_async` writes the actions to shared memory, and signals each worker.
+2. `worker.py` takes the signal, has its shard step, and replies.
+3. `shard.py` steps each of that worker's envs, and writes their results to shared memory.
+
+`step_wait` then takes the replies, and the vector env copies the results out. On a cheap env every line here shows.
+"""
+
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import partial
-from math import inf
-from multiprocessing.util import Finalize
 from time import monotonic
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
-from gymnasium.vector import AutoresetMode
 
-from vecbackends.process import pipes, system
-from vecbackends.process.limits import cpu_budget
-from vecbackends.process.timeouts import finishes_within
-from vecbackends.sharded import factories, registrations
-from vecbackends.sharded.buffers import Buffers, Layout
-from vecbackends.sharded.channel import MAILBOX_BYTES
+from vecbackends.process import pipes
+from vecbackends.sharded.base_pool import BasePool
 from vecbackends.sharded.copies import own_copy
-from vecbackends.sharded.errors import DeadlinePassed
-from vecbackends.sharded.options import Options
-from vecbackends.sharded.pickling import dumps, main_classes, ship
-from vecbackends.sharded.shard import EnvFn, Shard, ShardResult, Targets
-from vecbackends.sharded.spares import Renewals
-from vecbackends.sharded.states import State, refusal
-from vecbackends.sharded.worker import WorkerConfig, make_shard, own_actions
-from vecbackends.sharded.workers import LOOK_S, LocalWorkers, Workers
+from vecbackends.sharded.pickling import dumps
+from vecbackends.sharded.shard import ShardResult, Targets
+from vecbackends.sharded.states import IDLE, State
+from vecbackends.sharded.worker import own_actions
+from vecbackends.sharded.workers import LOOK_S
 
-Work = Callable[[], Any]
 # These are quicker to look up than members.
 _NEEDS_RESET, _READY, _STEPPING, _BROKEN = State.NEEDS_RESET, State.READY, State.STEPPING, State.BROKEN
-_IDLE = (State.READY, State.NEEDS_RESET, State.SENT)
-_HURRIED_CLOSE_S = 1.0
-_UNASKED_CLOSE_S = 10.0
-"""For each env, where the program never called `close`. Exiting, or a failure to start, must not hang."""
 
 
-def _within(work: Work, limit_s: float) -> Any:
-    results = []
-    if not finishes_within(lambda: results.append(work()), max(limit_s, 1e-6)):
-        raise DeadlinePassed
-    return results[0]
+class Pool(BasePool):
+    """Each wait gives one result a shard. The rest is in `buffers`."""
 
-
-def _abandon(workers: Workers, limit_s: float) -> None:
-    workers.close(monotonic() + limit_s, drops_calls=True)
-
-
-class Pool:
-    """Each kind of call is begun and then finished. `state` says which is pending.
-
-    `check` gets every env's spaces, and returns the observation space to batch by or raises.
-    """
-
-    def __init__(
-        self,
-        env_fns: Sequence[EnvFn],
-        mode: AutoresetMode,
-        options: Options,
-        check: Callable[[list[Space[Any]], list[Space[Any]]], Space[Any]],
-        workers: Workers | None = None,
-    ) -> None:
-        env_fns, cpus = list(env_fns), cpu_budget()[0]
-        if not env_fns or not all(map(callable, env_fns)):
-            raise ValueError("env_fns must be a list of one or more functions that each make an env.")
-        self.num_envs, self.shards = len(env_fns), options.shards(len(env_fns), cpus)
-        self._homes = [number for number, envs in enumerate(self.shards) for _ in envs]
-        """The shard of each env."""
-        self._options, self._forks, self.state, self._began_s = options, pipes.forks, _BROKEN, 0.0
-        self._own: Shard | None = None
-        self._usual_actions: tuple[Any, tuple[int, ...]] | None = None
-        """The type and shape of those that can go through the buffer."""
-        self._renewals = Renewals(self.shards) if options.background_reset else None
-        self._own_step: Callable[[], ShardResult] | None = None
-        self._step_limit_s = options.step_timeout
-        self.workers = workers or LocalWorkers()
-        unasked_close_s = options.close_timeout or _UNASKED_CLOSE_S * len(self.shards[-1])
-        # At exit this runs before multiprocessing ends the workers, so their envs get closed.
-        self._finalizer = Finalize(self, _abandon, (self.workers, unasked_close_s), exitpriority=10)
-        self.start_method = options.start_method
-        self._numbers = range(len(self.shards) - options.caller_steps)
-        self._inherited = main_classes() if self.start_method == "fork" else {}
-        try:
-            with system.anonymous_file() as memory:
-                if self._numbers:
-                    self.workers.start(self.start_method, self._configs(env_fns, mode, cpus), memory)
-                if options.caller_steps:  # Only now, so that no fork holds a copy of these envs.
-                    self._own = make_shard(env_fns[: self.shards[0].stop], 0, mode, options)
-                self._handshake(memory, check)
-        except BaseException:
-            self.close(unasked_close_s)
-            raise
-
-    def _configs(self, env_fns: Sequence[EnvFn], mode: AutoresetMode, cpus: float) -> list[WorkerConfig]:
-        options = self._options
-        shards = self.shards[options.caller_steps :]
-        packs = factories.pack(env_fns, shards, self.start_method)
-        registered = b"" if self.start_method == "fork" else registrations.dump()
-        return [
-            WorkerConfig(envs, packed, mode, spins, options, registered)
-            for envs, packed, spins in zip(shards, packs, options.spinning(len(shards), cpus), strict=True)
-        ]
-
-    def _handshake(self, memory: system.Memory, check: Callable[..., Space[Any]]) -> None:
-        described = self._gather(self._own.describe if self._own else None, self._numbers, _BROKEN, _BROKEN)
-        observation_spaces, action_spaces, metadata, self.render_modes = zip(
-            *(env for shard in described for env in shard), strict=True
-        )
-        self.observation_space = check(list(observation_spaces), list(action_spaces))
-        self.action_space, self.metadata = action_spaces[0], dict(metadata[0])
-        self.layout = layout = Layout(
-            self.observation_space, self.action_space, self.num_envs, self._options.store_observation
-        )
-        block = None
-        if self._options.transport == "shared" and self._numbers:
-            with suppress(OSError):  # There is no room, so the pipes carry it all.
-                block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers))
-        self._shared = block is not None
-        whole = block if self._shared else bytearray(layout.size)
-        self.buffers = Buffers(layout, range(self.num_envs), whole)
-        self._rows = [Buffers(layout, envs, whole) for envs in self.workers.envs]
-        self._usual_own_step = self._own.step if self._own else None
-        if self._own:
-            self._own.copies_results = True
-            self._own.attach(Buffers(layout, self.shards[0], whole))
-        self._send([self._request("attach", layout, len(block or b""))] * len(self._numbers))
-        self._gather(None, self._numbers, _NEEDS_RESET, _BROKEN)
-        self.workers.choose_channels(block, layout.size)
-        self._only_waits = bool(self.workers.inboxes) and not (self._own or self._step_limit_s)
-        """Whether the caller has nothing to do in a step but wait for mailboxes."""
-        if (actions := self.buffers.actions) is not None and (self._shared or not self._numbers):
-            self._usual_actions = actions.dtype, actions.shape
-
-    def _require(self, *states: State) -> None:
-        if pipes.forks != self._forks and self.state is not State.CLOSED:
-            raise RuntimeError("A sharded vector env can't be used in a fork of the process that built it.")
-        if self.state is State.OVERDUE and states[0] in _IDLE:
-            self.state = _BROKEN
-            for number in self._overdue:
-                self.workers.receive(number, inf)
-            self.state = self._state_after_overdue
-        if self.state not in states:
-            raise refusal(self.state, states[0])
-
-    def _request(self, name: str, *arguments: Any) -> bytes:
-        """For arguments that may be of any class, even one that was defined in a notebook."""
-        return dumps(("shipped", (ship((name, arguments), self._inherited),)))
-
-    def _ship(self, arguments: Any) -> bytes:
-        """What one env is to get, as a pipe of its own would carry it."""
-        return ship(arguments, self._inherited, shares=True)
-
-    def _send(self, requests: Iterable[bytes], numbers: Sequence[int] | None = None) -> None:
-        self.state, self._began_s = _BROKEN, monotonic()  # Until every request is out.
-        addressed = list(zip(self._numbers if numbers is None else numbers, requests, strict=True))
-        for number, request in reversed(addressed):  # The first worker may take the caller's CPU.
-            self.workers.send(number, request)
-
-    def _gather(
-        self, own_work: Work | None, numbers: Sequence[int], then: State, after_error: State, deadline_s: float = inf
-    ) -> list[Any]:
-        """Do the caller's share, and take each worker's reply. An env's error waits until all are in."""
-        self.state, results, first_error = _BROKEN, [], None
-        if own_work:
-            try:
-                results.append(own_work())
-            except Exception as error:
-                first_error = error
-        for number in numbers:
-            succeeded, content = self.workers.receive(number, deadline_s)
-            if succeeded:
-                results.append(content)
-            elif first_error is None:
-                first_error = content
-        if first_error is None:
-            self.state = then
-            return results
-        self.state = after_error
-        try:
-            raise first_error
-        finally:
-            first_error = content = None  # Or the error and this frame would keep each other, and the shared block.
-
-    def _gather_within(
-        self,
-        timeout_s: float | None,
-        own_work: Work | None,
-        numbers: Sequence[int],
-        then: State,
-        after_error: State,
-        limit_s: float | None = None,
-    ) -> list[Any]:
-        """After `timeout_s` it only stops waiting. `limit_s` after the call began, it kills those that are late."""
-        fatal_s = self._began_s + (limit_s or inf)
-        deadline_s = fatal_s if timeout_s is None else min(fatal_s, monotonic() + timeout_s)
-        if own_work and deadline_s < inf:
-            # The caller's envs start only now, so they get the head start that the workers have had.
-            own_work = partial(_within, own_work, deadline_s - self._began_s)
-        try:
-            return self._gather(own_work, numbers, then, after_error, deadline_s)
-        except DeadlinePassed as passed:
-            late = numbers if passed.number is None else numbers[numbers.index(passed.number) :]
-        if deadline_s == fatal_s:
-            self.workers.kill_late(late)
-        self.state, self._overdue, self._state_after_overdue = State.OVERDUE, late, after_error
-        raise multiprocessing.TimeoutError(f"The envs did not finish within the timeout of {timeout_s:g} s.")
-
-    def _load_dumps(self, results: list[Any]) -> None:
-        """Without shared memory, each worker's result comes with the content of its buffers."""
-        for place, rows in enumerate(self._rows, self._own is not None):
-            results[place], dumped = results[place]
-            rows.load(dumped)
-
-    def begin_reset(self, requests: list[dict[str, Any] | None]) -> None:
-        """See `Shard.reset`."""
-        self._require(*((_READY,) if None in requests else _IDLE))  # Only a full reset can be the first.
-        self._send([dumps(("reset", ([self._ship(requests[index]) for index in envs],))) for envs in self.workers.envs])
-        self._reset_requests, self.state = requests, State.RESETTING
-
-    def finish_reset(self, timeout_s: float | None = None) -> list[ShardResult]:
-        """There is one result a shard, and the rest is in `buffers`."""
-        self._require(State.RESETTING)
-        own = self._own
-        own_work = (lambda: deepcopy(own.reset(list(map(own_copy, self._reset_requests))))) if own else None
-        results = self._gather_within(timeout_s, own_work, self._numbers, _READY, _NEEDS_RESET)
-        if not self._shared:
-            self._load_dumps(results)
-        return results
-
-    def begin_step(self, actions: Any) -> None:
-        """`actions` has one entry an env. On a cheap env every line of this and `finish_step` shows."""
+    def step_async(self, actions: Any) -> None:
+        """`actions` has one entry an env."""
         if self.state is not _READY or pipes.forks != self._forks:
             self._require(_READY)
         due = self._renewals.due(self.buffers.ended_rows()) if self._renewals else None
         # Actions of another type are pickled, since a cast could change what the env does.
-        if not due and type(actions) is np.ndarray and (actions.dtype, actions.shape) == self._usual_actions:
-            self.buffers.actions[...], self.state = actions, _BROKEN  # type: ignore[index]
-            for ring in self.workers.rings:
-                ring()
-            if not self._only_waits:
-                self._began_s, self._own_step = monotonic(), self._usual_own_step
-            self.state = _STEPPING
-        else:
-            self._begin_other_step(actions, due or [[]] * len(self.shards))
+        if due or type(actions) is not np.ndarray or (actions.dtype, actions.shape) != self._usual_actions:
+            self._send_actions(actions, due or [[]] * len(self.shards))
+            return
+        self.buffers.actions[...], self.state = actions, _BROKEN  # type: ignore[index]
+        for signal in self.workers.step_signals:
+            signal()
+        if not self._only_waits:
+            self._began_s, self._own_step = monotonic(), self._usual_own_step
+        self.state = _STEPPING
 
-    def _begin_other_step(self, actions: Any, due: list[list[int]]) -> None:
+    def step_wait(self, timeout_s: float | None = None) -> list[ShardResult]:
+        if self.state is not _STEPPING:
+            self._require(_STEPPING)
+        if timeout_s is not None or not self._only_waits:
+            return self._gather_step(timeout_s)
+        # An empty reply, which is the usual one, says that the worker's result is the same as before.
+        self.state, workers = _BROKEN, self.workers
+        for number, poll, wait, header, put_back in workers.inboxes:
+            if poll() or wait(LOOK_S):
+                if not header[0]:
+                    continue
+                put_back()
+            return workers.usual[:number] + self._gather(None, self._numbers[number:], _READY, _NEEDS_RESET)
+        self.state = _READY
+        return workers.usual
+
+    def _gather_step(self, timeout_s: float | None) -> list[ShardResult]:
+        """With a time limit, with envs in the caller, or through pipes."""
+        own_step, limit_s = self._own_step, self._step_limit_s
+        if timeout_s is None and limit_s is None:
+            results = self._gather(own_step, self._numbers, _READY, _NEEDS_RESET)
+        else:
+            results = self._gather_within(timeout_s, own_step, self._numbers, _READY, _NEEDS_RESET, limit_s)
+        return results if self._shared else self._load_dumps(results)
+
+    def _send_actions(self, actions: Any, due: list[list[int]]) -> None:
+        """Pickled. `due` has the spare copies that each shard is to reset after this step."""
         require_actions(actions, self.num_envs)
         shares = [actions[envs.start : envs.stop] for envs in self.workers.envs]
         renewed = due[self._options.caller_steps :]
@@ -267,28 +92,18 @@ class Pool:
         self._own.renew(renewed)
         return result
 
-    def finish_step(self, timeout_s: float | None = None) -> list[ShardResult]:
-        if self.state is not _STEPPING:
-            self._require(_STEPPING)
-        if timeout_s is None and self._only_waits:
-            self.state, workers = _BROKEN, self.workers
-            for number, look, wait, head, put_back in workers.inboxes:
-                if look() or wait(LOOK_S):
-                    if not head[0]:
-                        continue
-                    put_back()
-                return workers.usual[:number] + self._gather(None, self._numbers[number:], _READY, _NEEDS_RESET)
-            self.state = _READY
-            return workers.usual
-        if timeout_s is None and self._step_limit_s is None:
-            results = self._gather(self._own_step, self._numbers, _READY, _NEEDS_RESET)
-        else:
-            results = self._gather_within(
-                timeout_s, self._own_step, self._numbers, _READY, _NEEDS_RESET, self._step_limit_s
-            )
-        if not self._shared:
-            self._load_dumps(results)
-        return results
+    def reset_async(self, requests: list[dict[str, Any] | None]) -> None:
+        """See `Shard.reset`."""
+        self._require(*((_READY,) if None in requests else IDLE))  # Only a full reset can be the first.
+        self._send([dumps(("reset", ([self._ship(requests[index]) for index in envs],))) for envs in self.workers.envs])
+        self._reset_requests, self.state = requests, State.RESETTING
+
+    def reset_wait(self, timeout_s: float | None = None) -> list[ShardResult]:
+        self._require(State.RESETTING)
+        own = self._own
+        own_work = (lambda: deepcopy(own.reset(list(map(own_copy, self._reset_requests))))) if own else None
+        results = self._gather_within(timeout_s, own_work, self._numbers, _READY, _NEEDS_RESET)
+        return results if self._shared else self._load_dumps(results)
 
     def _places_by_shard(self, indices: Iterable[int]) -> dict[int, list[int]]:
         """For each shard that has any of these envs, where they stand among `indices`."""
@@ -297,9 +112,9 @@ class Pool:
             places.setdefault(self._homes[index], []).append(place)
         return places
 
-    def begin_apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> None:
+    def call_async(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> None:
         """`function(env, *arguments)` for each target's index and arguments. What `changes` them reaches spares."""
-        self._require(*_IDLE)
+        self._require(*IDLE)
         before, everyone = self.state, range(self.num_envs)
         places = self._places_by_shard(index for index, _ in targets)
         shares = {
@@ -320,43 +135,22 @@ class Pool:
         targets = [(index, own_copy(arguments)) for index, arguments in targets]
         return [own_copy(result) for result in self._own.apply(function, targets, changes)]
 
-    def finish_apply(self, timeout_s: float | None = None) -> list[Any]:
+    def call_wait(self, timeout_s: float | None = None) -> list[Any]:
         """The results, in the order of the targets."""
         self._require(State.CALLING)
         found = [result for own in self._gather_within(timeout_s, *vars(self).pop("_applying")) for result in own]
         by_place = dict(zip(self._places, found, strict=True))
         return [by_place[place] for place in range(len(found))]
 
-    def apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> list[Any]:
-        self.begin_apply(function, targets, changes)
-        return self.finish_apply()
+    def call(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> list[Any]:
+        self.call_async(function, targets, changes)
+        return self.call_wait()
 
     def wait_for_spares(self) -> None:
         """Until the resets that are going on in the background are over."""
         self._require(_READY)
         self._send([dumps(("wait_for_spares", ()))] * len(self._numbers))
         self._gather(self._own.wait_for_spares if self._own else None, self._numbers, _READY, _READY)
-
-    def close(self, limit_s: float | None = None) -> None:
-        """Envs get `limit_s` to close, or else `close_timeout`, or all the time they need. With 0, they get none."""
-        if self.state is State.CLOSED or pipes.forks != self._forks:
-            return
-        if limit_s is None:
-            limit_s = self._options.close_timeout or inf
-        deadline_s = monotonic() + limit_s
-        drops_calls = self.state in (_BROKEN, State.OVERDUE)
-        self.state = State.CLOSED
-        self._finalizer.cancel()
-        self.workers.ask_to_stop()
-        try:
-            if self._own and not finishes_within(self._own.close, limit_s or _HURRIED_CLOSE_S):
-                warnings.warn("An env in the caller did not close within close_timeout.", stacklevel=3)
-        finally:
-            # The shared block goes with the last array that lies in it.
-            for name in ("buffers", "_rows"):
-                vars(self).pop(name, None)
-            self._own = None
-            self.workers.close(deadline_s, drops_calls=drops_calls, quietly=not limit_s)
 
 
 def require_actions(actions: Any, count: int) -> None:

@@ -1,7 +1,9 @@
-"""Carries the caller's Gymnasium ids to workers, which lack those that a script registers in its main block."""
+"""Carries the caller's Gymnasium ids to other processes, which lack those that a script registers in its main block."""
 
 import pickle
+import pkgutil
 from contextlib import suppress
+from dataclasses import replace
 
 import gymnasium as gym
 
@@ -12,6 +14,8 @@ def dump() -> bytes:
     specs = {}
     for name, spec in gym.registry.items():
         with suppress(Exception):  # Most ids are not the one in use, so none may stand in the way.
+            if str(spec.entry_point).startswith("__main__:"):  # They may have another main module.
+                spec = replace(spec, entry_point=pkgutil.resolve_name(str(spec.entry_point)))
             specs[name] = ship(spec)
     return pickle.dumps(specs)
 

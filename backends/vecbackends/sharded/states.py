@@ -22,36 +22,24 @@ class State(Enum):
 
 
 PENDING = (State.STEPPING, State.RESETTING, State.CALLING)
+IDLE = (State.READY, State.NEEDS_RESET, State.SENT)
 
 
-# Each is the error that AsyncVectorEnv raises, and a RuntimeError too.
-class ClosedEnvironmentError(error.ClosedEnvironmentError, RuntimeError):
-    pass
-
-
-class AlreadyPendingCallError(error.AlreadyPendingCallError, RuntimeError):
-    pass
-
-
-class NoAsyncCallError(error.NoAsyncCallError, RuntimeError):
-    pass
-
-
-class ResetNeededError(error.ResetNeeded, RuntimeError):
-    pass
-
-
-def refusal(state: State, wanted: State) -> RuntimeError:
+def refusal(state: State, wanted: State) -> Exception:
+    """Each is the error that `AsyncVectorEnv` raises."""
     if state is State.CLOSED:
-        return ClosedEnvironmentError("This vector env is closed.")
+        return error.ClosedEnvironmentError("This vector env is closed.")
     if state is State.BROKEN:
         return RuntimeError(
             "This vector env lost a worker or was interrupted in mid-call. Close it, and build a new one."
         )
     if wanted in PENDING:
-        return NoAsyncCallError(f"Call {wanted.value}_async() before {wanted.value}_wait().", wanted.value)
+        return error.NoAsyncCallError(f"Call {wanted.value}_async() before {wanted.value}_wait().", wanted.value)
     if state in PENDING:
-        return AlreadyPendingCallError(f"A {state.value} is in progress: call {state.value}_wait() first.", state.value)
+        advice = f"A {state.value} is in progress: call {state.value}_wait() first."
+        return error.AlreadyPendingCallError(advice, state.value)
     if state is State.SENT:
-        return AlreadyPendingCallError("Some envs have results to give: call recv() or reset() first.", state.value)
-    return ResetNeededError("Call reset() first.")
+        return error.AlreadyPendingCallError(
+            "Some envs have results to give: call recv() or reset() first.", state.value
+        )
+    return error.ResetNeeded("Call reset() first.")

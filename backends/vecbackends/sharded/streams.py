@@ -13,13 +13,13 @@ from typing import Any, cast
 
 from vecbackends.process import system
 from vecbackends.sharded.channel import ConnectionChannel, PipeChannel, packet
-from vecbackends.sharded.workers import LOOK_S, LocalWorkers, Reply, look_s
+from vecbackends.sharded.workers import LOOK_S, Reply, WorkerProcesses, look_s
 
 
 class PolledStreams:
     """It never waits to write. A worker that is itself waiting to write would never make room."""
 
-    def __init__(self, workers: LocalWorkers) -> None:
+    def __init__(self, workers: WorkerProcesses) -> None:
         self._workers, self._pipes = workers, cast(list[PipeChannel], workers.pipe_channels)
         self._readers = {channel.read_fd: number for number, channel in enumerate(self._pipes)}
         self._writers = {channel.write_fd: number for number, channel in enumerate(self._pipes)}
@@ -79,7 +79,7 @@ def _write_all(channel: ConnectionChannel, requests: SimpleQueue[bytes | None]) 
 class ThreadedStreams:
     """For pipes that can't be polled. A thread for each worker does the waiting to write."""
 
-    def __init__(self, workers: LocalWorkers) -> None:
+    def __init__(self, workers: WorkerProcesses) -> None:
         self._workers, channels = workers, cast(list[ConnectionChannel], workers.pipe_channels)
         self._readers: dict[Any, int] = {channel.reader: number for number, channel in enumerate(channels)}
         self._unsent = [SimpleQueue[bytes | None]() for _ in channels]
@@ -99,5 +99,5 @@ class ThreadedStreams:
             ready = wait(list(self._readers), 0)
 
 
-def make_streams(workers: LocalWorkers) -> PolledStreams | ThreadedStreams:
+def make_streams(workers: WorkerProcesses) -> PolledStreams | ThreadedStreams:
     return PolledStreams(workers) if system.pipes_are_descriptors else ThreadedStreams(workers)

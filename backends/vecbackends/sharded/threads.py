@@ -11,7 +11,7 @@ from vecbackends.process import system
 from vecbackends.sharded.shard import EnvFn
 from vecbackends.sharded.vector_env import ShardedVectorEnv
 from vecbackends.sharded.worker import Commands, WorkerConfig, greet
-from vecbackends.sharded.workers import Reply, Workers
+from vecbackends.sharded.workers import Reply, WorkerSet
 
 Queue = SimpleQueue[Any]
 
@@ -29,7 +29,7 @@ def _serve(config: WorkerConfig, memory: system.Memory, requests: Queue, replies
         replies.put(error)
 
 
-class ThreadWorkers(Workers):
+class WorkerThreads(WorkerSet):
     """Each env is built, stepped and closed by one thread."""
 
     def __init__(self) -> None:
@@ -69,5 +69,5 @@ class ThreadVectorEnv(ShardedVectorEnv):
         # "fork" stands for factories that need no pickling.
         super().__init__(env_fns, autoreset_mode="SameStep", workers=workers, isolate=False, context="fork")
 
-    def _make_workers(self) -> Workers:
-        return ThreadWorkers()
+    def _make_workers(self) -> WorkerSet:
+        return WorkerThreads()

@@ -17,7 +17,7 @@ from vecbackends.sharded.options import Keywords, Options
 from vecbackends.sharded.pool import Pool
 from vecbackends.sharded.shard import EnvFn
 from vecbackends.sharded.states import State
-from vecbackends.sharded.workers import LocalWorkers
+from vecbackends.sharded.workers import WorkerProcesses
 
 
 class ShardedVecEnv(VecEnv):
@@ -45,7 +45,7 @@ class ShardedVecEnv(VecEnv):
     ) -> None:
         store = observations.cast if cast else observations.leave_uncast
         given = Options.given(start_method or sb3_start_method(), store, options)
-        self._workers = LocalWorkers()
+        self._workers = WorkerProcesses()
         self._pool = pool = Pool(env_fns, AutoresetMode.SAME_STEP, given, lambda seen, _: seen[0], self._workers)
         try:
             super().__init__(pool.num_envs, pool.observation_space, pool.action_space)
@@ -70,19 +70,19 @@ class ShardedVecEnv(VecEnv):
     def reset(self) -> Any:
         pool, wanted = self._pool, zip(self._seeds, self._options, strict=True)
         if self.waiting:
-            pool.finish_step()
-        pool.begin_reset([{"seed": seed} | ({"options": own} if own else {}) for seed, own in wanted])
-        results = pool.finish_reset()
+            pool.step_wait()
+        pool.reset_async([{"seed": seed} | ({"options": own} if own else {}) for seed, own in wanted])
+        results = pool.reset_wait()
         self._reset_seeds()
         self._reset_options()
         self.reset_infos = each_info(pool.buffers, pool.shards, results)
         return pool.buffers.observations(results)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._pool.begin_step(actions)
+        self._pool.step_async(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        results = self._pool.finish_step()
+        results = self._pool.step_wait()
         return self._steps.of_step(results, self.reset_infos)
 
     def close(self) -> None:
@@ -93,7 +93,7 @@ class ShardedVecEnv(VecEnv):
         self, function: Callable[..., Any], indices: VecEnvIndices, *arguments: Any, changes: bool = False
     ) -> list[Any]:
         chosen = [int(indices)] if isinstance(indices, np.integer) else self._get_indices(indices)
-        return self._pool.apply(function, [(index, arguments) for index in chosen], changes)
+        return self._pool.call(function, [(index, arguments) for index in chosen], changes)
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         if self.render_mode != "rgb_array":

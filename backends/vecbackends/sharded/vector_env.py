@@ -10,7 +10,6 @@ from gymnasium import Space, spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from vecbackends.process.limits import split_envs
 from vecbackends.sharded import async_arguments, operations
 from vecbackends.sharded.async_arguments import ObservationMode
 from vecbackends.sharded.batching import InfoBatcher
@@ -20,7 +19,7 @@ from vecbackends.sharded.options import Keywords
 from vecbackends.sharded.pool import Pool
 from vecbackends.sharded.shard import EnvFn, ShardResult
 from vecbackends.sharded.states import PENDING, State
-from vecbackends.sharded.workers import LocalWorkers, Workers
+from vecbackends.sharded.workers import WorkerProcesses, WorkerSet
 
 Seed = int | Sequence[int | None] | None
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
@@ -74,20 +73,19 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         self.single_observation_space, self.single_action_space = pool.observation_space, pool.action_space
         self.action_space = batch_space(pool.action_space, self.num_envs)
         self._actions_are_nested = isinstance(pool.action_space, spaces.Dict | spaces.Tuple)
-        same_step, singles = (
-            self.autoreset_mode is AutoresetMode.SAME_STEP,
-            split_envs(batch_size or 0, batch_size or 0),
-        )
+        same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
         self._batcher = InfoBatcher(pool.buffers, pool.shards, same_step)
         self._ready = Buffers(pool.layout, range(batch_size or 0))
         """The rows of the batch that `recv` gives."""
-        self._ready_batcher = InfoBatcher(self._ready, singles, same_step)
+        self._ready_batcher = InfoBatcher(
+            self._ready, [range(row, row + 1) for row in range(batch_size or 0)], same_step
+        )
         self._results: list[ShardResult] = []
 
     __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # So that `help` shows these parameters.
 
-    def _make_workers(self) -> Workers:
-        return LocalWorkers()
+    def _make_workers(self) -> WorkerSet:
+        return WorkerProcesses()
 
     def _adopt_spaces(self, observed: list[Space[Any]], acted: list[Space[Any]]) -> Space[Any]:
         self.observation_space, single = async_arguments.observation_spaces(self.observation_mode, observed, acted)
@@ -102,20 +100,20 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
     def processes(self) -> list[BaseProcess]:
         """One for each worker."""
         workers = self._pool.workers
-        return workers.lend_processes() if isinstance(workers, LocalWorkers) else []
+        return workers.lend_processes() if isinstance(workers, WorkerProcesses) else []
 
     def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if self._pool.state is State.STEPPING:
-            self._pool.finish_step()
+            self._pool.step_wait()
         self.reset_async(seed, options)
         return self.reset_wait()
 
     def reset_async(self, seed: Seed = None, options: dict[str, Any] | None = None) -> None:
-        self._pool.begin_reset(async_arguments.reset_requests(self.num_envs, seed, options))
+        self._pool.reset_async(async_arguments.reset_requests(self.num_envs, seed, options))
 
     def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
         pool = self._pool
-        self._results = results = pool.finish_reset(timeout)
+        self._results = results = pool.reset_wait(timeout)
         return pool.buffers.observations(results, self.copy), self._batcher.one_by_one(results)
 
     def step(self, actions: Any) -> Step:
@@ -123,11 +121,11 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         return self.step_wait()
 
     def step_async(self, actions: Any) -> None:
-        self._pool.begin_step(list(iterate(self.action_space, actions)) if self._actions_are_nested else actions)
+        self._pool.step_async(list(iterate(self.action_space, actions)) if self._actions_are_nested else actions)
 
     def step_wait(self, timeout: float | None = None) -> Step:
         pool = self._pool
-        self._results = results = pool.finish_step(timeout)
+        self._results = results = pool.step_wait(timeout)
         buffers = pool.buffers
         return (
             buffers.observations(results, self.copy),
@@ -169,10 +167,10 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
 
     def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
         targets = [(index, (name, args, kwargs)) for index in range(self.num_envs)]
-        self._pool.begin_apply(operations.call_or_get, targets, changes=bool(args or kwargs))
+        self._pool.call_async(operations.call_or_get, targets, changes=bool(args or kwargs))
 
     def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
-        return tuple(self._pool.finish_apply(timeout))
+        return tuple(self._pool.call_wait(timeout))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -183,7 +181,7 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         if len(values) != self.num_envs:
             raise ValueError(f"Expected {self.num_envs} values, one for each env, not {len(values)}.")
         targets = [(index, ("set_wrapper_attr", name, value)) for index, value in enumerate(values)]
-        self._pool.apply(operations.call_own, targets, changes=True)
+        self._pool.call(operations.call_own, targets, changes=True)
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")

@@ -1,4 +1,4 @@
-"""The life of a worker, once `processes` has started it."""
+"""A worker's side of each call: it answers one request after another, until the caller hangs up."""
 
 import pickle
 import traceback
@@ -151,7 +151,7 @@ def _answer_requests(
     pipes.send(greeting)
     pipes.send(commands.answer(pipes.read()))  # The first request attaches the buffers.
     channel: Channel = pipes
-    if (mailbox := pipes.read()) and commands.memory and semaphores:  # See `LocalWorkers.choose_channels`.
+    if (mailbox := pipes.read()) and commands.memory and semaphores:  # See `WorkerProcesses.choose_channels`.
         channel = MailboxChannel(pipes, semaphores, commands.memory, int(mailbox), is_caller=False)
     receive, answer, send = channel.receive, commands.answer, channel.send
     while True:

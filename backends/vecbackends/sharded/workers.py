@@ -31,12 +31,12 @@ def look_s(deadline_s: float) -> float:
     return min(LOOK_S, max(0, deadline_s - time.monotonic()))
 
 
-class Workers(ABC):
+class WorkerSet(ABC):
     """The workers, numbered from 0. On start-up, each builds its envs and sends back their spaces."""
 
     def __init__(self) -> None:
         self.envs: list[range] = []
-        self.rings: list[Callable[[], None]] = []
+        self.step_signals: list[Callable[[], None]] = []
         """Each sends a worker an empty request, which is a step with the actions in the shared buffer.
 
         The first worker's comes last, since it may take the caller's CPU.
@@ -51,7 +51,7 @@ class Workers(ABC):
 
     def choose_channels(self, block: mmap.mmap | None, start: int) -> None:
         """This ends the start-up. From `start` on, the block has room for each worker's mailbox."""
-        self.rings = [partial(self.send, number, b"") for number in reversed(range(len(self.envs)))]
+        self.step_signals = [partial(self.send, number, b"") for number in reversed(range(len(self.envs)))]
         self.usual = [None] * len(self.envs)
 
     @abstractmethod
@@ -90,7 +90,7 @@ class Workers(ABC):
         return bool(status), content
 
 
-class LocalWorkers(Workers):
+class WorkerProcesses(WorkerSet):
     def __init__(self) -> None:
         super().__init__()
         self.pipe_channels: list[ThroughPipes] = []
@@ -124,7 +124,7 @@ class LocalWorkers(Workers):
             self.send(number, str(own_start).encode() if block and semaphores else b"")
             if block and semaphores:
                 self._channels[number] = mailbox = MailboxChannel(pipes, semaphores, block, own_start, is_caller=True)
-                self.rings[-1 - number] = mailbox.ring
+                self.step_signals[-1 - number] = mailbox.signal
                 inboxes.append((number, *mailbox.inbox))
         self.inboxes = inboxes if len(inboxes) == len(self.envs) else []
 
@@ -216,7 +216,7 @@ class LocalWorkers(Workers):
                 if process.exit_code(deadline_s - time.monotonic()) is None and number not in self._killed:
                     late.append(number)
         finally:
-            self.rings, self.inboxes = [], []
+            self.step_signals, self.inboxes = [], []
             while self._processes:
                 self._processes.pop().end(release=not self._lent)
         for number in () if quietly else late:

@@ -39,10 +39,8 @@ def _workers_for_shares(shares: list[int], num_envs: int) -> list[int]:
 
 
 def _worker_counts(backend: Backend, num_envs: int, settings: dict[str, Any], cpus: int) -> list[int]:
-    if backend.workers is Workers.ONE:
-        return [1]
-    if backend.workers is Workers.PER_ENV:
-        return [num_envs]
+    if backend.workers is not Workers.ANY:
+        return [backend.fitted_workers(1, num_envs)]
     is_largest = num_envs == settings["num_envs"][-1]
     if "envs_per_worker" in settings:
         wanted = _workers_for_shares(settings["envs_per_worker"], num_envs)

@@ -1,6 +1,7 @@
 """Rates of cases, and ratios between them, from their trials."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import geometric_mean
@@ -29,6 +30,10 @@ AS_MEASURED = Level()
 def counted_trials(trials: list[Trial]) -> list[Trial]:
     """A finalist is judged on fresh trials alone: those that selected it are biased in its favour."""
     return [trial for trial in trials if not trial.screening] or trials
+
+
+def latency_bins(trials: list[Trial]) -> Counter[int]:
+    return sum((Counter(dict(trial.latency_bins)) for trial in counted_trials(trials)), Counter[int]())
 
 
 def _by_round(trials: list[Trial]) -> dict[int, list[Trial]]:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 TIE_MARGIN = 0.03
@@ -17,8 +17,11 @@ class Estimate:
     low: float | None = None
     high: float | None = None
 
+    def mapped(self, rising: Callable[[float], float]) -> "Estimate":
+        return Estimate(rising(self.value), *(bound and rising(bound) for bound in (self.low, self.high)))
+
     def times(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.low and self.low * factor, self.high and self.high * factor)
+        return self.mapped(lambda value: value * factor)
 
     @property
     def reach(self) -> float | None:
@@ -79,12 +82,6 @@ def around(value: float, found: Error | None) -> Estimate:
         return Estimate(value)
     factor = math.exp(found.reach())
     return Estimate(value, value / factor, value * factor)
-
-
-def rate(steps: Sequence[int], elapsed_s: Sequence[float]) -> Estimate:
-    """Total steps over total time, from one entry a round."""
-    rounds = [Sample(n / t) for n, t in zip(steps, elapsed_s, strict=True)]
-    return around(sum(steps) / sum(elapsed_s), error(rounds))
 
 
 def ratio(paired_ratios: Sequence[float]) -> Estimate:

@@ -1,7 +1,6 @@
 """Derives one row of figures a case."""
 
 import json
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +14,7 @@ from vecbench.stats.intervals import Estimate
 def _own_figures(run: Run, case: Case, common: Level) -> Figures:
     record = run.record(case)
     trials = comparison.counted_trials(record.trials)
-    bins: Counter[int] = Counter()
-    for trial in trials:
-        bins.update(dict(trial.latency_bins))
+    bins = comparison.latency_bins(trials)
 
     def total(name: str) -> Any:
         return sum(sum(getattr(trial.slices, name)) for trial in trials)

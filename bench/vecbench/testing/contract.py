@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vecbackends import registry
-from vecbackends.protocol import Job, NativeTask, Vector, Workers
+from vecbackends.protocol import Job, NativeTask, Vector
 from vecbench.envs.actions import ended, make_chooser
 from vecbench.envs.factory import EnvFactory
 from vecbench.errors import unknown
@@ -25,9 +25,7 @@ def build_small(name: str, seed: int = 0, **options: Any) -> Vector:
     job = Job(
         env_fn=EnvFactory(EnvDefinition("CartPole-v1", "CartPole-v1", _LIMIT)),
         num_envs=_NUM_ENVS,
-        workers={Workers.ONE: 1, Workers.PER_ENV: _NUM_ENVS, Workers.ANY: backend.fitted_workers(2, _NUM_ENVS)}[
-            backend.workers
-        ],
+        workers=backend.fitted_workers(2, _NUM_ENVS),
         seed=seed,
         start_method=host.quickest_start_method if backend.has_start_method else None,
         native=_PONG if backend.native == "ale" else NativeTask("CartPole-v1", _LIMIT),

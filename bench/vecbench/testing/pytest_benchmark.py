@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from vecbackends import registry
 from vecbackends.process import system
-from vecbackends.protocol import Job, NativeTask, UnsupportedError, Workers
+from vecbackends.protocol import Job, NativeTask, UnsupportedError
 from vecbench.envs import inspection
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.factory import EnvFactory, native_matches
@@ -45,11 +45,10 @@ def microbench(
     if min(num_envs, workers, calls) < 1:
         raise InputError("num_envs, workers and calls must each be at least 1.")
     chosen = registry.get(backend)
-    fixed_workers = 1 if chosen.ceiling else {Workers.ONE: 1, Workers.PER_ENV: num_envs}.get(chosen.workers)
     job = Job(
         env_fn=EnvFactory(EnvDefinition(env, env)) if isinstance(env, str) else env,
         num_envs=num_envs,
-        workers=fixed_workers or chosen.fitted_workers(min(workers, num_envs), num_envs),
+        workers=1 if chosen.ceiling else chosen.fitted_workers(min(workers, num_envs), num_envs),
         start_method=system.start_methods[0] if chosen.has_start_method else None,
     )
     try:

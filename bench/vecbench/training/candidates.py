@@ -1,7 +1,6 @@
 """Measures other backends on a script's own factories, and chooses the one to try in the script."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -87,9 +86,7 @@ def runtime(first: launching.RunningScript) -> Runtime:
 
 def _call_s(run: Run, case: Case) -> float | None:
     """Without the policy's time."""
-    bins: Counter[int] = Counter()
-    for trial in comparison.counted_trials(run.record(case).trials):
-        bins.update(dict(trial.latency_bins))
+    bins = comparison.latency_bins(run.record(case).trials)
     return sum(bin_ms(number) * count for number, count in bins.items()) / bins.total() / 1000 if bins else None
 
 

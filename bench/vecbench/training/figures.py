@@ -62,17 +62,11 @@ def most_gain(watch: Watch) -> Estimate:
 
     whole = odds(watch.spent_s(Phase.ENV), watch.wall_s)
     found = _estimate(watch, whole, lambda stretch: odds(stretch.phases_s[Phase.ENV], stretch.wall_s))
-    return _mapped(found, lambda value: 1 + value)
-
-
-def _mapped(estimate: Estimate, rising: Callable[[float], float]) -> Estimate:
-    if estimate.low is None or estimate.high is None:
-        return Estimate(rising(estimate.value))
-    return Estimate(rising(estimate.value), rising(estimate.low), rising(estimate.high))
+    return found.mapped(lambda value: 1 + value)
 
 
 def stepping_share(watch: Watch) -> Estimate:
-    return _mapped(most_gain(watch), lambda gain: 1 - 1 / gain)
+    return most_gain(watch).mapped(lambda gain: 1 - 1 / gain)
 
 
 def share_width(watch: Watch) -> float:
@@ -116,7 +110,7 @@ def measured_gain(script: Script) -> Estimate | None:
     (was, first), (now, second) = _pace(before), _pace(after)
     evaluating = share(before[0], Phase.EVALUATION)
     gain = intervals.around(now / was, first + second if first and second else None)
-    return _mapped(gain, lambda value: 1 / (evaluating + (1 - evaluating) / value))
+    return gain.mapped(lambda value: 1 / (evaluating + (1 - evaluating) / value))
 
 
 def is_confirmed(script: Script) -> bool:

@@ -61,7 +61,12 @@ def train(task: Task) -> None:
     torch.set_num_threads(task.learner.torch_threads)
     model = _model(task, session.outermost)
     update = model.train
-    model.train = lambda *given, **named: (update(*given, **named), hooks.note_update())
+
+    def noted_update(*arguments: Any, **keywords: Any) -> None:
+        update(*arguments, **keywords)
+        hooks.note_update()
+
+    model.train = noted_update
     model.learn(_FOR_EVER)
 
 
