@@ -184,10 +184,10 @@ def test_an_interrupted_run_gets_its_secrets_back(home, monkeypatch, has_key):
 
 
 def test_a_run_that_an_earlier_release_stored_is_shown_without_its_secrets():
-    stored = json.loads((FIXTURES / "format-2" / "run.json").read_text())
+    stored = json.loads((FIXTURES / "format-2/run" / "run.json").read_text())
     for workload in stored["plan"]["workloads"].values():
         workload["env"]["kwargs"] = {"password": "sesame"}
-    shutil.copytree(FIXTURES / "format-2", "run")
+    shutil.copytree(FIXTURES / "format-2/run", "run")
     Path("run", store.RUN_FILE).write_text(json.dumps(stored))
     assert all(privacy.HIDDEN in own and "sesame" not in own for own in vecbench.load("run").summary.env_options)
 

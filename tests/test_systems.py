@@ -1,5 +1,6 @@
 """What must hold on every system, and what each says about the things that it lacks."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from support import (
     BRIEF_FLAGS,
     FIXTURES,
     KILLED,
+    ROOT,
     VECBENCH,
     cli,
     descendants_left,
@@ -91,7 +93,7 @@ def test_what_the_system_lacks_is_skipped_or_named_and_never_zero(tmp_path):
     assert list(results.summary.reason[1:]) == ["this system has no start method fork. Use spawn."] * len(methods[1:])
 
 
-@pytest.mark.parametrize("folder", ["format-1/run", "format-2", "windows"])
+@pytest.mark.parametrize("folder", ["format-1/run", "format-2/run", "windows"])
 def test_runs_from_linux_and_from_windows_open(folder):
     done = invoke("report", FIXTURES / folder, "--out", "report")
     assert (done.exit_code, Path("report/overview.png").exists()) == (0, True), done.output
@@ -138,3 +140,21 @@ def test_burning_by_the_wall_clock_leaves_out_the_time_off_the_cpu(monkeypatch):
     monkeypatch.setattr(burn, "perf_counter", lambda: next(readings))
     burn.burn_by_wall_clock(25e-6)
     assert list(readings) == [5030e-6]
+
+
+def _public_names(file, kind):
+    body = ast.parse((ROOT / file).read_text()).body
+    if kind:
+        (body,) = [node.body for node in body if getattr(node, "name", None) == kind]
+    targets = [target for node in body if isinstance(node, ast.Assign) for target in node.targets]
+    names = {node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)}
+    return {name for name in names | {getattr(node, "name", "_") for node in body} if not name.startswith("_")}
+
+
+@pytest.mark.parametrize(
+    ("folder", "posix", "windows"),
+    [("backends/vecbackends/process", "", ""), ("bench/vecbench/host", "Posix", "Windows")],
+)
+def test_windows_has_every_call_that_posix_has(folder, posix, windows):
+    ours, theirs = _public_names(f"{folder}/posix.py", posix), _public_names(f"{folder}/windows.py", windows)
+    assert (len(ours) > 15, ours - theirs) == (True, set())

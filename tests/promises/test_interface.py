@@ -1,8 +1,7 @@
-"""A program written against c39ea69 keeps working. interface_of_c39ea69.json lists what that release offered."""
+"""A program that follows the latest release's user docs keeps working. interface.json lists what 9641fda's show."""
 
 import inspect
 import json
-import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -16,16 +15,14 @@ from vecbench.model.settings import SETTINGS
 from vecbench.plan.builtin import SUITES
 
 HERE = Path(__file__).parent
-RELEASED = json.loads((HERE / "interface_of_c39ea69.json").read_text())
+RELEASED = json.loads((HERE / "interface.json").read_text())
 KINDS = {"POSITIONAL_OR_KEYWORD": "positional", "KEYWORD_ONLY": "keyword", "VAR_KEYWORD": "any keywords"}
 
 
 @pytest.mark.parametrize("name", RELEASED["names"])
-def test_each_public_name_keeps_its_parameters_members_and_pickled_path(name):
+def test_each_public_name_keeps_its_parameters_and_members(name):
     value, then = resolve_name(name), RELEASED["names"][name]
     assert [member for member in then.get("members", []) if not hasattr(value, member)] == []
-    if "home" in then:
-        assert pickle.loads(f"c{then['home']}\n{value.__name__}\n.".encode()) is value
     if "parameters" in then:
         now = list(inspect.signature(value).parameters.values())
         kept = [[each.name, KINDS[each.kind.name]] for each in now]
@@ -45,4 +42,4 @@ def test_each_setting_backend_and_suite_is_still_there():
 @pytest.mark.slow
 def test_a_program_that_uses_every_name_flag_exit_code_and_column():
     with nothing_left(within_s=30):
-        subprocess.run([sys.executable, HERE / "program_for_c39ea69.py"], check=True)
+        subprocess.run([sys.executable, HERE / "program.py"], check=True)

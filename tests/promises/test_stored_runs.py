@@ -1,4 +1,4 @@
-"""Folders that c39ea69 stored open whole, and give the figures that they gave then."""
+"""Folders of each format open whole, and give the figures that they gave then. c39ea69 and 9641fda stored them."""
 
 import json
 import shutil
@@ -9,27 +9,28 @@ import pytest
 import vecbench
 from support import FIXTURES, invoke
 
-STORED = FIXTURES / "format-1"
+STORED = sorted(FIXTURES.glob("format-*/*"))
 WORDING = ("reason", "warnings", "note")
 
 
-@pytest.mark.parametrize("command", ["run", "tune", "profile", "explain", "gate"])
-def test_a_report_gives_each_stored_table_again(command, tmp_path):
-    folder = shutil.copytree(STORED / command, tmp_path / "copy", ignore=shutil.ignore_patterns("*.csv", "gate.json"))
+@pytest.mark.parametrize("stored", STORED, ids=lambda folder: f"{folder.parent.name} {folder.name}")
+def test_a_report_gives_each_stored_table_again(stored, tmp_path):
+    folder = shutil.copytree(stored, tmp_path / "copy", ignore=shutil.ignore_patterns("*.csv", "gate.json"))
     done = invoke("report", folder)
     assert done.exit_code == 0, done.output
     assert len(list(folder.glob("*.html"))) == len(list(folder.glob("*.md"))) == 1
     assert len(vecbench.load(folder).summary) == len(json.loads((folder / "run.json").read_text())["records"])
-    tables = list((STORED / command).glob("*.csv"))
+    tables = list(stored.glob("*.csv"))
     assert tables
     for table in tables:
         then = pd.read_csv(table).drop(columns=list(WORDING), errors="ignore")
-        pd.testing.assert_frame_equal(pd.read_csv(folder / table.name)[then.columns], then)
-    if command == "gate":
-        assert json.loads((folder / "gate.json").read_text()) == json.loads((STORED / "gate/gate.json").read_text())
+        closeness = 1e-3 if stored.name == "explain" else 1e-5  # Its phases were timed apart from its total.
+        pd.testing.assert_frame_equal(pd.read_csv(folder / table.name)[then.columns], then, rtol=closeness)
+    if stored.name == "gate":
+        assert json.loads((folder / "gate.json").read_text()) == json.loads((stored / "gate.json").read_text())
 
 
 def test_a_stored_gate_exports_only_its_candidate():
-    assert list(json.loads(invoke("export", STORED / "gate", "--format", "bencher").stdout)) == [
+    assert list(json.loads(invoke("export", FIXTURES / "format-1/gate", "--format", "bencher").stdout)) == [
         "mine:make: gym-sync (2 envs, 1 worker)"
     ]

@@ -9,6 +9,8 @@ from vecbench.report.answer import answer
 from vecbench.report.sections import make_sections
 from vecbench.stats import comparison, intervals
 from vecbench.stats.rows import make_rows
+from vecbench.training import figures
+from vecbench.training.records import PARTS, Training
 
 positive = st.lists(st.floats(0.01, 100), min_size=2, max_size=10)
 
@@ -19,8 +21,10 @@ def section(run):
 
 
 def test_a_rate_is_total_steps_over_total_time():
-    assert intervals.rate([100, 100], [0.1, 0.3]).value == pytest.approx(500)
-    assert intervals.rate([100], [0.1]) == intervals.Estimate(1000, None, None)
+    phases_s = dict.fromkeys(PARTS, 0.025)
+    quick, slow = Training(0, 100, 50, 0.1, phases_s), Training(1, 100, 50, 0.3, phases_s)
+    assert figures.rate(figures.as_watch([quick, slow])).value == pytest.approx(500)
+    assert figures.rate(figures.as_watch([quick])) == intervals.Estimate(pytest.approx(1000), None, None)
 
 
 def test_the_interval_is_students_on_the_log_scale():

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 
 import pandas as pd
@@ -109,6 +110,22 @@ def test_a_script_that_ignores_ctrl_c_is_killed(tmp_path, monkeypatch):
     source = f"import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n{STEPS}while True: {STEP}"
     with nothing_left(), launching.running([sys.executable, "-c", source], Orders(), tmp_path / "a", Progress()) as own:
         assert own.watch(float("inf"), lambda _: True).calls > 0
+
+
+@pytest.mark.parametrize(
+    ("layout", "is_safe"),
+    [
+        ('if __name__ == "__main__":\n    build()', True),
+        ("name = __name__\nbuild()", False),
+        ('build()\nif __name__ == "__main__":\n    pass', False),
+    ],
+    ids=["under a guard", "no guard", "before the guard"],
+)
+def test_it_knows_whether_workers_can_import_the_script(tmp_path, layout, is_safe):
+    Path("train.py").write_text(f"def build():\n{textwrap.indent(STEPS, '    ')}    while True: {STEP}\n{layout}\n")
+    with nothing_left(), launching.running([sys.executable, "train.py"], Orders(), tmp_path / "a", Progress()) as own:
+        own.watch(float("inf"), lambda _: True)
+    assert own.main.build.has_main_guard == is_safe
 
 
 @pytest.mark.slow

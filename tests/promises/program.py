@@ -1,6 +1,6 @@
-"""Uses every public name, flag, exit code and column of c39ea69, and fails if it has missed one.
+"""Uses each name, flag, exit code and column that the latest release's user docs show, and fails if it misses one.
 
-It passes on that commit. Don't adapt it to a change: if it fails, the change has broken users' programs.
+It passes on that release, 9641fda. Don't adapt it to a change: if it fails, the change has broken programs.
 Run it in an empty folder.
 """
 
@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from mpe2 import simple_spread_v4
 
 import vecbackends
 import vecbench
@@ -25,19 +26,29 @@ from vecbackends import protocol, vectors
 from vecbench import plots
 
 HERE = Path(__file__).parent
-RELEASED = json.loads((HERE / "interface_of_c39ea69.json").read_text())
-STORED = HERE.parent / "fixtures" / "format-1"
+RELEASED = json.loads((HERE / "interface.json").read_text())
+STORED = HERE.parent / "fixtures" / "format-2"
 ENV = "import vecbench\ndef make(**kwargs): return vecbench.SyntheticEnv(step_ms={}, sleep=True, **kwargs)\n"
 WORKLOAD = ["--env", "mine:make", "--env-kwargs", '{"obs_bytes": 4}', "--actions", "random", "--timeout", 60]
 WORKLOAD += ["--wrapper", "gymnasium.wrappers:FlattenObservation", "--start-method", "fork"]
+SCRIPT = """
+import time, gymnasium as gym, mine
+if __name__ == "__main__":
+    envs = gym.vector.SyncVectorEnv([mine.make] * 2)
+    envs.reset()
+    for call in range(10**9):
+        envs.step(envs.action_space.sample())
+        time.sleep(0.05 * (call % 20 == 0))
+"""
 WORKLOAD += ["--backend-kwargs", '{"gym-sync": {"copy": true}}']
+VECTOR_WRAPPER, PYTHON = ["--vector-wrapper", "NormalizeReward"], ["--python", f"same={sys.executable}"]
 SIZES = ["--num-envs", 2, "--workers", 2, "--seed", 1, "--threads", 1]
 AXES = [*WORKLOAD, *SIZES, "--backend", "gym-sync", "--policy-ms", 0.1]
 used_flags, used_codes = defaultdict(set), set()
 
 
 def start(command, *arguments):
-    used_flags[command] |= {word for word in map(str, arguments) if word.startswith("--")}
+    used_flags[command] |= {word for word in map(str, arguments) if word.startswith("--")} - {"--"}
     words = [sys.executable, "-m", "vecbench", command, *map(str, arguments)]
     return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
@@ -59,7 +70,7 @@ def has_every_column(command, folder):
 
 def measure_and_report():
     flags = [*AXES, "--batch-size", 1, "--seconds", 0.05, "--rounds", 2, "--profile", "--no-interleave", "--out", "run"]
-    expect(0, start("run", *flags, "--dry-run"))
+    expect(0, start("run", *flags, *PYTHON, "--budget", 100, "--dry-run"))
     interrupted = start("run", *flags)
     next(line for line in interrupted.stdout if line.startswith("Round 1"))
     interrupted.send_signal(signal.SIGTERM)
@@ -69,11 +80,12 @@ def measure_and_report():
     expect(0, start("report", "run", "--backend", "gym-sync", "--pdf", "--out", "selection"))
     assert Path("selection/overview.pdf").exists()
     assert json.loads(expect(0, start("export", "run", "--format", "bencher")))
-    expect(0, start("verify", *WORKLOAD, "--backend", "gym-sync"))
+    expect(0, start("verify", *WORKLOAD, *VECTOR_WRAPPER, "--backend", "gym-sync@same", *PYTHON))
     expect(0, start("list"))
     expect(0, start("doctor"))
     for command in ("run", "tune", "profile", "explain", "gate"):
-        assert "not both" in expect(2, start(command, "--env", "synthetic", "--workers", 1, "--envs-per-worker", 1))
+        both = ["--workers", 1, "--envs-per-worker", 1, *VECTOR_WRAPPER]
+        assert "not both" in expect(2, start(command, "--env", "synthetic", *both))
 
 
 def ask_why():
@@ -84,6 +96,10 @@ def ask_why():
     expect(0, start("explain", *WORKLOAD, *SIZES, "--backend", "dummy", *training, "--out", "explain"))
     for command in ("tune", "profile", "explain"):
         has_every_column(command, command)
+    Path("train.py").write_text(SCRIPT)
+    for command in ("profile", "explain"):
+        expect(0, start(command, "--budget", 12, "--out", f"{command}-script", "--", sys.executable, "train.py"))
+        has_every_column(f"{command}-script", f"{command}-script")
 
 
 def compare():
@@ -95,7 +111,7 @@ def compare():
     flags += ["--batch-size", 1, "--seconds", 0.02, "--tolerance", 0.3, "--budget", 400]
     expect(1, start("gate", *AXES, *flags, "--out", "gate"))
     has_every_column("gate", "gate")
-    same = [STORED / "tune"] * 2
+    same = [STORED.with_name("format-1") / "tune"] * 2
     expect(3, start("compare", *same, "--speedups", "--tolerance", 0, "--strict", "--allow-missing", "--out", "same"))
 
 
@@ -116,6 +132,8 @@ def use_the_benchmark_from_python():
         assert plot(results, "synthetic", ax=Figure().subplots(), backends=["gym-sync"]).has_data()
     with pytest.raises(vecbench.InputError):
         vecbench.load("nowhere")
+    with pytest.raises(vecbench.InputError):
+        vecbench.tune("synthetic", trainer="gymnasium", budget=10, max_memory_mb=0, out="tuned", num_envs=2)
     vecbench.check_backend("gym-sync")
 
     def benchmark(function):
@@ -143,9 +161,12 @@ def use_the_vector_envs_through_a_backend():
         vectors.SB3Vector(vecbackends.EnvPoolVecEnv(job.native.task_id, 2, seed=0), job, seeded=True),
     ):
         with closing(vector):
+            assert isinstance(vector, protocol.WrappableVector)
             first: protocol.Result = vector.reset()
-            second: vectors.Result = vector.step(vector.batch([0, 1]))
+            second = vector.step(vector.batch([0, 1]))
             assert np.shape(first[0]) == np.shape(second[0]) == (2, 4)
+    with closing(vecbackends.JointEnv(simple_spread_v4.parallel_env())) as joint:
+        assert len(joint.reset()[0]) == 3
     with pytest.raises(protocol.UnsupportedError):
         vectors.require_sb3_spaces(protocol.Job(vecbench.SyntheticEnv, 2, nested=True))
     with pytest.raises(vecbackends.WorkerError):
