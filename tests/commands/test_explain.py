@@ -12,7 +12,7 @@ from vecbench.training import figures, recipes
 from vecbench.training.records import Learner, Training, TrainingRun
 
 MINE = """
-import time
+import subprocess, sys, time
 from stable_baselines3 import A2C
 from odd_envs import Plain
 
@@ -20,17 +20,22 @@ class Env(Plain):
     def on_step(self, action):
         time.sleep(0.02)
 
+class Fails(A2C):
+    def train(self):
+        helper = [sys.executable, "-c", "print(input())"]  # As GLFW starts one, when MuJoCo is imported.
+        raise ValueError(subprocess.run(helper, input="it has diverged", capture_output=True, text=True).stdout)
+
 class Algorithm(A2C):
     def train(self):
         time.sleep(0.08)
         self.policy.predict(self._last_obs)
 """
-BRIEFLY = ["--num-envs", 2, "--seconds", 0.3, "--rounds", 1, "--torch-threads", 1, "--start-method", "fork"]
+BRIEFLY = ["--num-envs", 2, "--seconds", 0.3, "--rounds", 1, "--torch-threads", 1]
 
 
-def explain(*flags):
+def explain(*flags, start="fork"):
     with nothing_left():
-        return invoke("explain", *BRIEFLY, *flags, "--out", "run")
+        return invoke("explain", *BRIEFLY, "--start-method", start, *flags, "--out", "run")
 
 
 def test_known_costs_land_in_their_phases(tmp_path):
@@ -48,6 +53,14 @@ def test_known_costs_land_in_their_phases(tmp_path):
     assert all(text in done.output for text in ("no backend can", "--policy-ms", "not a Stable-Baselines3 VecEnv"))
     before = Path("run/explain.csv").read_text()
     assert (invoke("report", "run").exit_code, Path("run/explain.csv").read_text()) == (0, before)
+
+
+def test_a_failed_training_is_named_at_once_and_its_helpers_keep_their_streams(tmp_path):
+    (tmp_path / "mine.py").write_text(MINE)
+    done = explain(
+        "--env", "synthetic", "--algo", "mine:Fails", "--backend", "sharded", "--workers", 1, start="forkserver"
+    )
+    assert (done.exit_code, "in training: ValueError: it has diverged" in done.output) == (1, True), done.output
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ from vecbench.training.keeper import ScriptKeeper
 from vecbench.training.protection import shell_commands
 from vecbench.training.protection.sandbox import Means, Sandbox
 from vecbench.training.records import Coverage, Watch
-from vecbench.training.watch import messages
+from vecbench.training.watch import messages, turns
 from vecbench.trial.server import Server
 
 GRACE_S = 6.0
@@ -168,6 +168,7 @@ def _variables(
     path = os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")]))
     ours = {messages.VARIABLE: str(folder), kernel.TRACER_VARIABLE: str(os.getpid()), "PYTHONPATH": path}
     ours |= {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", **(sandbox.variables() if sandbox else {})}
+    ours |= {turns.VARIABLE: "1"} if orders.takes_turns else {}
     return {**({"PYTHONHASHSEED": "0"} if orders.transcribes else {}), **inherited, **ours}
 
 

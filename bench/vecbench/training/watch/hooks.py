@@ -10,10 +10,9 @@ from types import FunctionType
 from typing import Any
 
 from vecbench.training.protection.after_import import after_import
-from vecbench.training.watch import messages, timers, transcript
+from vecbench.training.watch import messages, timers, transcript, turns
 from vecbench.training.watch.builds import Builds
 from vecbench.training.watch.journal import Journal
-from vecbench.training.watch.turns import Turns
 
 _STEP_ENDS = ("step", "step_wait", "recv")
 _OTHER_CALLS = ("step_async", "send", "reset", "call", "env_method", "get_attr", "set_attr")
@@ -43,8 +42,7 @@ def _for_each_subclass(base: Any, action: Callable[[type], None]) -> None:
 
 def install(folder: Path, has_backends: bool) -> None:
     orders = pickle.loads((folder / messages.ORDERS_FILE).read_bytes())
-    is_worker = any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
-    journal = Journal(folder, Turns() if orders.takes_turns and not is_worker else None)
+    journal = Journal(folder, turns.Turns() if os.environ.pop(turns.VARIABLE, None) else None)
     _installed.append(journal)
     builds = Builds(journal, orders, has_backends)
 
@@ -76,7 +74,7 @@ def install(folder: Path, has_backends: bool) -> None:
     after_import("gymnasium.vector.vector_env", watch_gymnasium)
     after_import("torch.optim.optimizer", watch_torch)
     # Workers that all had one seed might all choose one port.
-    if orders.transcribes and not is_worker:
+    if orders.transcribes and not any(word.startswith("from multiprocessing.") for word in sys.orig_argv):
         transcript.seed_libraries()
     atexit.register(journal.flush)
     if hasattr(os, "register_at_fork"):
