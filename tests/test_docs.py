@@ -39,7 +39,7 @@ def test_the_examples(tmp_path):
     (tmp_path / "suite.toml").write_text(doc_blocks("suites.md", "toml")[0])
     assert list(make_plan(read_file(tmp_path / "suite.toml"), 2).workloads) == ["ALE/Pong-v5", "warehouse-large"]
     names = {}
-    exec(doc_blocks("backends.md", "python")[0], names)
+    exec(doc_blocks("envpool.md", "python")[0], names)
     for block in doc_blocks("sharded.md", "python"):
         (tmp_path / "sharded.py").write_text(block)
         subprocess.run([sys.executable, "sharded.py"], check=True)
@@ -51,6 +51,12 @@ def test_every_limit_is_documented():
     text = (ROOT / "docs" / "suites.md").read_text()
     stated = {name: value for name, value in vars(limits).items() if name.startswith("MAX") and "BYTES" not in name}
     assert [name for name, value in stated.items() if f"| {value:,}" not in text] == []
+
+
+def test_the_manual_is_short():
+    assert (
+        sum(len(page.read_text().split()) for page in PAGES if "results" not in page.relative_to(ROOT).parts) <= 12_000
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,6 @@
 """Measures the benchmark itself: `make accuracy`, or `make accuracy ARGS="twice loop"` for some parts.
 
-docs/accuracy.md holds the figures. Run nothing else meanwhile.
+results/studies/accuracy.md holds the figures. Run nothing else meanwhile.
 """
 
 import itertools

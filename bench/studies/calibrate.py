@@ -1,6 +1,6 @@
 """Measures how often the gate is right: `make calibrate`, or `make calibrate ARGS="unchanged loss"` for some parts.
 
-docs/accuracy.md holds the figures. Run nothing else meanwhile. The gate runs as users run it, in a scratch
+results/studies/accuracy.md holds the figures. Run nothing else meanwhile. The gate runs as users run it, in a scratch
 repository that holds an env and a copy of this project.
 """
 

@@ -1,6 +1,6 @@
 """Checks EnvPool against the Python env for every id that both it and a family have: `make equal_work`.
 
-docs/backends.md holds the findings. Nothing is timed, so other work may run meanwhile.
+results/studies/envpool.md holds the findings. Nothing is timed, so other work may run meanwhile.
 """
 
 import multiprocessing

@@ -1,6 +1,6 @@
 """Checks that agents learn on EnvPool as they do on DummyVecEnv: `make learning`.
 
-docs/training.md holds the figures.
+results/studies/envpool.md holds the figures.
 """
 
 import statistics

@@ -1,6 +1,6 @@
 """Measures what the sharded envs add to stepping: `make lockstep`, or `make lockstep ARGS=workers` for one part.
 
-docs/sharded.md holds the figures. Run nothing else meanwhile.
+results/studies/sharded.md holds the figures. Run nothing else meanwhile.
 """
 
 import itertools

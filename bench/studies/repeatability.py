@@ -1,6 +1,6 @@
 """Compares stored runs of one suite: `make repeatability` makes five default runs, and gives them to this script.
 
-docs/accuracy.md holds the figures.
+results/studies/accuracy.md holds the figures.
 """
 
 import statistics

@@ -1,6 +1,7 @@
 """Measures how right `explain` and `tune` are about a script: `make scripts`, or `make scripts ARGS=shares`.
 
-docs/scripts.md holds the figures. Run nothing else meanwhile. The scripts are those in tests/fixtures/trainers.
+results/studies/scripts.md holds the figures. Run nothing else meanwhile. The scripts are those in
+tests/fixtures/trainers.
 """
 
 import json

@@ -1,6 +1,6 @@
 """Measures the sharded engine: `make sharded`, or `make sharded ARGS=start_up` for one part.
 
-docs/sharded.md holds the figures. Run nothing else meanwhile.
+results/studies/sharded.md holds the figures. Run nothing else meanwhile.
 """
 
 import json

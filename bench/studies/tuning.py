@@ -1,6 +1,7 @@
 """Measures how well `tune` picks: `make tuning`, or `make tuning ARGS="slow_build busy"` for some parts.
 
-docs/accuracy.md holds the figures. Run nothing else meanwhile. Each part runs `tune` with its default flags, and
+results/studies/accuracy.md holds the figures. Run nothing else meanwhile. Each part runs `tune` with its default flags,
+and
 then a sweep of all its candidates with as much time as they need.
 """
 

@@ -12,7 +12,6 @@ from pathlib import Path
 import leads
 import parts
 from vecbackends import registry
-from vecbackends.protocol import Workers
 from vecbench.commands.explain.figures import comparisons
 from vecbench.commands.run.findings import conclusion
 from vecbench.model import Run
@@ -27,14 +26,14 @@ from vecbench.training.records import Phase, TrainingRun
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "results" / "reference"
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-WORKERS = {Workers.ONE: "one", Workers.PER_ENV: "one for each env", Workers.ANY: "any number"}
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("results/studies/*.md"))]
 
 
 def _table(rows: list[dict[str, str]]) -> str:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    lines = [headings, ["---"] * len(headings), *([row.get(heading, "") for heading in headings] for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    lines = [headings, *([row.get(heading, "") for heading in headings] for row in rows)]
+    head, *body = (f"| {' | '.join(cells)} |" for cells in lines)
+    return "\n".join([head, "|---" * len(headings) + "|", *body])
 
 
 def _study(name: str) -> str:
@@ -67,8 +66,6 @@ def _backends() -> str:
         {
             "Name": f"`{name}`",
             "What it is": backend.summary,
-            "Workers": WORKERS[backend.workers],
-            "Needs": backend.install.removeprefix("pip install ").partition(",")[0],
             "`backend_kwargs`": ", ".join(f"`{option}`" for option in sorted(backend.options)),
         }
         for name, backend in built_in.items()
@@ -94,7 +91,7 @@ def _training() -> str:
         ((reference, *others),) = comparisons(run)
         name = f"{run.learner.algo.upper()} on {reference.case.env}"
         row = {
-            "Training": f"[{name}](../{folder.relative_to(ROOT)}/explain.md)",
+            "Training": f"[{name}](../reference/{folder.name}/explain.md)",
             "Share spent stepping": f"{figures.share(reference.watch, Phase.ENV):.0%}",
             "Most to gain": f"{figures.most_gain(reference.watch).value:.2f}x",
         }
@@ -108,7 +105,7 @@ def _training() -> str:
 
 def _compared(suite: str, rows: Callable[[Run], parts.Rows]) -> str:
     run = store.read(REFERENCE / suite)
-    source = f"[`make bench SUITE={suite}`](../results/reference/{suite}/report.md)"
+    source = f"[`make bench SUITE={suite}`](../reference/{suite}/report.md)"
     return f"{_table(list(rows(run)))}\n\nFrom {source}, on {run.machine.cpu} with {run.machine.budget.cpus:g} CPUs."
 
 

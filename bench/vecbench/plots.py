@@ -81,6 +81,7 @@ def scaling(
 
 
 def speedup(results: Results, env: str | None = None, *, ax: Axes | None = None, backends: Backends = None) -> Axes:
+    """Each case's rate over the reference's, with 95% intervals."""
     return _plot(lambda axes, section, _: env_charts.paint_speedups(axes, section), results, env, ax, backends)
 
 
@@ -90,8 +91,10 @@ def latency(results: Results, env: str | None = None, *, ax: Axes | None = None,
 
 
 def memory(results: Results, env: str | None = None, *, ax: Axes | None = None, backends: Backends = None) -> Axes:
+    """The memory of all of each backend's processes, at the size that was started cold."""
     return _plot(partial(cost_charts.paint_cold_alone, name="memory_mb"), results, env, ax, backends)
 
 
 def start_up(results: Results, env: str | None = None, *, ax: Axes | None = None, backends: Backends = None) -> Axes:
+    """Seconds from a new interpreter to the first step, at the size that was started cold."""
     return _plot(partial(cost_charts.paint_cold_alone, name="setup_s"), results, env, ax, backends)

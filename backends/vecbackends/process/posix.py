@@ -1,4 +1,4 @@
-"""Linux and macOS. docs/systems.md has the facts about macOS that this relies on."""
+"""Linux and macOS. What it says of macOS is from CPython's semaphore.c and Apple's sys_pipe.c."""
 
 import ctypes
 import fcntl

@@ -1,4 +1,8 @@
-"""macOS, and any other system with POSIX's calls. docs/systems.md has the facts about macOS that this relies on."""
+"""macOS, and any other system with POSIX's calls.
+
+There a fork may crash, since system libraries start threads (Python's docs of multiprocessing), and an orphan can't be
+adopted. It has no CPU affinity or list of mappings (psutil's _psosx.py).
+"""
 
 import ctypes
 import faulthandler

@@ -1,33 +1,9 @@
 """Turns what went wrong into a reason: what happened, in which phase, and what to try."""
 
-import re
-
-from vecbackends.process.exits import describe_exit
 from vecbench.measure.remote import RemoteError
 from vecbench.model import Status
 
 _MOST_CHARACTERS = 400
-# multiprocessing prints a worker's traceback, whose first unindented line is the error.
-_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t].*\n|Process .*\n|Traceback .*\n)+(\S.*)")
-_BROKEN_PIPE = ("EOFError", "ConnectionResetError", "BrokenPipeError")
-
-
-def _worker_error(log: str) -> str | None:
-    """The error that the last worker to fail printed, other than the loss of its pipe."""
-    start = max((match.start() for match in re.finditer(r"^Process \S+:$", log, re.MULTILINE)), default=-1)
-    if start < 0:
-        return None
-    errors = [line for line in _TRACEBACK.findall(log) if not line.startswith(_BROKEN_PIPE)]
-    return errors[-1] if errors else None
-
-
-def _cause(error: RemoteError) -> str:
-    if not error.fault.worker_codes:
-        return error.fault.text
-    code = max(error.fault.worker_codes, key=lambda code: (code not in (0, 1), code))
-    if code in (0, 1) and (raised := _worker_error(error.log)):
-        return f"a worker raised {raised}"
-    return f"a worker {describe_exit(code)}"
 
 
 def diagnose(
@@ -35,7 +11,7 @@ def diagnose(
 ) -> tuple[Status, str]:
     if error.fault.kind == "unsupported":
         return Status.SKIPPED, error.fault.text
-    cause = " ".join(_cause(error).split())[:_MOST_CHARACTERS].rstrip(".")
+    cause = " ".join(error.fault.text.split())[:_MOST_CHARACTERS].rstrip(".")
     hint = ""
     if error.fault.kind == "timeout":
         hint = " If it is only slow, raise --timeout."

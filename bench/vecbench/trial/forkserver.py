@@ -1,7 +1,7 @@
 """Starts multiprocessing's forkserver as a fork of the trial, which needs its private parts.
 
-Started the usual way, it is a new interpreter, and each of its workers imports torch again. docs/accuracy.md has
-what that costs. On a Python whose private parts differ, it does start the usual way.
+Started the usual way, it is a new interpreter, and each of its workers imports torch again. What that costs is
+in results/studies/accuracy.md. On a Python whose private parts differ, it does start the usual way.
 """
 
 import multiprocessing.forkserver

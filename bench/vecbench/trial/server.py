@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -64,7 +64,6 @@ class Fault:
 
     kind: Literal["input", "unsupported", "crash", "exit", "timeout"]
     text: str
-    worker_codes: Sequence[int] = ()
     lacking: str | None = None
 
     @classmethod
@@ -76,8 +75,9 @@ class Fault:
         text = f"{type(error).__name__}: {error}".removesuffix(": ")
         if isinstance(error, SystemExit):
             text = f"the env called exit({error.code!r})"
-        lost_worker = isinstance(error, EOFError | ConnectionError | workers.WorkerEndedError)
-        return cls("crash", text, workers.exit_codes() if lost_worker else (), redirect.lacking_file(error))
+        if isinstance(error, EOFError | ConnectionError | workers.WorkerEndedError):
+            text = workers.cause_of_death() or text
+        return cls("crash", text, redirect.lacking_file(error))
 
 
 class Server:
@@ -109,9 +109,7 @@ class Server:
         with suppress(Exception):
             sys.stdout.flush()
         with suppress(Exception):
-            # Marked, so that the runner can tell it from the traceback of a worker.
-            text = "".join(traceback.format_exception(error)).replace("Traceback (", "Trial's traceback (")
-            os.write(2, text.encode(errors="replace"))
+            os.write(2, "".join(traceback.format_exception(error)).encode(errors="replace"))
         messages.send(self._link, fault)
 
     def fork(self, link_fd: int, lifeline_fd: int, log_fd: int) -> None:

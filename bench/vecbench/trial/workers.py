@@ -1,11 +1,17 @@
 """Watches the processes that a trial's backend starts through multiprocessing, to say how one died."""
 
+import multiprocessing.util
+import os
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from vecbackends.process.exits import describe_exit
 
 _CHECK_EVERY_S = 0.5
 _started: list[BaseProcess] = []
@@ -13,6 +19,20 @@ _started: list[BaseProcess] = []
 
 class WorkerEndedError(Exception):
     """A worker is gone and the backend has not noticed."""
+
+
+def _error_file() -> Path:
+    return Path(multiprocessing.util.get_temp_dir(), f"error-of-a-worker-of-{os.getpid()}")
+
+
+def _run(process: BaseProcess, error_file: Path) -> None:
+    """In the worker. The loss of its pipe is no cause."""
+    try:
+        type(process).run(process)
+    except Exception as error:
+        if not isinstance(error, EOFError | ConnectionError):
+            error_file.write_text(f"{type(error).__name__}: {error}", encoding="utf-8", errors="replace")
+        raise
 
 
 def watch(on_failure: Callable[[BaseException], None]) -> None:
@@ -26,9 +46,12 @@ def watch(on_failure: Callable[[BaseException], None]) -> None:
     real_start = BaseProcess.start
 
     def start(process: BaseProcess) -> None:
-        real_start(process)
         callers = (frame.f_code for frame, _ in traceback.walk_stack(None))
-        if EnvFactory.__call__.__code__ not in callers:  # An env's own helpers may come and go.
+        if EnvFactory.__call__.__code__ in callers:  # An env's own helpers may come and go.
+            real_start(process)
+        else:
+            vars(process)["run"] = partial(_run, process, _error_file())
+            real_start(process)
             _started.append(process)
 
     def patrol() -> None:
@@ -55,9 +78,12 @@ def _ended() -> list[int]:
     return [code for code in codes if code is not None]
 
 
-def exit_codes() -> list[int]:
-    """Of the workers that have ended. A pipe closes a moment before its process does, so this waits."""
+def cause_of_death() -> str | None:
+    """If a worker has ended. A pipe closes a moment before its process does, so this waits."""
     deadline = time.monotonic() + 2
     while _started and not _ended() and time.monotonic() < deadline:
         time.sleep(0.01)
-    return _ended()
+    code = max(_ended(), key=lambda code: (code not in (0, 1), code), default=None)
+    if code in (0, 1) and _error_file().exists():
+        return f"a worker raised {_error_file().read_text(encoding='utf-8')}"
+    return None if code is None else f"a worker {describe_exit(code)}"
