@@ -250,6 +250,7 @@ def _divisors(number: int) -> list[int]:
 
 
 def missing_modules(modules: Sequence[str], install: str) -> str | None:
+    """Names those that are not installed, with the command `install` as the remedy. None if all are."""
     absent = [name for name in modules if find_spec(name.partition(".")[0]) is None]
     return f"not installed: {', '.join(absent)}. Run: {install}" if absent else None
 

@@ -38,6 +38,7 @@ class SB3Vector(WrappableVector):
 
 
 def require_sb3_spaces(job: Job) -> None:
+    """Raises `UnsupportedError` for observations that no `VecEnv` takes."""
     if job.nested or not job.fixed_shape:
         kind = "nested" if job.fixed_shape else "text or variable-length"
         raise UnsupportedError(
