@@ -12,6 +12,7 @@ from pathlib import Path
 import leads
 import parts
 from vecbackends import registry
+from vecbackends.protocol import Api
 from vecbench.commands.explain.figures import comparisons
 from vecbench.commands.run.findings import conclusion
 from vecbench.model import Run
@@ -66,6 +67,7 @@ def _backends() -> str:
         {
             "Name": f"`{name}`",
             "What it is": backend.summary,
+            "`tune --for`": ", ".join(api for api in Api if backend.code and registry.get(name, api).api is api),
             "`backend_kwargs`": ", ".join(f"`{option}`" for option in sorted(backend.options)),
         }
         for name, backend in built_in.items()

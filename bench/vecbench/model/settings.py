@@ -72,7 +72,7 @@ class Settings(BaseModel):
     envs_per_worker: types.Axis[types.Count] | None = _setting(form=Form.LIST)
     """Another way to give the workers."""
     backend_workers: dict[types.BackendName, types.Axis[types.Count]] | None = _setting({}, form=None)
-    """Worker counts by backend, for those that need others than the rest."""
+    """Worker counts for single backends, in place of `workers`."""
     full_grid: StrictBool | None = _setting(True, form=None)
     """If false, several worker counts are tried only at the largest size."""
     batch_size: types.Axis[types.Count] | None = _setting(
