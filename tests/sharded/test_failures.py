@@ -215,10 +215,11 @@ def test_a_script_that_forgets_to_close_still_closes_its_envs(method, tmp_path):
     assert (tmp_path / "closed").exists()
 
 
-def test_a_script_without_a_main_guard_is_told_so():
+@pytest.mark.parametrize("method", [pytest.param("forkserver", marks=pytest.mark.linux), "spawn"])
+def test_a_script_without_a_main_guard_is_told_so(method):
     with (
         nothing_left(within_s=30),
-        script("forkserver", "pass", "ShardedVectorEnv([Obedient] * 3, workers=3, context=sys.argv[1])") as parent,
+        script(method, "pass", "ShardedVectorEnv([Obedient] * 3, workers=3, context=sys.argv[1])") as parent,
     ):
         assert 'if __name__ == "__main__"' in parent.communicate(timeout=60)[1].splitlines()[-1]
 

@@ -76,8 +76,9 @@ def test_a_script_that_handles_a_signal_goes_on_stepping_and_alone_runs_its_hand
 
 
 @both
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
-def test_without_a_handler_nothing_is_left_running(kind, number):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+def test_without_a_handler_nothing_is_left_running(kind, name):
+    number = signal.Signals[name]
     with job(JOB, kind, "never") as process:
         assert process.stdout.readline() == "4.0\n"
         os.killpg(process.pid, number)

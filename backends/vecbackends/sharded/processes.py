@@ -19,6 +19,7 @@ from vecbackends.sharded.worker import WorkerConfig
 
 _SERVER_HAS_GONE = 255
 """The exit code that multiprocessing gives every child of a fork server that has died, whether they live or not."""
+_HAS_STARTED = pickle.dumps((True, None))
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,9 @@ def _work(
     generators.branch(caller.generators, config.envs.start)
     if not config.factories.packed:
         try:
+            channel.send(_HAS_STARTED)
             packed, registered = pickle.loads(channel.read())
-        except EOFError:
+        except (EOFError, BrokenPipeError):
             return
         config = replace(config, factories=Factories(packed, config.factories.kept), registered=registered)
     worker.serve(config, channel, memory, semaphores)

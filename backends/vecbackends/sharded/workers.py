@@ -108,6 +108,8 @@ class WorkerProcesses(WorkerSet):
             self.envs.append(config.envs)
             self.pipe_channels.append(through_pipes(process.pipes.replies, process.pipes.commands, config.spins))
             self._channels.append(self.pipe_channels[-1])
+        for number in range(len(configs)) if self._are_importing else ():
+            self.receive(number, math.inf)  # On Windows, a write to a worker that died as it started would never end.
         for number, process in enumerate(self._processes):
             if process.first_message:
                 self.send(number, process.first_message)
