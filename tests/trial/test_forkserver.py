@@ -17,7 +17,7 @@ if __name__ == "__main__":
     server = multiprocessing.forkserver._forkserver
     if sys.argv[1] == "changed":
         del multiprocessing.forkserver._forkserver
-    start_forked_forkserver(socket.socketpair()[0])
+    start_forked_forkserver(socket.socketpair())
     multiprocessing.forkserver._forkserver = server
     (worker := multiprocessing.get_context("forkserver").Process(target=report)).start()
     worker.join()

@@ -1,10 +1,10 @@
-"""What the step loop and the training clock charge to what, on a fake clock."""
+"""What the step loop charges to what, on a fake clock."""
 
 from types import SimpleNamespace
 
 import pytest
 
-from vecbench.trial import loop, training
+from vecbench.trial import loop
 
 
 @pytest.fixture
@@ -14,8 +14,7 @@ def spend(monkeypatch):
     def spend(seconds):
         clock.now_s += seconds
 
-    for module in (loop, training):
-        monkeypatch.setattr(module, "perf_counter", lambda: clock.now_s)
+    monkeypatch.setattr(loop, "perf_counter", lambda: clock.now_s)
     monkeypatch.setattr(loop, "burn", spend)
     return spend
 
@@ -25,14 +24,3 @@ def test_the_policy_and_the_choice_of_actions_are_inside_the_rate_and_outside_th
     vector = SimpleNamespace(step=lambda _: spend(next(steps_s)), end_flags=lambda _: b"\0", finish=lambda: spend(7))
     calls = loop.StepLoop(vector, lambda _: spend(2), None, policy_s=10).run(3)
     assert (list(calls.latencies_s), calls.end_s - calls.start_s) == ([1, 1, 50], 52 + 3 * (2 + 10) + 7)
-
-
-def test_training_time_goes_to_the_phase_that_was_entered_first(spend):
-    model = SimpleNamespace(step=lambda: spend(1), predict=lambda: spend(20))
-    model.train = lambda: (spend(300), model.predict())
-    clock = training.PhaseClock(settle=lambda: None)
-    for method, phase in (("step", "env"), ("predict", "inference"), ("train", "update")):
-        clock.time(model, method, phase)
-    for work in (model.predict, model.step, lambda: spend(4000), model.train):
-        work()
-    assert clock.spent_s == {"env": 1, "inference": 20, "update": 320, "other": 4000}

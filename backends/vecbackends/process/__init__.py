@@ -1,4 +1,4 @@
-"""What a vector env needs of processes: to start a worker, notice its death, and end it.
+"""What a vector env needs of processes: to start a worker, send it its envs, notice its death, and end it.
 
 `system` has every call that differs between operating systems. `posix.py` says what each one does.
 """

@@ -13,15 +13,15 @@ from typing import Any
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode
 
-from vecbackends.process import pipes, system
+from vecbackends.process import pipes, registrations, system
 from vecbackends.process.limits import cpu_budget
+from vecbackends.process.pickling import dumps, main_classes, ship
 from vecbackends.process.timeouts import finishes_within
-from vecbackends.sharded import factories, registrations
+from vecbackends.sharded import factories
 from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import MAILBOX_BYTES
 from vecbackends.sharded.errors import DeadlinePassed
 from vecbackends.sharded.options import Options
-from vecbackends.sharded.pickling import dumps, main_classes, ship
 from vecbackends.sharded.shard import EnvFn, Shard, ShardResult
 from vecbackends.sharded.spares import Renewals
 from vecbackends.sharded.states import IDLE, State, refusal

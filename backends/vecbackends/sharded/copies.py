@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from vecbackends.sharded.pickling import Kept, load
+from vecbackends.process.pickling import Kept, load
 
 MOST_BYTES = 2**24
 """What one copy may add. A fork costs nothing for a data set or a replay buffer that a factory happens to hold."""

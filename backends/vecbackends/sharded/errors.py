@@ -4,7 +4,7 @@ import pickle
 import traceback
 from contextlib import suppress
 
-from vecbackends.sharded.pickling import dumps
+from vecbackends.process.pickling import dumps
 
 
 class WorkerError(RuntimeError):

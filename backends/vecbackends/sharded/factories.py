@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from vecbackends.process.pickling import Kept, ship_factory, unship
 from vecbackends.sharded.copies import Snapshot, module_globals
-from vecbackends.sharded.pickling import Kept, ship_factory, unship
 from vecbackends.sharded.shard import Env, EnvFn
 
 

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from vecbackends.process import pipes
+from vecbackends.process.pickling import dumps
 from vecbackends.sharded.base_pool import BasePool
 from vecbackends.sharded.copies import own_copy
-from vecbackends.sharded.pickling import dumps
 from vecbackends.sharded.shard import ShardResult, Targets
 from vecbackends.sharded.states import IDLE, State
 from vecbackends.sharded.worker import own_actions

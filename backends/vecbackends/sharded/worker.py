@@ -14,13 +14,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from vecbackends.process import system
-from vecbackends.sharded import errors, registrations
+from vecbackends.process import registrations, system
+from vecbackends.process.pickling import dumps, unship
+from vecbackends.sharded import errors
 from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import Channel, MailboxChannel, Message, Semaphores, ThroughPipes
 from vecbackends.sharded.factories import Factories
 from vecbackends.sharded.options import Options
-from vecbackends.sharded.pickling import dumps, unship
 from vecbackends.sharded.shard import Env, EnvFn, Shard, ShardResult
 from vecbackends.sharded.spares import SpareShard
 

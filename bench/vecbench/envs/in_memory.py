@@ -21,14 +21,14 @@ def _path(folder: str, name: str) -> Path:
 def save(folder: str, name: str, value: Any) -> None:
     import cloudpickle
 
-    from vecbackends.sharded import registrations
+    from vecbackends.process import registrations
 
     _path(folder, name).write_bytes(sealing.seal(pickle.dumps((registrations.dump(), cloudpickle.dumps(value)))))
 
 
 @cache
 def load(name: str) -> Any:
-    from vecbackends.sharded import registrations
+    from vecbackends.process import registrations
 
     path = _path(os.environ.get(VARIABLE, os.devnull), name)
     if not path.is_file():

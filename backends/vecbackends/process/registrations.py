@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import gymnasium as gym
 
-from vecbackends.sharded.pickling import ship, unship
+from vecbackends.process.pickling import ship, unship
 
 
 def dump() -> bytes:
