@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sys
 import textwrap
 from pathlib import Path
@@ -52,7 +53,14 @@ def explain(source, *words, budget_s=10, flags=()):
     return done.exit_code, " ".join(done.output.split())
 
 
-def test_a_module_without_a_main_guard_is_explained_and_stopped_as_by_ctrl_c():
+@pytest.fixture
+def as_a_background_job():
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_a_module_without_a_main_guard_is_explained_and_stopped_as_by_ctrl_c(as_a_background_job):
     code, output = explain(TRAINS, sys.executable, "-m", "train", budget_s=12, flags=["--in-place"])
     assert (code, "runs in place" in output, Path("saved").exists()) == (0, True, True), output
     (watch,) = store.read_as(ScriptRun, Path("run")).script.watches

@@ -1,6 +1,7 @@
 """A server that runs a user's training script, so that its supervisor ends whatever the script leaves."""
 
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -16,6 +17,8 @@ class ScriptKeeper:
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": sys.stdout, "stderr": sys.stderr}
         if takes_turns:
             streams |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        # A shell's background job ignores Ctrl-C. A script that inherited that would be killed before it could save.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         self._has_begun = False
         self._kept = ExitStack()
         self._process = self._kept.enter_context(host.group(words, env=variables, bufsize=0, **streams))
