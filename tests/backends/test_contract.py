@@ -114,7 +114,6 @@ def test_backends_of_python_envs_agree_step_for_step(num_envs, seed, length):
     for name in OF_PYTHON_ENVS:
         with build(name, num_envs, seed, env) as vector:
             found = trace.record(vector, make_chooser("random", vector, seed), vector.reset(), 20)
-        assert found["flaw"] is None
-        assert [len(moments) for moments in found["envs"]] == [21] * num_envs
-        traces.append(found["envs"])
+        assert [len(moments) for moments in found] == [21] * num_envs, found
+        traces.append(found)
     assert [step_difference(other, traces[0]) for other in traces] == [None] * len(traces)

@@ -65,7 +65,9 @@ def has_every_column(command, folder):
         assert set(pd.read_csv(table)) <= set(pd.read_csv(Path(folder, table.name))), table
     for then in (STORED / command).glob("*.json"):
         if then.name != "run.json":
-            assert set(json.loads(then.read_text())) <= set(json.loads(Path(folder, then.name).read_text())), then
+            # A script's case id has the interpreter's name in it.
+            now = next(Path(folder).glob("*.speedscope.json" if ".speedscope" in then.suffixes else then.name))
+            assert set(json.loads(then.read_text())) <= set(json.loads(now.read_text())), then
 
 
 def measure_and_report():
