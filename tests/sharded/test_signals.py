@@ -14,7 +14,7 @@ from support import environment, nothing_left
 pytestmark = pytest.mark.linux
 both = pytest.mark.parametrize("kind", ["ShardedVectorEnv", "ShardedVecEnv"])
 JOB = """
-import os, signal, sys
+import os, select, signal, sys
 import numpy as np
 import vecbackends
 from sharded_envs import Counting
@@ -33,6 +33,8 @@ if __name__ == "__main__":
     env.reset()
     for _ in range(3):
         print(env.step(np.zeros(4, int))[1].sum(), flush=True)
+        while not select.select([0], [], [], 0.05)[0]:
+            pass  # A signal that came just before a blocking read would not be handled until that returned.
         input()
     env.close()
 """
