@@ -41,7 +41,6 @@ tools: install
 test: tools
 	$(BIN)/python -m compileall -q backends bench tests/fixtures
 	$(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not slow and not rivals and not windows' $(ARGS)
-	$(MAKE) test-portable
 
 # The code that macOS runs, with what only Linux has taken away.
 test-portable: install

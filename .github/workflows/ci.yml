@@ -23,7 +23,7 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint
         if: matrix.python == '3.11'
-      - run: make test test-slow
+      - run: make test test-portable test-slow
       - run: make test-rivals test-lowest
         if: matrix.python == '3.11'
 
