@@ -108,8 +108,10 @@ class WorkerProcesses(WorkerSet):
             self.envs.append(config.envs)
             self.pipe_channels.append(through_pipes(process.pipes.replies, process.pipes.commands, config.spins))
             self._channels.append(self.pipe_channels[-1])
-        for number in range(len(configs)) if self._are_importing else ():
-            self.receive(number, math.inf)  # On Windows, a write to a worker that died as it started would never end.
+        if self._are_importing:
+            # Each says that it has started. On Windows, a write to one that died before that would never end.
+            for number in range(len(configs)):
+                self.receive(number, math.inf)
         for number, process in enumerate(self._processes):
             if process.first_message:
                 self.send(number, process.first_message)

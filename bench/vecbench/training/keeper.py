@@ -34,8 +34,9 @@ class ScriptKeeper:
     def turn(self) -> None:
         """Let it take its next turn, or finish its first. `watch/turns.py` is the other side."""
         assert self._process.stdin and self._process.stdout
-        with suppress(OSError):  # It has ended.
-            self._process.stdin.write(b"\n" * self._has_begun)
+        if self._has_begun:
+            with suppress(OSError):  # It has ended.
+                self._process.stdin.write(b"\n")
         self._has_begun = True
         if not self._process.stdout.readline():
             self._process.wait()
