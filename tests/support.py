@@ -145,7 +145,7 @@ def measure(folder, **settings):
 
 def count_steps(vector, turns):
     """Steps, episodes and their lengths, over turns of that many calls after a reset."""
-    loop = StepLoop(vector, make_chooser("random", vector, 0).for_timing(), vector.reset(), 0)
+    loop = StepLoop(vector, make_chooser("random", vector, 0).for_timing(), vector.reset())
     tally = Tally(vector)
     return [sum(column) for column in zip(*(tally.add(loop.run(calls)) for calls in turns), strict=True)]
 

@@ -6,19 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vecbackends.envpool.vec_env import EnvPoolVecEnv
     from vecbackends.joint_env import JointEnv
+    from vecbackends.one_thread_callback import OneThreadCallback
     from vecbackends.sharded.errors import WorkerError
     from vecbackends.sharded.vec_env import ShardedVecEnv
     from vecbackends.sharded.vector_env import ShardedVectorEnv
+    from vecbackends.torch_threads import one_torch_thread
 
-__all__ = ["EnvPoolVecEnv", "JointEnv", "ShardedVecEnv", "ShardedVectorEnv", "WorkerError"]
+__all__ = [
+    "EnvPoolVecEnv",
+    "JointEnv",
+    "OneThreadCallback",
+    "ShardedVecEnv",
+    "ShardedVectorEnv",
+    "WorkerError",
+    "one_torch_thread",
+]
 
 # Each name's module, and what to install for it.
 _HOMES = {
     "EnvPoolVecEnv": ("envpool.vec_env", "envpool stable-baselines3"),
     "JointEnv": ("joint_env", "gymnasium"),
+    "OneThreadCallback": ("one_thread_callback", "stable-baselines3"),
     "ShardedVecEnv": ("sharded.vec_env", "stable-baselines3"),
     "ShardedVectorEnv": ("sharded.vector_env", "gymnasium"),
     "WorkerError": ("sharded.errors", "cloudpickle"),
+    "one_torch_thread": ("torch_threads", "torch"),
 }
 
 

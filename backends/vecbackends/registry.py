@@ -10,13 +10,15 @@ ENTRY_POINT_GROUP = "vecbench.backends"
 
 PLAIN_LOOP_NAME, PLAIN_LOOP = "bare", "vecbackends.adapters.bare:BACKEND"
 """The backend that the output of all others is checked against."""
+NEXT_STEP_LOOP = "vecbackends.adapters.gym_sync:BACKEND"
+"""The same for the timed trials of those that reset an env in the call after its episode's end."""
 _BUILT_IN = {
     "dummy": "vecbackends.adapters.dummy:BACKEND",
     "subproc": "vecbackends.adapters.subproc:BACKEND",
     "envpool": "vecbackends.adapters.envpool_sb3:BACKEND",
     "envpool-native": "vecbackends.adapters.envpool_native:BACKEND",
     "envpool-async": "vecbackends.adapters.envpool_async:BACKEND",
-    "gym-sync": "vecbackends.adapters.gym_sync:BACKEND",
+    "gym-sync": NEXT_STEP_LOOP,
     "gym-async": "vecbackends.adapters.gym_async:BACKEND",
     "gym-native": "vecbackends.adapters.gym_native:BACKEND",
     "ale": "vecbackends.adapters.ale:BACKEND",

@@ -182,7 +182,7 @@ def loop() -> parts.Rows:
             choose = make_chooser("random", vector, 0).for_timing()
             result = vector.step(choose(vector.reset()))
             vector.step = partial(next, itertools.repeat(result))
-            turns = [StepLoop(vector, choose, result, 0).run(1000) for _ in range(2000)]
+            turns = [StepLoop(vector, choose, result).run(1000) for _ in range(2000)]
         cost_us = statistics.fmean(turn.end_s - turn.start_s for turn in turns) / 1000 * 1e6
         yield {"Backend": f"`{name}`", "The loop's cost for each call": f"{cost_us:.2f} µs"}
 

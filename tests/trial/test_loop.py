@@ -15,12 +15,11 @@ def spend(monkeypatch):
         clock.now_s += seconds
 
     monkeypatch.setattr(loop, "perf_counter", lambda: clock.now_s)
-    monkeypatch.setattr(loop, "burn", spend)
     return spend
 
 
 def test_the_policy_and_the_choice_of_actions_are_inside_the_rate_and_outside_the_latency(spend):
     steps_s = iter([1, 1, 50])
     vector = SimpleNamespace(step=lambda _: spend(next(steps_s)), end_flags=lambda _: b"\0", finish=lambda: spend(7))
-    calls = loop.StepLoop(vector, lambda _: spend(2), None, policy_s=10).run(3)
+    calls = loop.StepLoop(vector, lambda _: spend(2), None, policy=lambda: spend(10)).run(3)
     assert (list(calls.latencies_s), calls.end_s - calls.start_s) == ([1, 1, 50], 52 + 3 * (2 + 10) + 7)

@@ -22,6 +22,7 @@ from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import MAILBOX_BYTES
 from vecbackends.sharded.errors import DeadlinePassed
 from vecbackends.sharded.options import Options
+from vecbackends.sharded.placement import CELL_BYTES
 from vecbackends.sharded.shard import EnvFn, Shard, ShardResult
 from vecbackends.sharded.spares import Renewals
 from vecbackends.sharded.states import IDLE, State, refusal
@@ -95,9 +96,12 @@ class BasePool:
         shards = self.shards[options.caller_steps :]
         packs = factories.pack(env_fns, shards, self.start_method)
         registered = b"" if self.start_method == "fork" else registrations.dump()
+        spinning = options.spinning(len(shards), cpus)
+        # Under a CPU quota there are idle CPUs, and the caller would move among them.
+        shares_a_cpu = any(spinning) and len(shards) == len(system.allowed_cpus())
         return [
-            WorkerConfig(envs, packed, mode, spins, options, registered)
-            for envs, packed, spins in zip(shards, packs, options.spinning(len(shards), cpus), strict=True)
+            WorkerConfig(envs, packed, mode, spins, shares_a_cpu and not spins, options, registered)
+            for envs, packed, spins in zip(shards, packs, spinning, strict=True)
         ]
 
     def _handshake(self, memory: system.Memory, check: Callable[..., Space[Any]]) -> None:
@@ -113,7 +117,7 @@ class BasePool:
         block = None
         if self._options.transport == "shared" and self._numbers:
             with suppress(OSError):  # There is no room, so the pipes carry it all.
-                block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers))
+                block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers) + CELL_BYTES)
         self._shared = block is not None
         whole = block if self._shared else bytearray(layout.size)
         self.buffers = Buffers(layout, range(self.num_envs), whole)

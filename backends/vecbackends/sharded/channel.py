@@ -11,6 +11,7 @@ from multiprocessing.context import BaseContext
 from typing import Any, NamedTuple
 
 from vecbackends.process import system
+from vecbackends.sharded.placement import Placement
 from vecbackends.sharded.spinning import Sleep, Spinner
 
 Message = bytes | bytearray
@@ -157,11 +158,19 @@ class Inbox(NamedTuple):
 class MailboxChannel:
     """One message at a time in each direction, through shared memory.
 
-    A message that doesn't fit goes through `pipes`. `signal` alone sends an empty one.
+    A message that doesn't fit goes through `pipes`. `signal` alone sends an empty one. A worker that polls, or
+    `takes_turns` on a CPU with the caller, has a `Placement`.
     """
 
     def __init__(
-        self, pipes: ThroughPipes, semaphores: Semaphores, memory: mmap.mmap, start: int, *, is_caller: bool
+        self,
+        pipes: ThroughPipes,
+        semaphores: Semaphores,
+        memory: mmap.mmap,
+        start: int,
+        *,
+        is_caller: bool,
+        takes_turns: bool = False,
     ) -> None:
         ours, theirs = (0, 1) if is_caller else (1, 0)
         self._out_head, self._out = _box(memory, start + ours * _BOX_BYTES)
@@ -171,7 +180,10 @@ class MailboxChannel:
         acquire = semaphores[theirs].acquire
         self._pipes = pipes
         look = partial(acquire, False)
-        self._wait = _waiting(look, partial(acquire, True), pipes.spins)
+        sleep: Sleep = partial(acquire, True)
+        if system.is_linux and not is_caller and (pipes.spins or takes_turns):
+            sleep = Placement(sleep, memory, take_turns=takes_turns).sleep
+        self._wait = _waiting(look, sleep, pipes.spins)
         self.inbox = Inbox(look, self._wait, self._in_head, semaphores[theirs].release)
 
     def send(self, message: bytes) -> None:

@@ -12,7 +12,9 @@ SPIN_S = 0.005
 _SPIN_TRIES = 8
 _DISPLACED_S = 0.0005
 """A turn of the loop that takes this long has lost its CPU to another process."""
-_RECURS_S, _LEAST_REST_S, _MOST_REST_S = 0.01, 0.002, 0.25
+_RECURS_S, _RECURS_POLLS = 0.01, 4
+"""Losing the CPU again within this time, or before so many waits have ended by polling, is no accident."""
+_LEAST_REST_S, _MOST_REST_S = 0.002, 0.25
 
 
 class Spinner:
@@ -24,6 +26,8 @@ class Spinner:
         self._tries_left = _SPIN_TRIES
         self._spin_again_s = 0.0
         self._rest_s = 0.0
+        self._polls = _RECURS_POLLS
+        """How many waits have ended by polling since it last lost its CPU."""
 
     def wait(self, timeout_s: float | None) -> object:
         """A `Sleep` that spins first, unless that has been in vain several times."""
@@ -34,6 +38,7 @@ class Spinner:
         while self._tries_left and now_s < until_s:
             if self._has_come():
                 self._tries_left = _SPIN_TRIES
+                self._polls += 1
                 return True
             system.yield_cpu()  # Anything else that wants this CPU gets it.
             before_s, now_s = now_s, perf_counter()
@@ -45,7 +50,8 @@ class Spinner:
 
     def _backs_off(self, lost_s: float, back_s: float) -> bool:
         """A sleeper gets its CPU back much sooner. So if this recurs, sleep, and for longer each time."""
-        recurs = lost_s < self._spin_again_s + _RECURS_S
+        recurs = lost_s < self._spin_again_s + _RECURS_S or self._polls < _RECURS_POLLS
+        self._polls = 0
         self._rest_s = min(max(2 * self._rest_s, _LEAST_REST_S), _MOST_REST_S) if recurs else 0.0
         self._spin_again_s = back_s + self._rest_s
         return recurs

@@ -37,6 +37,8 @@ class WorkerConfig:
     factories: Factories
     mode: AutoresetMode
     spins: bool
+    takes_turns: bool
+    """With the caller, on one CPU."""
     options: Options
     registered: bytes
     """See `registrations`."""
@@ -152,7 +154,9 @@ def _answer_requests(
     pipes.send(commands.answer(pipes.read()))  # The first request attaches the buffers.
     channel: Channel = pipes
     if (mailbox := pipes.read()) and commands.memory and semaphores:  # See `WorkerProcesses.choose_channels`.
-        channel = MailboxChannel(pipes, semaphores, commands.memory, int(mailbox), is_caller=False)
+        channel = MailboxChannel(
+            pipes, semaphores, commands.memory, int(mailbox), is_caller=False, takes_turns=config.takes_turns
+        )
     receive, answer, send = channel.receive, commands.answer, channel.send
     while True:
         if (request := receive()) is not None:

@@ -15,6 +15,7 @@ from vecbackends.process import system
 from vecbackends.process.exits import describe_exit
 from vecbackends.sharded.channel import MAILBOX_BYTES, Channel, MailboxChannel, Message, ThroughPipes, through_pipes
 from vecbackends.sharded.errors import DeadlinePassed, WorkerDiedError, WorkerTimeoutError
+from vecbackends.sharded.placement import cpu_reporter
 from vecbackends.sharded.processes import Caller, WorkerProcess
 from vecbackends.sharded.worker import USUAL, WorkerConfig
 
@@ -39,7 +40,7 @@ class WorkerSet(ABC):
         self.step_signals: list[Callable[[], None]] = []
         """Each sends a worker an empty request, which is a step with the actions in the shared buffer.
 
-        The first worker's comes last, since it may take the caller's CPU.
+        The first worker's comes last, since it may take the caller's CPU. On Linux, a report of that CPU comes first.
         """
         self.inboxes: list[tuple[Any, ...]] = []
         """Each worker's number and the parts of its `Inbox`, if all have a mailbox."""
@@ -131,6 +132,8 @@ class WorkerProcesses(WorkerSet):
                 self.step_signals[-1 - number] = mailbox.signal
                 inboxes.append((number, *mailbox.inbox))
         self.inboxes = inboxes if len(inboxes) == len(self.envs) else []
+        if block and inboxes and system.is_linux:
+            self.step_signals.insert(0, cpu_reporter(block))
 
     def lend_processes(self) -> list[BaseProcess]:
         """Once a user holds them, they stay usable after `close`, which costs two descriptors each."""

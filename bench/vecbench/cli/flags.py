@@ -16,7 +16,7 @@ from vecbench.model import command_line
 from vecbench.model.settings import SETTINGS, Form, Setting
 
 Command = Callable[..., None]
-ONLY_FOR_RUN = ("budget", "interleave", "profile", "python")
+ONLY_FOR_RUN = ("budget", "interleave", "profile", "python", "train")
 SCRIPT = "vecbench.script"
 """The key of a script's command line in a context's `meta`."""
 

@@ -26,6 +26,10 @@ def save(folder: str, name: str, value: Any) -> None:
     _path(folder, name).write_bytes(sealing.seal(pickle.dumps((registrations.dump(), cloudpickle.dumps(value)))))
 
 
+def is_saved(folder: str, name: str) -> bool:
+    return _path(folder, name).is_file()
+
+
 @cache
 def load(name: str) -> Any:
     from vecbackends.process import registrations

@@ -59,7 +59,8 @@ def supervise_command(command: Sequence[str], link: Connection, lifeline: Connec
 def supervise(serve: Callable[[], object], link: Connection, lifeline: Connection) -> None:
     """Run `serve`, which uses `link`, in a fork. Returns once no descendant is left."""
     with suppress(PermissionError):
-        os.setsid()  # Out of reach of the terminal's Ctrl-C, which is the runner's to handle.
+        # Not a new session, which Linux may schedule as a group: a trial and its borrowed workers must be in one.
+        os.setpgid(0, 0)
     host.become_supervisor()
     server = os.fork()
     if server == 0:

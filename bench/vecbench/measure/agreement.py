@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vecbench.trial.trace import Trace
+from vecbench.trial.trace import Moment, Trace
 
 
 def _close(ours: Any, theirs: Any, tolerance: float) -> bool:
@@ -18,20 +18,26 @@ def _same_observation(ours: dict[str, Any], theirs: dict[str, Any], tolerance: f
     return bool(comparable) and _close(ours["values"], theirs["values"], tolerance)
 
 
+def moment_difference(ours: Moment, theirs: Moment, tolerance: float = 0, *, until_end: bool = False) -> str | None:
+    """`until_end` leaves out the observation that follows an episode's end."""
+    # Stable-Baselines3 and EnvPool keep rewards in single precision.
+    if not _close(ours["reward"], theirs["reward"], max(tolerance, 1e-5)):
+        return f"got reward {ours['reward']:g}, not {theirs['reward']:g}"
+    if ours["ended"] != theirs["ended"]:
+        return f"{'ended' if ours['ended'] else 'did not end'} its episode"
+    if (until_end and ours["ended"]) or _same_observation(ours, theirs, tolerance):
+        return None
+    return "gave another observation"
+
+
 def step_difference(trace: Trace, reference: Trace, tolerance: float = 0, *, one_episode: bool = False) -> str | None:
     """`one_episode` stops at each env's first end, after which the two sides draw other start states."""
     for index, (ours, theirs) in enumerate(zip(trace, reference, strict=True)):
         for step, (our, their) in enumerate(zip(ours, theirs, strict=False)):
-            place = f"env {index} at step {step}" if step else f"env {index} at reset"
-            # Stable-Baselines3 and EnvPool keep rewards in single precision.
-            if not _close(our["reward"], their["reward"], max(tolerance, 1e-5)):
-                return f"{place} got reward {our['reward']:g}, not {their['reward']:g}"
-            if our["ended"] != their["ended"]:
-                return f"{place} {'ended' if our['ended'] else 'did not end'} its episode"
+            if difference := moment_difference(our, their, tolerance, until_end=one_episode):
+                return f"env {index} at {f'step {step}' if step else 'reset'} {difference}"
             if one_episode and our["ended"]:
                 break
-            if not _same_observation(our, their, tolerance):
-                return f"{place} gave another observation"
     return None
 
 

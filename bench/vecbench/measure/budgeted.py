@@ -31,7 +31,7 @@ _ENOUGH_FINALS, _MOST_ROUNDS, _ROUNDS_PER_LAUNCHER = 6, 24, 3
 _LOOKS = (3, 6, 12)
 """The rounds of the finals after which a search may stop early."""
 _LEAST_SECONDS, _WARM_UP_S, _OVERRUN = 0.05, 0.04, 1.3
-TURN_COST = 1.02 + slicing.LEAD_IN_SHARE
+TURN_COST = 1.05 + slicing.LEAD_IN_SHARE
 """Seconds on the clock for each timed one."""
 
 
@@ -114,7 +114,7 @@ def narrow(harness: Harness, available_s: float) -> None:
 
 
 def check(harness: Harness, available_s: float) -> None:
-    """Check the backends in processes of their own, if that is affordable. If not, their trials are checked."""
+    """Check the backends in processes of their own, if that is affordable. Their timed trials always are."""
     if checks.estimate_s(harness.run) <= _CHECKS_SHARE * available_s:
         checks.check_all(harness)
 
@@ -163,10 +163,12 @@ class Search:
         return Stage(cases, seconds, screening, min(self._ends_s, time.monotonic() + _OVERRUN * planned_s + 0.5))
 
     def _with_references(self, chosen: list[Case], among: list[Case]) -> list[Case]:
-        references = self._run.references(self._run.live(self._run.plan.cases)) if self._goal.speedups else {}
-        wanted = {case.case_id for case in chosen}
-        wanted |= {references[case.peers].case_id for case in chosen if case.peers in references}
-        return [case for case in self._run.live(among) if case.case_id in wanted]
+        run, wanted = self._run, list(chosen)
+        if self._goal.speedups:
+            references = run.references(run.live(run.plan.cases))
+            wanted += [references[case.peers] for case in chosen if case.peers in references]
+            wanted += [run.api_reference(case) for case in chosen if run.interfaces[case.backend].api]
+        return [case for case in run.live(among) if case in wanted]
 
     def finalists(self, cases: list[Case]) -> list[Case]:
         """Those of a resumed run stay as they were chosen."""

@@ -1,8 +1,6 @@
-"""Checks that each backend does the work that a plain loop over the Python envs does."""
+"""Checks that each backend does the work of a plain loop over the Python envs, before it is timed."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from vecbackends import registry
@@ -20,9 +18,6 @@ from vecbench.trial.trace import Flaw, Trace
 MOST_ENVS = 5
 _FEWEST_STEPS = 12
 _ROUNDING = 1e-6
-_IN_TRIAL_S, _FEWEST_STEPS_IN_TRIAL = 0.5, 2
-_Finding = tuple[str, str]
-"""What a check showed, and a warning or nothing."""
 
 
 class _WrongOutputError(Exception):
@@ -82,58 +77,20 @@ class Checker:
         self._references: dict[tuple[int, str | None], Trace] = {}
         self._reproducible: dict[tuple[int, str | None], bool] = {}
         """Both are by the number of envs and the interpreter."""
-        self._first: tuple[Case, Trace] | None = None
-
-    def _record(self, alike: list[Case], find: Callable[[], _Finding]) -> None:
-        try:
-            finding, warning = find()
-        except _WrongOutputError as error:
-            self._harness.rule_out(alike, Status.INVALID, f"its output is wrong: {error}.")
-            return
-        for record in map(self._harness.run.record, alike):
-            record.check = finding
-            if warning:
-                record.warn(warning)
 
     def check(self, alike: list[Case]) -> None:
-        """In processes of its own, against a plain loop."""
         case = small_case(alike)
-
-        def find() -> _Finding:
-            finding = self._native(case) if case.native else self._shared(case)
-            differs = finding != NOT_REPEATABLE and self._differs_from_ours(case)
-            return finding, "the env gives other results in this interpreter, so its work may differ" if differs else ""
-
         try:
-            self._record(alike, find)
+            finding = self._native(case) if case.native else self._shared(case)
+        except _WrongOutputError as error:
+            self._harness.rule_out(alike, Status.INVALID, f"its output is wrong: {error}.")
         except RemoteError as error:
             self._harness.fail(alike, error)
-
-    def check_in_passing(self, trial: RunningTrial) -> None:
-        """For an env that is too slow for that: a trial that goes on to be timed is compared with the first such."""
-        alike = next((own for own in _unchecked(self._harness.run) if trial.case in own), None)
-        if alike and not (trial.case.ceiling or trial.case.batch_size):
-            self._record(alike, partial(self._against_the_first, trial))
-
-    def _against_the_first(self, trial: RunningTrial) -> _Finding:
-        """Without a plain loop, a difference can't be blamed on either side, and so gives a warning."""
-        case, unchecked = trial.case, "shapes only: there was no time to compare it with a plain loop"
-        affordable = int(_IN_TRIAL_S / estimates.call_s(self._harness.run, case))
-        trace = _sound(trial.trace(max(_FEWEST_STEPS_IN_TRIAL, min(_FEWEST_STEPS, affordable))))
-        trial.time_reset()
-        if case.native:
-            return unchecked, "the budget left no time to compare it with the Python env: `vecbench verify` does"
-        if self._first is None:
-            self._first = case, trace
-            return unchecked, ""
-        other, reference = self._first
-        one_episode = any(self._harness.backend(own).resets_ahead for own in (case, other))
-        if step_difference(trace[: len(reference)], reference[: len(trace)], one_episode=one_episode):
-            return unchecked, (
-                f"its first steps differ from those of {other.entry}. The env may not repeat itself from a "
-                "seed: `vecbench verify` tells"
-            )
-        return f"identical to {other.entry} over the first steps of a trial", ""
+        else:
+            for record in map(self._harness.run.record, alike):
+                record.check = finding
+                if finding != NOT_REPEATABLE and self._differs_from_ours(case):
+                    record.warn("the env gives other results in this interpreter, so its work may differ")
 
     def _facts(self, case: Case) -> EnvFacts:
         return self._harness.run.facts[case.env]

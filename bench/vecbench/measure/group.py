@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 from vecbackends.protocol import Workers
 from vecbench.host.interference import Interference, time_yardstick
-from vecbench.measure import checks, episodes, slicing
+from vecbench.measure import episodes, replaying, slicing
 from vecbench.measure.harness import Harness
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.running_trial import RunningTrial
 from vecbench.measure.slicing import Turn
+from vecbench.measure.starts import PLAIN, TIMED, Start
 from vecbench.model import Case, Slices, Status, Trial
 from vecbench.plan import estimates
 
@@ -59,11 +60,21 @@ class Round:
     keeps_launchers: bool = False
     """For the next round, which spares it their imports."""
 
+    @property
+    def compares_backends(self) -> bool:
+        """Twins run the same backend, so its faults and the way that its workers start favour neither."""
+        return self.slice_s is None
+
+    @property
+    def start(self) -> Start:
+        return TIMED if self.compares_backends else PLAIN
+
 
 class Group:
     def __init__(self, harness: Harness, round_: Round, interleave: bool = True) -> None:
         self._harness, self._round, self._interleave = harness, round_, interleave
         self._members: list[RunningTrial] = []
+        self._timed: list[replaying.Timed] = []
 
     def measure(self, cases: list[Case]) -> None:
         """Build each case once, and record a trial of it for each stage that it gets through."""
@@ -79,12 +90,18 @@ class Group:
                 self._find_spinners()
                 for stage in stages([member.case for member in self._members]) if self._members else ():
                     self._run_stage(stage, generator)
+                self._each(self._note_history)
                 self._each(RunningTrial.close)
             finally:
                 for member in self._members:
                     member.process.release()
                 while self._members:
                     self._members.pop().process.end()
+        replaying.check(self._harness, self._timed, generator.random())
+
+    def _note_history(self, member: RunningTrial) -> None:
+        if self._round.compares_backends and not member.case.ceiling:
+            self._timed.append(replaying.Timed(member.case, member.spec, member.history()))
 
     def _next_number(self, env: str) -> int:
         run = self._harness.run
@@ -134,25 +151,17 @@ class Group:
             if waiting and len(building) < at_once:
                 case = waiting.popleft()
                 try:
-                    self._members.append(member := RunningTrial(harness, case, harness.trial_spec(case, seed)))
+                    member = RunningTrial(harness, case, harness.trial_spec(case, seed), start=self._round.start)
                 except RemoteError as error:
                     harness.fail([case], error)
                 else:
+                    self._members.append(member)
                     advance(member, member.building())
             elif building[0][0].process.ready(0.005 if len(building) > 1 else 0.5):
                 advance(*building.popleft())
             else:
                 harness.tick()
                 building.rotate(-1)
-        self._check_unchecked()
-
-    def _check_unchecked(self) -> None:
-        """Where a budget left no time to build envs for the check alone, these trials are checked instead."""
-        checker = checks.Checker(self._harness)
-        self._members.sort(key=lambda member: member.case.num_envs)
-        self._each(checker.check_in_passing)
-        for member in [member for member in self._members if self._harness.run.record(member.case).failure]:
-            self._drop(member)
 
     def _find_spinners(self) -> None:
         if len(self._members) > 1:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from vecbench.host.messages import Descriptor
 from vecbench.host.systems import host
 from vecbench.measure.remote import Remote, RemoteError
 from vecbench.model import EnvDefinition, Footprint
-from vecbench.trial.server import BOOTSTRAP, Server
+from vecbench.trial.server import Server, supervisor_command
 
 LIBRARY_TIMEOUT_S = 300.0
 """For our own imports, which a short --timeout meant for the env should not cut off."""
@@ -30,12 +30,15 @@ class Runtime:
 
     python: str
     import_path: tuple[str, ...]
-    threads: int = 1
+    threads: int | None = 1
+    """None leaves the libraries' threads as the user has them."""
     folder: str | None = None
     """The current folder, if not the runner's."""
     variables: tuple[tuple[str, str], ...] = ()
     move_in: Callable[[str], None] | None = None
     """What a cold server does to get to that folder, if it lies in a sandbox. It must be hashable."""
+    is_for_workers: bool = False
+    """It is a second interpreter, which lends forkservers to the first one's trials. See `trial/forkserver.py`."""
 
     @classmethod
     def here(cls, extra_folder: str | None, threads: int) -> "Runtime":
@@ -72,7 +75,12 @@ class Launchers:
 
     def cold(self, runtime: Runtime) -> Remote:
         def start(link: int, lifeline: int, log: int) -> None:
-            command = [runtime.python, "-P", BOOTSTRAP, "supervisor", str(link), str(lifeline), *runtime.import_path]
+            if runtime.is_for_workers:
+                first = self._launcher(replace(runtime, is_for_workers=False), _OWN_CODE[:1], None, 0)
+                descriptors = Descriptor(link), Descriptor(lifeline), Descriptor(log)
+                first.ask(Server.start_interpreter, "start-up", LIBRARY_TIMEOUT_S, *descriptors, runtime.import_path)
+                return
+            command = supervisor_command(runtime.python, link, lifeline, runtime.import_path)
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             folder = None if runtime.move_in else runtime.folder  # It may exist only there.
             self._interpreters = [process for process in self._interpreters if process.poll() is None]
@@ -115,7 +123,9 @@ class Launchers:
     def prepare(self, runtimes: Iterable[Runtime], modules: Sequence[str]) -> None:
         """Have several runtimes do their importing at the same time. A failure is left for `warm` to meet."""
         with suppress(RemoteError):
-            self._import(list(dict.fromkeys(runtimes if host.forks_safely else ())), (*_OWN_CODE, *modules))
+            wanted = list(dict.fromkeys(runtimes if host.forks_safely else ()))
+            self._import([runtime for runtime in wanted if not runtime.is_for_workers], _OWN_CODE[:1])
+            self._import(wanted, (*_OWN_CODE, *modules))
 
     def _import(self, runtimes: list[Runtime], modules: tuple[str, ...]) -> None:
         before, lacking = modules[:-1], [runtime for runtime in runtimes if (runtime, modules, None) not in self._tree]

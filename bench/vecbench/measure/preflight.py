@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from vecbackends import registry
 from vecbackends.process import system
 from vecbackends.protocol import Api
 from vecbench.errors import InputError
@@ -78,7 +79,8 @@ def note_interface(harness: Harness, case: Case) -> None:
     backend = harness.backend(case)
     uses_torch = bool({"stable_baselines3", "torch"} & set(backend.imports))
     has_front = backend.sb3_front is not None
-    harness.run.interfaces[case.backend] = Interface(backend.api, has_front, uses_torch, backend.resets_ahead)
+    front = next((name for name, place in registry.locations().items() if place == backend.sb3_front), None)
+    harness.run.interfaces[case.backend] = Interface(backend.api, has_front, uses_torch, backend.resets_ahead, front)
 
 
 def note_footprint(harness: Harness, cases: list[Case]) -> None:

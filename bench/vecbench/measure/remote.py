@@ -18,8 +18,8 @@ from vecbench.trial.server import Fault
 P = ParamSpec("P")
 R = TypeVar("R")
 Method = Callable[Concatenate[Any, P], R]
-DESCRIPTORS = 3
-"""How many a `Remote` keeps open."""
+DESCRIPTORS = 6
+"""How many a `Remote` and its lender keep open."""
 _MOST_LOG_BYTES, _KEPT_LOG_BYTES = 2**25, 2**18
 _POLL_S, _END_S = 0.5, 15
 
@@ -48,6 +48,8 @@ class Remote:
         self.took_s = 0.0
         """How long the server spent on the latest request."""
         self._is_asked = False
+        self.lender: Remote | None = None
+        """The server of its forkserver, whose processes and log count as its own."""
         try:
             with far_link, far_lifeline:
                 start(far_link.fileno(), far_lifeline.fileno(), self._log.fileno())
@@ -123,6 +125,9 @@ class Remote:
         return RemoteError(self._phase, self.log_tail(), fault)
 
     def log_tail(self) -> str:
+        return (self.lender.log_tail() if self.lender else "") + self._own_log_tail()
+
+    def _own_log_tail(self) -> str:
         """It is mapped, since reading would move the place at which the server writes."""
         if not os.fstat(self._log.fileno()).st_size:
             return ""
@@ -137,6 +142,8 @@ class Remote:
 
     def trim_log(self) -> None:
         """Keep an env that prints without end from filling the disk."""
+        if self.lender:
+            self.lender.trim_log()
         if os.fstat(self._log.fileno()).st_size > _MOST_LOG_BYTES:
             self._log.truncate(0)
             self._log.seek(0)
@@ -149,10 +156,13 @@ class Remote:
     def pids(self) -> list[int]:
         """The server and everything below it."""
         self._meet_supervisor()
-        return host.descendants(self._supervisor) if self._supervisor else []
+        own = host.descendants(self._supervisor) if self._supervisor else []
+        return own + (self.lender.pids() if self.lender else [])
 
     def release(self) -> None:
         """Have the supervisor start killing."""
+        if self.lender:
+            self.lender.release()
         with suppress(OSError):
             self._lifeline.send_bytes(b"end")
 
@@ -166,3 +176,5 @@ class Remote:
         finally:
             for end in (self._link, self._lifeline, self._log):
                 end.close()
+            if self.lender:
+                self.lender.end()

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 from vecbackends import registry
@@ -14,15 +15,16 @@ from vecbench.host.systems import host
 from vecbench.measure import episodes
 from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import LIBRARY_TIMEOUT_S, Launchers
-from vecbench.measure.remote import Method, RemoteError
+from vecbench.measure.remote import Method, P, R, RemoteError
 from vecbench.measure.slicing import Turn
+from vecbench.measure.starts import PLAIN, Start
 from vecbench.model import Case, Slices
 from vecbench.plan import estimates
 from vecbench.trial.origins import Origins
 from vecbench.trial.server import Server
 from vecbench.trial.session import Built, Session
 from vecbench.trial.spec import TrialSpec
-from vecbench.trial.trace import Flaw, Trace
+from vecbench.trial.trace import Flaw, History, Trace
 
 _SPIN_SHARE, _SPIN_CPU_S = 0.05, 0.01
 _WAKING_CALLS = 2
@@ -34,9 +36,11 @@ SLOW_CALL_S = 0.2
 class RunningTrial:
     """A fresh process that has been given `spec`, and has built nothing yet. Any method may raise `RemoteError`."""
 
-    def __init__(self, harness: Harness, case: Case, spec: TrialSpec, launchers: Launchers | None = None) -> None:
-        self.case, self._harness, self._spec = case, harness, spec
-        self._facts, self._timeout_s = harness.run.facts[case.env], harness.timeout_s(case)
+    def __init__(
+        self, harness: Harness, case: Case, spec: TrialSpec, launchers: Launchers | None = None, start: Start = PLAIN
+    ) -> None:
+        self.case, self._harness, self.spec = case, harness, spec
+        self._facts, self.timeout_s = harness.run.facts[case.env], harness.timeout_s(case)
         self.phases_s: dict[str, float] = {}
         self.call_s = 0.0
         self.reset_s: float | None = None
@@ -45,15 +49,16 @@ class RunningTrial:
         self._rested = (0.0, 0.0)
         """The clock and its CPU time when it last stopped working."""
         harness.tick()
-        launchers, runtime = launchers or harness.launchers, harness.runtime_of(case)
+        launchers, (runtime, *for_workers) = launchers or harness.launchers, start.runtimes(harness, case)
         backend = registry.load(spec.backend)
         shared_env = spec.env if backend.native is None and self._facts.forkable else None
-        modules = backend.imports if backend.forkable else ()
-        self.process = (
-            launchers.warm(runtime, modules, shared_env, self._timeout_s) if spec.warm else launchers.cold(runtime)
-        )
+        imports = (start.modules(backend, has_policy=bool(spec.policy)), shared_env, self.timeout_s)
+        self.process = launchers.warm(runtime, *imports) if spec.warm else launchers.cold(runtime)
         try:
-            self.process.ask(Server.become_trial, "start-up", LIBRARY_TIMEOUT_S, spec)
+            if for_workers:
+                self.process.lender = lender = launchers.warm(for_workers[0], *imports)
+                spec = replace(spec, forkserver=lender.ask(Server.lend_forkserver, "start-up", LIBRARY_TIMEOUT_S, spec))
+            self.process.ask(Server.become_trial, "start-up", LIBRARY_TIMEOUT_S, spec, start.role)
         except BaseException:
             self.process.end()
             raise
@@ -65,7 +70,7 @@ class RunningTrial:
 
     def building(self) -> Iterator[str]:
         """Yields each phase while it is under way, so that several trials can build side by side."""
-        run, case, warm = self._harness.run, self.case, self._spec.warm
+        run, case, warm = self._harness.run, self.case, self.spec.warm
         workers = (
             math.ceil(case.workers / run.machine.budget.cpus) if estimates.imports_in_workers(run, case, warm) else 0
         )
@@ -76,7 +81,7 @@ class RunningTrial:
             (Session.prepare, "choice of actions", 0),
         ]
         for method, phase, more_s in phases:
-            self.process.send(method, phase, self._timeout_s + more_s)
+            self.process.send(method, phase, self.timeout_s + more_s)
             yield phase
             reply = self.process.receive()
             self.phases_s[phase] = round(self.process.took_s, 6)
@@ -103,17 +108,31 @@ class RunningTrial:
         expected_s = steps * max(
             self.case.num_envs * self._facts.step_s, estimates.call_s(self._harness.run, self.case)
         )
-        return self.process.ask(Session.record_trace, "stepping", self._timeout_s + 3 * expected_s, steps, starts, keys)
+        return self.process.ask(Session.record_trace, "stepping", self.timeout_s + 3 * expected_s, steps, starts, keys)
+
+    def history(self) -> History:
+        self._wake()
+        return self.process.ask(Session.history, "counting", max(self.timeout_s, 60))
+
+    def replaying(self, marks: list[int], *, reset_again: bool) -> Iterator[object]:
+        """Build it, and step it through a timed trial's history. It yields as `building` does."""
+        yield from self.building()
+        if reset_again:
+            self.time_reset()
+        expected_s = marks[-1] * self.spec.num_envs * self._facts.step_s
+        self.process.send(Session.replay, "stepping", self.timeout_s + 5 * expected_s, marks)
+        yield "stepping"
+        self.process.receive()
 
     def origins(self) -> Origins:
-        return self.process.ask(Session.find_origins, "construction", self._timeout_s)
+        return self.process.ask(Session.find_origins, "construction", self.timeout_s)
 
     def time_reset(self) -> float:
-        start_s, end_s = self.process.ask(Session.time_reset, "reset", self._timeout_s)
+        start_s, end_s = self.process.ask(Session.time_reset, "reset", self.timeout_s)
         return round(end_s - start_s, 9)
 
     def _time_limit_s(self, calls: int) -> float:
-        return self._timeout_s + 3 * calls * (self.call_s or self.case.policy_ms / 1000)
+        return self.timeout_s + 3 * calls * (self.call_s or self.case.policy_ms / 1000)
 
     def untimed_calls(self, calls: int, phase: str = "the warm-up steps") -> float:
         """How long they took."""
@@ -136,14 +155,17 @@ class RunningTrial:
             calls += more
             self.call_s = spent_s / calls
         self.phases_s |= {"first step": round(first_s, 6), "warm-up": round(spent_s, 6)}
-        if self._spec.env.vector_wrappers and not record.vector_wrappers_s:
+        if self.spec.env.vector_wrappers and not record.vector_wrappers_s:
             calls = max(1, round(_WRAPPERS_S / self.call_s))
             costs = self.process.ask(Session.time_vector_wrappers, "stepping", self._time_limit_s(calls), calls)
             record.vector_wrappers_s = [(name, round(seconds, 9)) for name, seconds in costs]
-        self._pids = self.process.pids()
+        self.await_turns(runs_torch=self.spec.policy is not None)
         if crowded := crowding(self._pids, self.case.workers):
             record.warn(crowded)
-        self._spins = self._harness.backend(self.case).spins
+
+    def await_turns(self, *, runs_torch: bool) -> None:
+        """torch's threads spin for a while after its last call, which would be in another trial's turn."""
+        self._pids, self._spins = self.process.pids(), runs_torch or self._harness.backend(self.case).spins
         self._rest()
 
     def _rest(self) -> None:
@@ -190,10 +212,14 @@ class RunningTrial:
             taken.cpu_s.append(round(cpu_s * (end_s - start_s) / turn_s, 6))
         return cpu_s
 
+    def in_a_turn(self, method: Method[P, R], phase: str, expected_s: float, /, *given: P.args, **named: P.kwargs) -> R:
+        with self._awake():
+            return self.process.ask(method, phase, self.timeout_s + 3 * expected_s, *given, **named)
+
     def count(self, taken: Slices) -> list[tuple[int, int]]:
         """Fill in the steps and episodes of the slices, and return the histogram of their latencies."""
         with self._awake():
-            counts = self.process.ask(Session.count, "counting", max(self._timeout_s, 60))
+            counts = self.process.ask(Session.count, "counting", max(self.timeout_s, 60))
         for steps, ended, episode_steps in counts.slices:
             taken.steps.append(steps)
             taken.episodes.append(ended)
@@ -207,7 +233,7 @@ class RunningTrial:
         self._wake()
         self._spins = False
         try:
-            time_limit_s = 2 * self._timeout_s + 8 * seconds
+            time_limit_s = 2 * self.timeout_s + 8 * seconds
             self.process.send(Session.step_until, "stepping", time_limit_s, Descriptor(theirs), calls_at_once)
             yield env_code
         except Exception:
@@ -226,7 +252,7 @@ class RunningTrial:
         if key not in problems:
             time_limit_s = _MOST_CLOSE_S + self.case.num_envs * self._facts.build_s
             try:
-                self.process.ask(Session.close, "close", min(self._timeout_s, time_limit_s))
+                self.process.ask(Session.close, "close", min(self.timeout_s, time_limit_s))
             except RemoteError as error:
                 problems[key] = "hung" if error.fault.kind == "timeout" else f"failed ({error.fault.text[:200]})"
         if key in problems:

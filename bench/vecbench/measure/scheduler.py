@@ -47,8 +47,7 @@ def run_rounds(harness: Harness, rule: Iterable[Round], checkpoint: Callable[[bo
             for group in groups:
                 if live := run.live(group):
                     harness.progress.begin(f"{round_.label}: {env}", estimates.trials_s(run, live))
-                    alike = [case for case in live if case.backend == live[0].backend]
-                    harness.launchers.prepare(map(harness.runtime_of, alike), harness.backend(live[0]).imports)
+                    round_.start.prepare(harness, live)
                     Group(harness, round_, interleave=run.plan.interleave and _fits(run, live)).measure(live)
                     checkpoint(False)
             harness.launchers.drop_envs()

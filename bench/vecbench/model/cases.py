@@ -25,6 +25,8 @@ class Workload:
     profiled_num_envs: list[int] = field(default_factory=list)
     is_baseline: bool = False
     """It runs other code than the working tree's, for comparison."""
+    trains: bool = False
+    """`vecbench run` also times each backend's best setting inside PPO."""
 
     def seed_of(self, round_number: int) -> int:
         return self.seed + _SEED_STRIDE * round_number

@@ -38,6 +38,8 @@ class Interface:
     imports_torch: bool = False
     keeps_spares: bool = False
     """It holds two copies of each env."""
+    sb3_backend: str | None = None
+    """The backend, if any, that is its class for Stable-Baselines3."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,9 @@ class CaseRecord:
     compile_s: float | None = None
     vector_wrappers_s: list[tuple[str, float]] = field(default_factory=list)
     """Each vector wrapper's own time in a call, innermost first."""
+    collecting: list[Trial] = field(default_factory=list)
+    """Its turns inside PPO, with torch's default threads."""
+    collecting_on_one_thread: list[Trial] = field(default_factory=list)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -149,6 +154,12 @@ class Run:
         """By `Case.peers`, the case that speed-ups are against: the first that does the env's work in lockstep."""
         ordered = sorted(cases, key=lambda case: (bool(self.difference(case)), bool(case.batch_size), case.is_aside))
         return {case.peers: case for case in reversed(ordered)}
+
+    def api_reference(self, case: Case) -> Case:
+        """The first case of its size that the same trainers can use, as `SyncVectorEnv` is for Gymnasium's."""
+        api = self.interfaces[case.backend].api
+        peers = (own for own in self.live(self.plan.cases) if own.peers == case.peers and self.is_ranked(own))
+        return next((own for own in peers if self.interfaces[own.backend].api == api), case)
 
     def live(self, cases: list[Case]) -> list[Case]:
         """Those that nothing has ruled out so far."""

@@ -56,6 +56,8 @@ class Trial:
     episode_ends: EpisodeEnds | None = None
     yardstick_s: float | None = None
     """What a fixed piece of work took between the turns, which tells how fast the machine was."""
+    update_s: float | None = None
+    """Inside PPO, what the update takes for each step. Only a reference times it."""
 
     def time_s(self, start: int = 0, end: int | None = None) -> float:
         """The time of some slices or of all, with the ends of episodes at their true rate."""

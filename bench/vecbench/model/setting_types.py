@@ -83,6 +83,12 @@ def _start_method(name: Any) -> Any:
     return name
 
 
+def _trainer(name: Any) -> Any:
+    if (known := str(name).lower()) not in ("ppo", "none"):
+        raise InputError(f"Expected ppo or none, not {name!r}. `vecbench explain --algo` trains other algorithms.")
+    return known
+
+
 def _actions(text: str) -> str:
     kind, _, name = text.partition(":")
     if text != "random" and not (kind and name):
@@ -117,6 +123,7 @@ Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_bool)
 Count = Annotated[Whole, Field(ge=1, le=limits.MAX_NUM_ENVS)]
 Label = Annotated[str, Field(min_length=1), AfterValidator(_label)]
 StartMethod = Annotated[Literal["fork", "forkserver", "spawn"], BeforeValidator(_start_method)]
+Trainer = Annotated[Literal["ppo", "none"], BeforeValidator(_trainer)]
 Counts = Annotated[list[Count], BeforeValidator(as_list)]
 Timeout = Annotated[Number, Field(gt=0, le=limits.MAX_TIMEOUT_S)]
 Wrappers = Annotated[

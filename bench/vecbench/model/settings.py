@@ -87,6 +87,8 @@ class Settings(BaseModel):
     """The sizes at which start-up time and memory are measured."""
     profile: StrictBool | types.Counts | None = _setting(False, Form.SWITCH)
     """Add py-spy profiles. In a suite, it may list the sizes to profile."""
+    train: types.Trainer | None = _setting("none")
+    """With ppo, `run` also times each backend's best setting inside Stable-Baselines3's PPO."""
     kwargs: dict[str, JsonValue] | None = _setting({}, Form.JSON, "--env-kwargs")
     """Arguments for the env, such as `'{"size": 64}'`."""
     wrappers: types.Wrappers | None = _setting([], Form.LIST, "--wrapper")

@@ -51,7 +51,7 @@ def _quick(cpus: int) -> dict[str, Any]:
 
 
 def _default(cpus: int) -> dict[str, Any]:
-    """dummy, subproc, envpool, sharded and the ceiling on CartPole, Pong and HalfCheetah, at three sizes."""
+    """dummy, subproc, envpool, gym-sync and both sharded classes on CartPole, Pong and HalfCheetah, and inside PPO."""
     # The sizes stop growing with the machine, since dummy builds its envs one after another.
     small, middle, large = map(min, default_sizes(cpus), (8, 64, 256))
     near_eight = min(small, middle, key=lambda size: abs(size - 8))
@@ -63,11 +63,12 @@ def _default(cpus: int) -> dict[str, Any]:
     cheetah = {"id": "HalfCheetah-v5", "cold_num_envs": small, "profile": near_eight}
     return {
         "envs": [cartpole, pong, cheetah],
-        "backends": [*TRAINING_BACKENDS, "bare"],
+        "backends": [*_MAIN_BACKENDS, "sharded-sb3", "gym-sync", "sharded", "bare"],
+        "train": "ppo",
         "num_envs": [small, middle, large],
         "cold_num_envs": [],
         "full_grid": False,
-        "budget": 345,
+        "budget": 465,
     }
 
 

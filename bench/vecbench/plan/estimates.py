@@ -65,7 +65,7 @@ def call_s(run: Run, case: Case) -> float:
 
 
 def group_setup_s(run: Run, cases: list[Case]) -> float:
-    """All but the turns, for cases of one env that are built side by side and then warmed up one by one."""
+    """All but the turns, for cases of one env that are built side by side, warmed up one by one, and replayed."""
     if not cases:
         return 0.0
     facts = run.facts[cases[0].env]
@@ -79,7 +79,8 @@ def group_setup_s(run: Run, cases: list[Case]) -> float:
             work_s += each_s[-1] * (1 if facts.build_waits else _at_once(run, case, waits=False))
     building_s = max(*each_s, work_s / builds_at_once(run, cases[0].env))
     resets_s = sum(case.num_envs * facts.reset_s / _at_once(run, case, facts.step_waits) for case in cases)
-    return building_s + resets_s + sum(_AROUND_TURNS_S + call_s(run, case) for case in cases)
+    replay_s = _AROUND_TURNS_S + facts.build_s + (0 if facts.forkable else facts.import_s)
+    return building_s + resets_s + replay_s + sum(_AROUND_TURNS_S + call_s(run, case) for case in cases)
 
 
 def trials_s(run: Run, cases: list[Case]) -> float:

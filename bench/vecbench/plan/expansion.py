@@ -147,6 +147,7 @@ def make_plan(suite: Suite, cpus: int, defaults: Mapping[str, Any] = {}, differi
             cold_num_envs=sorted(set(settings.get("cold_num_envs", sizes if sizes_given else sizes[1:2]))),
             sizes_given=sizes_given,
             profiled_num_envs=sorted(set(sizes if settings["profile"] is True else settings["profile"] or ())),
+            trains=settings["train"] == "ppo",
         )
         cases += itertools.islice(_cases(env, settings, cpus, differing), limits.MAX_CASES + 1 - len(cases))
         if len(cases) > limits.MAX_CASES:

@@ -1,6 +1,7 @@
 """One picture of the whole run: each backend at its best, for each env."""
 
 from textwrap import shorten
+from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -17,6 +18,10 @@ from vecbench.stats.ranking import best_setting
 
 _MOST_PANELS = 18
 _BAR_INCHES, _GAP_INCHES = 0.27, 0.85
+_LABEL_INCHES = 2.0
+"""Between the panels of stepping and training."""
+_ONE_THREAD_ALPHA = 0.45
+_ERROR_BARS = {"capsize": 3, "ecolor": "#333333", "linewidth": 1}
 
 
 def _best(section: Section) -> dict[str, Measured]:
@@ -40,7 +45,7 @@ def paint(axes: Axes, section: Section) -> None:
             height=0.7,
             hatch=["" if row.case.case_id in ranked else "//" for row in best.values()],
             edgecolor="white",
-            error_kw={"capsize": 3, "ecolor": "#333333", "linewidth": 1},
+            error_kw=dict(_ERROR_BARS),
         )
     for place, row in enumerate(best.values()):
         compared = speedup_text(row, with_bounds=False) if row.case.case_id in ranked | apart else ", not ranked"
@@ -61,18 +66,53 @@ def paint(axes: Axes, section: Section) -> None:
     axes.set_xlabel(style.fps_label(section.frame_skip), fontsize=9, labelpad=2)
 
 
+def _paint_training(axes: Axes, section: Section) -> None:
+    """In the rows of `paint`: two thin bars for each backend that was trained."""
+    best = list(_best(section).values())
+    trained = [(place, row, row.figures.in_ppo) for place, row in enumerate(best) if row.figures.in_ppo]
+    for place, row, found in trained:
+        gains = [found.usual.training, found.one_thread.training]
+        for offset, gain, alpha in zip((-0.18, 0.18), gains, (1, _ONE_THREAD_ALPHA), strict=True):
+            look: dict[str, Any] = {
+                "color": style.look(row.case)["color"],
+                "alpha": alpha,
+                "error_kw": _ERROR_BARS | {"capsize": 1.5},
+            }
+            axes.barh(place + offset, gain.value, 0.34, xerr=style.error_bars([gain]), **look)
+        style.label_row(axes, place, ", ".join(f"{gain.value:.2f}x" for gain in gains))
+    if not trained:
+        axes.set_axis_off()
+        return
+    axes.bar(0, 0, 0, color="#555555", label="training with torch's default threads")
+    axes.bar(0, 0, 0, color="#555555", alpha=_ONE_THREAD_ALPHA, label="training with one torch thread while collecting")
+    axes.axvline(1, color="#333333", linewidth=0.8)
+    axes.set_xlim(0, 1.15 * max(gain.training.value for *_, own in trained for gain in (own.usual, own.one_thread)))
+    style.name_rows(axes, [""] * len(best))
+    axes.tick_params(labelsize=9)
+    axes.tick_params(axis="y", length=0)
+    axes.set_title("Training PPO", fontweight="bold")
+    axes.set_xlabel(f"speed-up over {trained[0][2].reference.entry}", fontsize=9, labelpad=2)
+
+
 def draw(out: Output, run: Run, sections: list[Section]) -> Chart:
     chart, shown = Chart("overview", "Each backend at its best setting, with 95% intervals"), sections[:_MOST_PANELS]
+    has_training = any(row.figures.in_ppo for section in shown for row in section.measured)
     labels = [list(_best(section)) for section in shown]
     heights = [_BAR_INCHES * max(2, len(own)) for own in labels]
     part = style.first_of(len(shown), len(sections), "envs")
     title = f"{chart.description}{part}\n{shorten(notes.machine_line(run), 95)}"
-    margins = Margins(left=style.label_inches([label for own in labels for label in own]), right=2.3, top=0.95)
+    left = style.label_inches([label for own in labels for label in own])
+    margins = Margins(left, right=1.0, top=0.95, bottom=1.1) if has_training else Margins(left, right=2.3, top=0.95)
     height = margins.top + sum(heights) + _GAP_INCHES * (len(shown) - 1) + margins.bottom
     with style.drawing(out, chart, title, (style.WIDTH, height), margins) as figure:
-        gaps = {"hspace": _GAP_INCHES * len(heights) / sum(heights)}
-        panels = figure.subplots(len(shown), 1, squeeze=False, height_ratios=heights, gridspec_kw=gaps)[:, 0]
-        for axes, section in zip(panels, shown, strict=True):
-            paint(axes, section)
-        style.legend_below(figure)
+        panel_inches = (style.WIDTH - left - margins.right - _LABEL_INCHES) / 2
+        gaps = {"hspace": _GAP_INCHES * len(heights) / sum(heights), "wspace": _LABEL_INCHES / panel_inches}
+        rows = figure.subplots(len(shown), 1 + has_training, squeeze=False, height_ratios=heights, gridspec_kw=gaps)
+        for (stepping, *training), section in zip(rows, shown, strict=True):
+            paint(stepping, section)
+            for axes in training:
+                stepping.set_title(f"Stepping {shorten(section.title, 36, placeholder='…')}", fontweight="bold")
+                stepping.locator_params(axis="x", nbins=3)
+                _paint_training(axes, section)
+        style.legend_below(figure, 2 if has_training else 4)
     return chart

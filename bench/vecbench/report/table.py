@@ -1,12 +1,15 @@
 """The tables of a section's figures."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
 
 from vecbench.model import Run, grouped
 from vecbench.report.document import Table
 from vecbench.report.sections import Section
 from vecbench.report.wording import number, with_interval
-from vecbench.stats.figures import Measured
+from vecbench.stats.figures import InPpo, Measured
+from vecbench.stats.intervals import Estimate
 from vecbench.stats.ranking import best_setting
 
 _MEANINGS = {
@@ -14,6 +17,8 @@ _MEANINGS = {
     "fps": "fps is steps/s times the frames that the simulator runs in a step.",
     "speed-up": "A speed-up is against the reference backend with as many envs, measured side by side. It need not be "
     "the ratio of two rows, and is surer than they are, since changes in the machine's speed cancel in it.",
+    "training": "Training is the same speed-up for Stable-Baselines3's whole PPO, and collecting for its rollouts.",
+    "on one thread": "On one thread is training again, with one torch thread while it collects.",
     "p50 ms": "p50 and p99 are the median and the 99th percentile of one call's time. CPUs is how many it kept busy.",
     "ceiling": "The ceiling for Python envs is the rate of bare, which steps them in plain loops and sends nothing. "
     "Its column gives each rate as a share of that, and native envs can pass it. "
@@ -34,6 +39,13 @@ def _speedup(row: Measured) -> str:
     return with_interval(row.figures.speedup, ratio=True) if row.figures.speedup else ""
 
 
+def _in_ppo(figure: Callable[[InPpo], Estimate], row: Measured) -> str:
+    if (found := row.figures.in_ppo) is None:
+        return ""
+    is_itself = found.reference == row.case and figure(found).value == 1
+    return "reference" if is_itself else with_interval(figure(found), ratio=True)
+
+
 _COLUMNS: dict[str, Callable[[Measured], str]] = {
     "backend": lambda row: row.case.entry,
     "envs": lambda row: str(row.case.num_envs),
@@ -42,6 +54,9 @@ _COLUMNS: dict[str, Callable[[Measured], str]] = {
     "steps/s": lambda row: with_interval(row.figures.rate),
     "fps": lambda row: number(row.figures.fps.value),
     "speed-up": _speedup,
+    "collecting": partial(_in_ppo, attrgetter("usual.collecting")),
+    "training": partial(_in_ppo, attrgetter("usual.training")),
+    "on one thread": partial(_in_ppo, attrgetter("one_thread.training")),
     "ceiling": lambda row: f"{row.figures.ceiling_share:.0%}" if row.figures.ceiling_share else "",
     "p50 ms": lambda row: number(row.figures.step_p50_ms),
     "p99 ms": lambda row: number(row.figures.step_p99_ms),
@@ -50,7 +65,19 @@ _COLUMNS: dict[str, Callable[[Measured], str]] = {
 }
 _COLD_COLUMNS = {"setup s": "setup_s", "MB": "memory_mb"}
 _AGENT_STEPS = "agent steps/s"
-_BRIEF_COLUMNS = ("#", "backend", "envs", "workers", "start", "steps/s", "fps", "speed-up", "ceiling", _AGENT_STEPS)
+_BRIEF_COLUMNS = (
+    "#",
+    "backend",
+    "envs",
+    "workers",
+    "start",
+    "steps/s",
+    "fps",
+    "speed-up",
+    "training",
+    "ceiling",
+    _AGENT_STEPS,
+)
 
 
 def _cold(run: Run, row: Measured, name: str) -> str:

@@ -12,6 +12,8 @@ from vecbench.stats.intervals import Error, Estimate, Sample
 
 PROCESS_SPREAD = 0.01
 """By how much two processes of one case differ, as a standard deviation. Intervals always allow this much."""
+UNSEEN_SPREAD = 0.04
+"""The same for a single round, which can't show it. results/studies/accuracy.md has what processes do show."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,12 @@ def rate_samples(trials: list[Trial], level: Level = AS_MEASURED) -> list[Sample
     return samples
 
 
+def _least_spread(rounds: list[Sample]) -> float:
+    return PROCESS_SPREAD if len(rounds) > 1 else UNSEEN_SPREAD
+
+
 def rate_error(trials: list[Trial], level: Level = AS_MEASURED) -> Error | None:
-    found = intervals.error(rate_samples(trials, level), PROCESS_SPREAD)
+    found = intervals.error(samples := rate_samples(trials, level), _least_spread(samples))
     if found and all(trial.screening for trial in trials):
         return found + Error(level.spread**2)
     return found
@@ -91,8 +97,9 @@ def ratio_samples(ours: list[Trial], theirs: list[Trial]) -> list[Sample]:
     return samples
 
 
-def ratio_error(samples: list[Sample]) -> Error | None:
-    return intervals.error(samples, math.sqrt(2) * PROCESS_SPREAD)
+def ratio_error(samples: list[Sample], share: float = 1) -> Error | None:
+    """`share` is that of the time in which the two sides can differ."""
+    return intervals.error(samples, share * math.sqrt(2) * _least_spread(samples))
 
 
 def paired(ours: list[Trial], theirs: list[Trial]) -> Estimate | None:

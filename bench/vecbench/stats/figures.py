@@ -7,6 +7,26 @@ from vecbench.stats.intervals import Estimate
 
 
 @dataclass(frozen=True)
+class Gain:
+    """Speed-ups over a reference that has torch's default threads."""
+
+    collecting: Estimate
+    training: Estimate
+
+
+@dataclass(frozen=True)
+class InPpo:
+    reference: Case
+    usual: Gain
+    one_thread: Gain
+    """With one torch thread while it collects."""
+    one_thread_gain: Estimate | None
+    """Its collecting that way, over its own with the default threads."""
+    update_share: float
+    """Of the reference's time."""
+
+
+@dataclass(frozen=True)
 class Figures:
     rounds: int
     rate: Estimate
@@ -28,6 +48,7 @@ class Figures:
     reference: Case | None = None
     speedup: Estimate | None = None
     ceiling_share: float | None = None
+    in_ppo: InPpo | None = None
 
 
 @dataclass(frozen=True)

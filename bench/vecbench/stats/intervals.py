@@ -60,21 +60,17 @@ class Sample:
 def error(rounds: Sequence[Sample], least_spread: float = 0) -> Error | None:
     """Of the mean over rounds, or None if nothing was measured twice.
 
-    Blocks show the noise within a round. Each round has new processes and a time of its own, so rounds may
-    differ by more than that noise explains. The excess is added, and is taken to be at least `least_spread`,
-    since a few rounds can agree by chance. Without blocks, this is the usual error of a mean.
+    Each round has new processes and a time of its own, so the error is Student's, from how the rounds differ. A few
+    can agree by chance, so it is never less than the noise that their blocks show, with `least_spread` added.
     """
     count, split = len(rounds), [each.blocks for each in rounds if len(each.blocks) > 1]
-    if count < 2 and not split:
-        return None
-    between = statistics.variance(math.log(each.value) for each in rounds) if count > 1 else 0.0
-    if not split:
-        return Error(between / count, count - 1)
-    within = statistics.fmean(statistics.variance(map(math.log, blocks)) / len(blocks) for blocks in split)
-    noise = Error(within / count, sum(len(blocks) - 1 for blocks in split))
-    if between - within > least_spread**2:
-        return noise + Error((between - within) / count, count - 1)
-    return noise + Error(least_spread**2 / count)
+    errors = []
+    if count > 1:
+        errors.append(Error(statistics.variance(math.log(each.value) for each in rounds) / count, count - 1))
+    if split:
+        within = statistics.fmean(statistics.variance(map(math.log, blocks)) / len(blocks) for blocks in split)
+        errors.append(Error(within / count, sum(len(blocks) - 1 for blocks in split)) + Error(least_spread**2 / count))
+    return max(errors, key=Error.reach, default=None)
 
 
 def around(value: float, found: Error | None) -> Estimate:
@@ -92,6 +88,10 @@ def ratio(paired_ratios: Sequence[float]) -> Estimate:
 def is_slower(ratio_to_other: Estimate) -> bool:
     """Whether the evidence says so. If not, the two tie."""
     return ratio_to_other.high is not None and ratio_to_other.high < 1 and ratio_to_other.value < 1 - TIE_MARGIN
+
+
+def is_faster(ratio_to_other: Estimate) -> bool:
+    return ratio_to_other.low is not None and ratio_to_other.low > 1 and ratio_to_other.value > 1 + TIE_MARGIN
 
 
 def quantile(counts: Mapping[int, int], share: float) -> int:

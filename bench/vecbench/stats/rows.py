@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from vecbench.model import Case, Run, Status, bin_ms, grouped
-from vecbench.stats import case_warnings, comparison, intervals, level
+from vecbench.stats import case_warnings, comparison, intervals, level, training
 from vecbench.stats.comparison import Level
-from vecbench.stats.figures import Figures, Row
+from vecbench.stats.figures import Figures, Gain, Row
 from vecbench.stats.intervals import Estimate
 
 
@@ -60,6 +60,7 @@ def _compared(run: Run, peers: list[Case], common: Level) -> dict[str, Figures]:
             reference=reference,
             speedup=comparison.paired(trials, run.record(reference).trials),
             ceiling_share=share.value if share else None,
+            in_ppo=training.in_ppo(run, case, peers),
         )
     return own
 
@@ -98,10 +99,15 @@ def bounds(name: str, estimate: Estimate | None) -> dict[str, float | None]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), parts, strict=True))
 
 
+def _gains(prefix: str, gain: Gain | None) -> dict[str, float | None]:
+    collecting, whole = (gain.collecting, gain.training) if gain else (None, None)
+    return bounds(f"{prefix}collecting_speedup", collecting) | bounds(f"{prefix}training_speedup", whole)
+
+
 def columns(run: Run, row: Row) -> dict[str, Any]:
     """The row as summary.csv has it. These names are public."""
     case, figures, facts = row.case, row.figures, run.facts.get(row.case.env)
-    wrappers_s = run.record(case).vector_wrappers_s
+    wrappers_s, ppo = run.record(case).vector_wrappers_s, figures.in_ppo if figures else None
 
     def plain(*names: str) -> dict[str, Any]:
         return {name: getattr(figures, name, None) for name in names}
@@ -133,6 +139,8 @@ def columns(run: Run, row: Row) -> dict[str, Any]:
         "agent_steps_per_s": figures.agent_rate if figures else None,
         "vector_wrappers_ms": 1000 * sum(cost_s for _, cost_s in wrappers_s) if figures and wrappers_s else None,
         "compile_s": run.record(case).compile_s if figures else None,
+        **_gains("", ppo.usual if ppo else None),
+        **_gains("one_thread_", ppo.one_thread if ppo else None),
     }
 
 

@@ -61,7 +61,7 @@ def microbench(
     except UnsupportedError as error:
         raise InputError(f"{backend} can't run this env: {error}") from None
     with closing(vector):
-        loop = StepLoop(vector, make_chooser(actions, vector, 0).for_timing(), vector.reset(), 0)
+        loop = StepLoop(vector, make_chooser(actions, vector, 0).for_timing(), vector.reset())
         tally, turns = Tally(vector), list[Calls]()
         tally.add(loop.run(calls))
         benchmark(lambda: turns.append(loop.run(calls)))

@@ -15,10 +15,10 @@ from vecbench.measure.harness import Harness
 from vecbench.measure.launchers import Runtime
 from vecbench.measure.preflight import preflight
 from vecbench.measure.run_folder import RunFolder
-from vecbench.model import Case, Run, bin_ms
+from vecbench.model import Case, Run
 from vecbench.model.settings import parse
 from vecbench.plan.builtin import default_workers
-from vecbench.stats import comparison
+from vecbench.stats import comparison, selection
 from vecbench.training import figures, launching, runs
 from vecbench.training.changes import vector_env
 from vecbench.training.proof import Evidence
@@ -84,20 +84,27 @@ def runtime(first: launching.RunningScript) -> Runtime:
     return Runtime(process.python, tuple(process.import_path), 1, process.folder, tuple(variables.items()), move_in)
 
 
-def _call_s(run: Run, case: Case) -> float | None:
-    """Without the policy's time."""
-    bins = comparison.latency_bins(run.record(case).trials)
-    return sum(bin_ms(number) * count for number, count in bins.items()) / bins.total() / 1000 if bins else None
+def policy(first: FirstRun) -> str | None:
+    """The name of the script's policy calls, if they could be saved."""
+    name = messages.policy_name(first.build.process.pid, first.build.number)
+    return name if in_memory.is_saved(str(first.script.folder), name) else None
+
+
+def _predicted_gain(run: ScriptRun, case: Case) -> float:
+    """From the time of a call and of the policy before it, which a backend can slow down too."""
+    watch, policy_s = run.script.watches[0], case.policy_ms / 1000
+    if speedup := selection.share(run, case, run.plan.cases[0]):
+        return figures.predicted_gain(watch, 1 / speedup.value, policy_s)
+    own_s = watch.spent_s(Phase.ENV) / watch.calls + policy_s
+    return figures.predicted_gain(
+        watch, case.num_envs / comparison.rate(run.record(case).trials).value / own_s, policy_s
+    )
 
 
 def _choose(run: ScriptRun, pick: Case, build: Build, evidence: Evidence) -> Case:
     """The fastest case, unless that is bound to change the results and another is worth the change too."""
-    watch, own = run.script.watches[0], run.plan.cases[0]
-    own_s = _call_s(run, own) or watch.spent_s(Phase.ENV) / watch.calls
-    times_s = {
-        case.case_id: _call_s(run, case) for case in run.live(run.plan.cases) if run.is_ranked(case) and case != own
-    }
-    gains = {name: figures.predicted_gain(watch, call_s / own_s) for name, call_s in times_s.items() if call_s}
+    others = [case for case in run.live(run.plan.cases) if run.is_ranked(case) and case != run.plan.cases[0]]
+    gains = {case.case_id: _predicted_gain(run, case) for case in others if run.record(case).trials}
 
     def drawback(case: Case) -> str | None:
         if ties := evidence.ties(case.start_method):

@@ -78,10 +78,10 @@ def is_too_uncertain(watch: Watch) -> bool:
     return len(watch.stretches) > 1 and share_width(watch) > _WIDEST_SHARE
 
 
-def predicted_gain(watch: Watch, call_ratio: float) -> float:
-    """If a call took `call_ratio` times as long."""
-    stepping = share(watch, Phase.ENV)
-    return 1 / (1 - stepping + stepping * call_ratio)
+def predicted_gain(watch: Watch, call_ratio: float, policy_s: float = 0) -> float:
+    """If a call, with `policy_s` of the time before it, took `call_ratio` times as long."""
+    changing = min(1, share(watch, Phase.ENV) + policy_s * watch.calls / watch.wall_s)
+    return 1 / (1 - changing + changing * call_ratio)
 
 
 def _pace(watches: Sequence[Watch]) -> tuple[float, Error | None]:

@@ -142,6 +142,8 @@ class Script:
     obstacle: str | None = None
     """Why `tune` could try no other backend."""
     change: Change | None = None
+    has_policy_calls: bool = False
+    """The backends were measured with the script's own, and not with a busy loop between their calls."""
     layer_samples: list[tuple[str, int]] = field(default_factory=list)
     """From a profile: the samples in each wrapper of an env, outermost first, and last in the env itself."""
 

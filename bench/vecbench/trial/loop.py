@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from vecbackends.protocol import Result, Vector
-from vecbench.envs.burn import burn
 from vecbench.model import BINS_PER_E
 
 
@@ -24,19 +23,21 @@ class Calls:
 
 
 class StepLoop:
-    def __init__(self, vector: Vector, choose: Callable[[Result], Any], first: Result, policy_s: float) -> None:
-        self._vector, self._choose, self._policy_s = vector, choose, policy_s
+    def __init__(
+        self, vector: Vector, choose: Callable[[Result], Any], first: Result, policy: Callable[[], object] | None = None
+    ) -> None:
+        self._vector, self._choose, self._policy = vector, choose, policy
         self.result = first
 
     def run(self, calls: int) -> Calls:
         """Make `calls` calls. Choosing actions and the policy are inside the rate, outside the latency."""
         step, end_flags, choose = self._vector.step, self._vector.end_flags, self._choose
-        policy_s, result, clock = self._policy_s, self.result, perf_counter
+        policy, result, clock = self._policy, self.result, perf_counter
         latencies_s, flags = [], []
         start_s = clock()
         for _ in range(calls):
-            if policy_s:
-                burn(policy_s)
+            if policy:
+                policy()
             actions = choose(result)
             before_s = clock()
             result = step(actions)

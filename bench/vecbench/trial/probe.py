@@ -154,7 +154,7 @@ class Probe:
     def step(self, seconds: float) -> dict[str, Any]:
         """Step for a while: for longer if that may show an episode's end after which a costly reset comes."""
         chooser = make_chooser(self._definition.actions, self._vector, self._seed)
-        loop = StepLoop(self._vector, chooser.for_timing(), self._first, 0)
+        loop = StepLoop(self._vector, chooser.for_timing(), self._first)
         try:
             loop.run(1)
         except ValueError:

@@ -23,12 +23,16 @@ from vecbench.errors import InputError
 from vecbench.host import messages, scratch, supervisor
 from vecbench.host.systems import host
 from vecbench.model import EnvDefinition
-from vecbench.trial import workers
+from vecbench.trial import forkserver, workers
 
 if TYPE_CHECKING:
     from vecbench.trial.spec import TrialSpec
 
 BOOTSTRAP = str(Path(__file__).with_name("bootstrap.py"))
+
+
+def supervisor_command(python: str, link_fd: int, lifeline_fd: int, import_path: tuple[str, ...]) -> list[str]:
+    return [python, "-P", BOOTSTRAP, "supervisor", str(link_fd), str(lifeline_fd), *import_path]
 
 
 def main(role: str, link_number: str, detail: str, *import_path: str) -> None:
@@ -130,6 +134,13 @@ class Server:
         for descriptor in (link_fd, lifeline_fd, log_fd):
             os.close(descriptor)
 
+    def start_interpreter(self, link_fd: int, lifeline_fd: int, log_fd: int, import_path: tuple[str, ...]) -> None:
+        """Start another server that shares nothing with this one but its session."""
+        command = supervisor_command(sys.executable, link_fd, lifeline_fd, import_path)
+        self._interpreter = host.start(command, [link_fd, lifeline_fd], detached=False, stdout=log_fd, stderr=log_fd)
+        for descriptor in (link_fd, lifeline_fd, log_fd):
+            os.close(descriptor)
+
     def preload(self, module: str) -> dict[str, float]:
         """Import a library, and say how large that leaves this process."""
         importlib.import_module(module)
@@ -156,11 +167,17 @@ class Server:
         """Later requests are for the object that `role` makes."""
         self._role = role(*arguments)
 
-    def become_trial(self, spec: "TrialSpec") -> None:
+    def lend_forkserver(self, spec: "TrialSpec") -> forkserver.Loan | None:
+        from vecbench.trial.session import prepare_process
+
+        prepare_process(spec, self._link)
+        return forkserver.lend()
+
+    def become_trial(self, spec: "TrialSpec", role: Callable[["TrialSpec"], object]) -> None:
         from vecbench.trial.replicas import Replicas
-        from vecbench.trial.session import Session, prepare_process
+        from vecbench.trial.session import prepare_process
 
         prepare_process(spec, self._link)
         if spec.start_method or spec.replicated:
             workers.watch(self._fail)
-        self._role = Replicas(spec) if spec.replicated else Session(spec)
+        self._role = Replicas(spec) if spec.replicated else role(spec)

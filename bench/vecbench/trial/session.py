@@ -14,16 +14,15 @@ from gymnasium.spaces import Dict
 from vecbackends import registry
 from vecbackends.process import system
 from vecbackends.protocol import WrappableVector
-from vecbench.envs import vector_wrappers
+from vecbench.envs import in_memory, vector_wrappers
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.factory import EnvFactory, resolve, start_services
 from vecbench.envs.inspection import entry_points
 from vecbench.host.systems import host
-from vecbench.trial import origins, trace, workers
-from vecbench.trial.forkserver import start_forked_forkserver
+from vecbench.trial import forkserver, origins, policies, trace, workers
 from vecbench.trial.loop import Calls, StepLoop, Tally, latency_bins
 from vecbench.trial.spec import TrialSpec
-from vecbench.trial.trace import Flaw, Trace
+from vecbench.trial.trace import Flaw, History, Trace
 
 
 class Built(NamedTuple):
@@ -41,14 +40,17 @@ class Counts(NamedTuple):
 
 def prepare_process(spec: TrialSpec, *links: Connection) -> None:
     """Call it before any env exists. `links` are kept from the fork server."""
-    start_services(spec.env)
+    if spec.forkserver:
+        forkserver.borrow(spec.forkserver)
+    else:
+        start_services(spec.env)
     # New interpreters would each seed their libraries' generators. Forks that kept the launcher's would
     # draw the same step costs, and no worker would ever wait for another.
     _reseed_libraries()
     if spec.start_method != "fork":
         system.after_fork(_reseed_libraries)
-    if spec.start_method == "forkserver" and spec.warm and host.forks_safely:
-        start_forked_forkserver(links)
+    if spec.start_method == "forkserver" and spec.warm and host.forks_safely and not spec.forkserver:
+        forkserver.start_forked_forkserver(links)
 
 
 def _reseed_libraries() -> None:
@@ -64,6 +66,8 @@ class Session:
         self._spec = spec
         self._uncounted: list[tuple[Calls, bool]] = []
         """The calls since the last count, and whether each stretch of them was timed."""
+        self._calls, self._history = 0, History()
+        self._policy: policies.PolicyCalls | None = None
 
     def load(self) -> None:
         """Import what the user's own script would."""
@@ -79,7 +83,18 @@ class Session:
         kind = type(vector.raw)
         name, is_traced = f"{kind.__module__}.{kind.__qualname__}", sys.gettrace() is not None
         notes = [*vector.notes, *(["a tracer was active inside the trial, which slows Python code"] * is_traced)]
+        if self._spec.policy:
+            notes += self._load_policy(self._spec.policy)
         return Built(name, notes, vector.resets_next_step, vector.compile_s)
+
+    def _load_policy(self, name: str) -> list[str]:
+        """Only once the workers have started, since a fork of a process whose torch has run may hang. Gives notes."""
+        try:
+            (policy := in_memory.load(name)).run()
+        except Exception as error:
+            return [f"a busy loop stood in for the script's policy, which raised {type(error).__name__} outside it"]
+        self._policy = policy
+        return []
 
     @property
     def outermost(self) -> Any:
@@ -93,15 +108,29 @@ class Session:
         """Make the actions."""
         spec = self._spec
         choose = make_chooser(spec.env.actions, self._vector, spec.seed, brief=not spec.warm).for_timing()
-        self._loop = StepLoop(self._vector, choose, self._first, spec.policy_ms / 1000)
+        self._loop = StepLoop(
+            self._vector, choose, self._first, policies.between_calls(spec.policy_ms / 1000, self._policy)
+        )
         self._tally = Tally(self._vector)
         gc.collect()
 
     def warm_up(self, calls: int) -> tuple[float, float]:
         """Make calls that don't count, and say when they started and ended."""
         span = self._run(calls, timed=False)
-        trace.require_whole_batch(self._vector, self._loop.result)
+        self._mark()
         return span
+
+    def _mark(self) -> None:
+        trace.require_whole_batch(self._vector, self._loop.result)
+        self._history.marks[self._calls] = trace.moments(self._vector, self._loop.result)
+
+    def history(self) -> History:
+        return self._history
+
+    def replay(self, marks: list[int]) -> None:
+        """Step until each of these numbers of calls."""
+        for calls in marks:
+            self.warm_up(calls - self._calls)
 
     def time_vector_wrappers(self, calls: int) -> list[tuple[str, float]]:
         """Each one's own seconds for a call, from calls that don't count."""
@@ -117,12 +146,15 @@ class Session:
     def _run(self, calls: int, *, timed: bool) -> tuple[float, float]:
         made = self._loop.run(calls)
         self._uncounted.append((made, timed))
+        self._calls += calls
         return made.start_s, made.end_s
 
     def turn(self, lead_in: int, slices: list[int]) -> list[tuple[float, float]]:
         """When the lead-in, if there is one, and each slice started and ended."""
         spans = [self._run(lead_in, timed=False)] if lead_in else []
-        return spans + [self._run(calls, timed=True) for calls in slices]
+        spans += [self._run(calls, timed=True) for calls in slices]
+        self._mark()
+        return spans
 
     def step_until(self, stop_fd: int, calls: int) -> list[tuple[str, str]]:
         """Keep stepping, for a profiler, until the pipe closes. Returns where the env's own code begins."""
@@ -145,7 +177,7 @@ class Session:
     def time_reset(self) -> tuple[float, float]:
         """The loop goes on from this reset."""
         start_s = time.perf_counter()
-        self._loop.result = self._vector.reset()
+        self._loop.result, self._history.was_reset_again = self._vector.reset(), True
         return start_s, time.perf_counter()
 
     def record_trace(self, steps: int, starts: list[Any] | None = None, keys: list[str] | None = None) -> Trace | Flaw:

@@ -6,6 +6,7 @@ from typing import Any
 from vecbackends.protocol import Job, NativeTask
 from vecbench.envs.factory import EnvFactory
 from vecbench.model import EnvDefinition
+from vecbench.trial.forkserver import Loan
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class TrialSpec:
     start_method: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     policy_ms: float = 0.0
+    policy: str | None = None
+    """The name in `in_memory` of a script's own policy calls, which take up a part of `policy_ms`."""
     native: NativeTask | None = None
     fixed_shape: bool = True
     nested: bool = False
@@ -31,6 +34,7 @@ class TrialSpec:
     """The suite's settings for this env, by their keys. A new setting arrives here by itself."""
     first_rank: int = 0
     """Above 0 where it holds only a part of a case's envs."""
+    forkserver: Loan | None = None
 
     def job(self) -> Job:
         shared = {each.name: getattr(self, each.name) for each in fields(Job) if not each.name.startswith("env_fn")}

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -11,11 +12,23 @@ from vecbackends.protocol import Result, Vector
 from vecbench.envs.actions import Chooser, ended
 from vecbench.envs.families.family import Family
 
-Trace = list[list[dict[str, Any]]]
-"""For each env, its start and then its moments: reward, end, and the observation acted on next."""
+Moment = dict[str, Any]
+"""What one call gave for one env: its reward, its end, and a fingerprint of the observation acted on next."""
+Trace = list[list[Moment]]
+"""For each env, its start and then its moments."""
 Flaw = str
 """What is wrong with a backend's output."""
 _MOST_VALUES = 512  # Larger observations are compared by digest alone.
+
+
+@dataclass
+class History:
+    """Samples of what a trial has returned."""
+
+    was_reset_again: bool = False
+    """Before its first call."""
+    marks: dict[int, list[Moment]] = field(default_factory=dict)
+    """By the number of calls so far, each env's moment."""
 
 
 def _leaves(value: Any, space: Any) -> Iterator[np.ndarray]:
@@ -52,6 +65,11 @@ def _fingerprints(vector: Vector, result: Result) -> list[dict[str, Any]]:
     return [_fingerprint(observation, vector.observation_space) for observation in vector.observations(result)]
 
 
+def moments(vector: Vector, result: Result) -> list[Moment]:
+    rows = zip(_fingerprints(vector, result), result[1], ended(vector, result), strict=True)
+    return [seen | {"reward": float(np.asarray(reward, float).sum()), "ended": bool(end)} for seen, reward, end in rows]
+
+
 def _batch_flaw(vector: Vector, result: Result) -> str | None:
     sizes = {len(vector.observations(result)), len(result[1])} - {vector.num_envs}
     return f"it returned {sizes.pop()} results for {vector.num_envs} envs" if sizes else None
@@ -72,7 +90,7 @@ def adopt_starts(vector: Vector, first: Result, family: Family, starts: list[Any
 
 
 def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> Trace | Flaw:
-    moments: Trace = [[] for _ in range(vector.all_envs)]
+    trace: Trace = [[] for _ in range(vector.all_envs)]
     resetting = [False] * vector.all_envs
     # Some backends take turns between two or more buffers, so look back further than one call.
     result, recent = first, list[tuple[Result, Any]]()
@@ -81,17 +99,18 @@ def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> Trace 
             return flaw
         if recent and not vector.reuses_buffers and _fingerprints(vector, recent[0][0]) != recent[0][1]:
             return "it overwrites observations that it returned earlier, and doesn't say so"
-        seen, ends = _fingerprints(vector, result), ended(vector, result)
+        seen = _fingerprints(vector, result)
         recent = [*recent[-3:], (result, seen)]
-        for row, index in enumerate(vector.env_ids(result).tolist()):
-            if not (own := moments[index]):
+        for row, (index, moment) in enumerate(
+            zip(vector.env_ids(result).tolist(), moments(vector, result), strict=True)
+        ):
+            if not (own := trace[index]):
                 own.append({**seen[row], "reward": 0.0, "ended": False})
             elif resetting[index]:
                 own[-1] |= seen[row]
             else:
-                reward = float(np.asarray(result[1][row], float).sum())
-                own.append({**seen[row], "reward": reward, "ended": bool(ends[row])})
-            resetting[index] = bool(ends[row]) and vector.resets_next_step
-        if all(len(own) - waits > steps for own, waits in zip(moments, resetting, strict=True)):
-            return [own[: steps + 1] for own in moments]
+                own.append(moment)
+            resetting[index] = moment["ended"] and vector.resets_next_step
+        if all(len(own) - waits > steps for own, waits in zip(trace, resetting, strict=True)):
+            return [own[: steps + 1] for own in trace]
         result = vector.step(choose(result))

@@ -1,4 +1,4 @@
-"""The pipeline of `vecbench run`: preflight, checks, rounds, cold starts and profiles."""
+"""The pipeline of `vecbench run`: preflight, checks, rounds, cold starts, profiles and training."""
 
 import math
 import time
@@ -15,11 +15,14 @@ from vecbench.measure.progress import Progress
 from vecbench.measure.run_folder import RunFolder, claimed
 from vecbench.model import Run, limits
 from vecbench.plan import estimates
+from vecbench.training import ppo_rounds
 
 _REPORT_S, _REPORT_S_PER_ENV = 3.0, 1.5
 _PROFILING = recorder.ProfileOptions("profiles", seconds=1, always_native=False)
 _EXTRAS_SHARE = 0.25
 """The most of a budget that cold starts and profiles may take."""
+_TRAINING_SHARE = 0.36
+"""The most of it for the turns inside PPO."""
 
 
 def _report_s(run: Run) -> float:
@@ -34,10 +37,12 @@ def _extras_s(run: Run) -> float:
 def estimate_s(run: Run) -> float:
     """For all that the run still has to do."""
     if run.plan.adapts:
-        return run.plan.budget_s or budgeted.usual_s(run) + _extras_s(run)
+        return run.plan.budget_s or budgeted.usual_s(run) + _extras_s(run) + ppo_rounds.estimate_s(run)
     rounds = list(scheduler.planned_rounds(run))
     rounds_s = sum(estimates.launchers_s(run) + estimates.trials_s(run, round_.cases) for round_ in rounds)
-    return min(run.plan.budget_s or math.inf, checks.estimate_s(run) + rounds_s + _extras_s(run))
+    return min(
+        run.plan.budget_s or math.inf, checks.estimate_s(run) + rounds_s + _extras_s(run) + ppo_rounds.estimate_s(run)
+    )
 
 
 def _measure_extras(harness: Harness, folder: RunFolder, ends_s: float) -> None:
@@ -59,6 +64,10 @@ def _measure_extras(harness: Harness, folder: RunFolder, ends_s: float) -> None:
         run.warn("The budget left no time for some figures of start-up and memory, or for some profiles.")
 
 
+def _training_s(run: Run, available_s: float) -> float:
+    return min(_TRAINING_SHARE * available_s, ppo_rounds.estimate_s(run))
+
+
 def _narrow(harness: Harness, available_s: float) -> None:
     budgeted.narrow(harness, available_s - min(_EXTRAS_SHARE * available_s, _extras_s(harness.run)))
 
@@ -68,14 +77,15 @@ def rehearse(harness: Harness) -> None:
     run, start_s = harness.run, time.monotonic()
     preflight(harness, refuse_oversized=True)
     if run.plan.adapts and run.plan.budget_s:
-        _narrow(harness, run.plan.budget_s - _report_s(run) - (time.monotonic() - start_s))
+        left_s = run.plan.budget_s - _report_s(run) - (time.monotonic() - start_s)
+        _narrow(harness, left_s - _training_s(run, left_s))
 
 
 def _measure_adaptively(harness: Harness, folder: RunFolder, ends_s: float | None) -> None:
     run, extras_s = harness.run, math.inf
     if ends_s is None:
-        ends_s = time.monotonic() + estimate_s(run)
-        harness.progress.end_at(ends_s + _report_s(run))
+        ends_s = time.monotonic() + budgeted.usual_s(run) + _extras_s(run)
+        harness.progress.end_at(ends_s + ppo_rounds.estimate_s(run) + _report_s(run))
         checks.check_all(harness)
     else:
         extras_s = _EXTRAS_SHARE * (ends_s - time.monotonic())
@@ -147,5 +157,7 @@ def measure(run: Run, out: Path | None, progress: Progress | None = None, starte
             harness.progress.end_at(started_s + budget_s)
         preflight(harness, refuse_oversized=True)
         with runner.recording(harness, out, started_s) as folder:
-            (_measure_adaptively if run.plan.adapts else _measure_evenly)(harness, folder, ends_s)
+            stepping_ends_s = ends_s and ends_s - _training_s(run, ends_s - time.monotonic())
+            (_measure_adaptively if run.plan.adapts else _measure_evenly)(harness, folder, stepping_ends_s)
+            ppo_rounds.train(harness, ends_s, folder.checkpoint)
     return folder.path

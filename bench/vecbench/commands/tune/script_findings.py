@@ -62,9 +62,10 @@ def _evidence_of_gain(script: Script, predicted: str) -> str:
     before, after = figures.compared(script)
     if not after:
         return "No run has confirmed the gain. Raise --budget."
+    policy = "the script's own policy" if script.has_policy_calls else "a busy loop for the policy"
     return (
         f"The gain is from {counted(len(after), 'run')} of the script with the change and {len(before)} without, in "
-        f"turn. From the backends' own times and the script's stepping share, {predicted} was predicted."
+        f"turn. From the backends' times beside {policy}, {predicted} was predicted."
     )
 
 

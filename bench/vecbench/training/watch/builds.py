@@ -21,6 +21,7 @@ from vecbench.training.watch import messages
 from vecbench.training.watch.examiner import Examiner
 from vecbench.training.watch.journal import Journal
 from vecbench.training.watch.messages import Build, Layer, Orders, Process, Replacement, Site
+from vecbench.training.watch.policy_calls import PolicyRecorder
 from vecbench.training.watch.ties.survey import Subject, stack
 from vecbench.training.watch.timers import Method, thread
 from vecbench.training.watch.transcript import Transcript
@@ -119,7 +120,9 @@ class Builds:
         subject = (
             Subject(vector, env_fns, list(stack(sys._getframe())), build.site) if self._orders.looks_for_ties else None
         )
-        return Examiner(Transcript(vector, build.api, first), subject, layers)
+        save_policy = partial(in_memory.save, str(folder), messages.policy_name(os.getpid(), build.number))
+        recorder = PolicyRecorder(save_policy) if self._orders.saves_factories else None
+        return Examiner(Transcript(vector, build.api, first), subject, layers, recorder)
 
     def _prepare_factories(self, arguments: dict[str, Any]) -> str | None:
         """Returns why they could not be saved."""

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from vecbench.training.watch.messages import Calls, Layer, Tie, TieKind
+from vecbench.training.watch.policy_calls import PolicyRecorder
 from vecbench.training.watch.ties import handed_over
 from vecbench.training.watch.ties.old_class import OldClass
 from vecbench.training.watch.ties.shared_state import SharedState
@@ -31,16 +32,24 @@ def _classes(layers: list[Layer]) -> list[type]:
 class Examiner:
     """With a `subject`, it also looks for ties."""
 
-    def __init__(self, transcript: Transcript, subject: Subject | None, layers: Callable[[], list[Layer]]) -> None:
-        self._transcript, self._subject, self._layers = transcript, subject, layers
+    def __init__(
+        self,
+        transcript: Transcript,
+        subject: Subject | None,
+        layers: Callable[[], list[Layer]],
+        recorder: PolicyRecorder | None,
+    ) -> None:
+        self._transcript, self._subject, self._layers, self._recorder = transcript, subject, layers, recorder
         self._look_s: float | None = None
 
     @property
     def is_done(self) -> bool:
-        return not self._transcript.is_open and self._subject is None
+        return not self._transcript.is_open and self._subject is None and self._recorder is None
 
     def before(self, vector: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         """Returns the arguments for the call, and may change its keywords."""
+        if self._recorder and method in ("step", "step_async"):
+            self._recorder.step_begins()
         try:
             if self._transcript.is_open and method == "reset":
                 self._transcript.before_reset(vector, keywords)
@@ -63,6 +72,9 @@ class Examiner:
             calls.ties = self._look(self._subject)
             self._subject = self._subject if self._look_s is None else None
             self._look_s = time.monotonic() + _SECOND_LOOK_S
+        if self._recorder and method in ("step", "step_wait"):
+            self._recorder.step_ends()
+            self._recorder = None if self._recorder.is_done else self._recorder
 
     def _look(self, subject: Subject) -> list[Tie]:
         try:

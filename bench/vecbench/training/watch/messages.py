@@ -71,6 +71,7 @@ class Replacement:
 @dataclass(frozen=True)
 class Orders:
     saves_factories: bool = False
+    """With `transcribes`, it saves the policy's calls too."""
     describes_layers: bool = False
     swap: tuple[Site, Replacement] | None = None
     transcribes: bool = False
@@ -138,6 +139,10 @@ class Calls:
 def factories_name(pid: int, number: int) -> str:
     """For `in_memory`."""
     return f"make_env_{pid}_{number}"
+
+
+def policy_name(pid: int, number: int) -> str:
+    return f"policy_{pid}_{number}"
 
 
 def layers_prefix(pid: int, number: int) -> str:
