@@ -10,7 +10,8 @@ install() { "$home/$name/bin/python" -m pip install --progress-bar off "$@"; }
 layer_on_ours() {
   site='import sysconfig; print(sysconfig.get_path("purelib"))'
   .venv/bin/python -m venv --without-pip "$home/$name"
-  .venv/bin/python -c "$site" > "$("$home/$name/bin/python" -c "$site")/beneath.pth"
+  packages=$("$home/$name/bin/python" -c "$site")
+  .venv/bin/python -c "$site" > "$packages/beneath.pth"
 }
 
 # $1 is the program to use if it is there, and $2 the conda-forge package that provides it otherwise.
@@ -32,9 +33,15 @@ for name in "$@"; do
   rm -rf "${home:?}/$name"
   case $name in
     puffer)
-      # Its pins ask for Gymnasium 0.29, which lacks the v5 envs. Its vector envs run on today's libraries too.
+      # Its pins ask for Gymnasium 0.29, which lacks the v5 envs, and NumPy 1. Its vector envs run on today's libraries too.
       layer_on_ours
-      install --no-deps --only-binary pufferlib pufferlib==2.0.2 gym==0.23.0 gym-notices==0.1.0
+      install --no-deps gym==0.23.0 gym-notices==0.1.0
+      # The variables leave out its trainer and its C envs, which download libraries. Its setup.py then lacks a name.
+      echo 'import builtins; builtins.c_extension_paths = []' > "$packages/setup.pth"
+      NO_OCEAN=1 NO_TRAIN=1 install --no-deps --no-build-isolation pufferlib==3.0.0
+      rm "$packages/setup.pth"
+      # Importing it would leave a link in the current folder.
+      sed -i.original "s/os.symlink(link_to, 'resources')/pass/" "$packages/pufferlib/__init__.py"
       ;;
     pandas2)
       layer_on_ours

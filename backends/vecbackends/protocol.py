@@ -225,6 +225,8 @@ class Backend:
     """The number of workers must divide the number of envs."""
     spins: bool = False
     """Its workers poll while they wait, so they are stopped between turns."""
+    caller_spins: bool = False
+    """Its caller keeps a CPU busy while it waits, so it needs one more than it has workers."""
     resets_ahead: bool = False
     """It swaps in copies that were reset earlier, so only each env's first episode is that of a plain loop."""
     forkable: bool = True

@@ -23,7 +23,6 @@ from vecbackends import ShardedVectorEnv
 from vecbackends.sharded.spinning import SPIN_S
 from vecbench.commands.run import pipeline as running
 from vecbench.measure import runner
-from vecbench.plan.builtin import MAIN_ENVS
 from vecbench.storage import store
 
 START_UP = """
@@ -48,10 +47,18 @@ if __name__ == "__main__":
 
 
 def speed_64() -> parts.Rows:
-    """The suite `rivals` at 64 envs, in 3 rounds, with the backends in lockstep. Run `make rivals` first."""
-    stock = ["dummy", "subproc", "gym-sync", "gym-async", "torchrl", "tianshou@pandas2", "pufferlib@puffer"]
-    settings = {"envs": MAIN_ENVS, "num_envs": 64, "rounds": 3, "seconds": 0.8}
-    run = runner.new_run("rivals", {"backends": [*stock, "threads", "threads@3.14t", "sharded"], **settings})
+    """The suite `rivals` on two envs, 64 of each, with backends in lockstep. Run `make rivals` first."""
+    stock = [
+        "dummy",
+        "subproc",
+        "gym-sync",
+        "gym-async",
+        "torchrl-serial",
+        "pufferlib@puffer",
+        "pufferlib-serial@puffer",
+    ]
+    settings = {"envs": ["CartPole-v1", "HalfCheetah-v5"], "num_envs": 64, "rounds": 4, "seconds": 0.6}
+    run = runner.new_run("rivals", {"backends": [*stock, "threads@3.14t", "sharded"], **settings})
     run.plan.cases[:] = [case for case in run.plan.cases if not case.ceiling]
     with tempfile.TemporaryDirectory() as folder:
         yield from leads.sharded_over(store.read(running.measure(run, Path(folder))))

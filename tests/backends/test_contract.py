@@ -20,10 +20,10 @@ from vecbench.model import EnvDefinition
 from vecbench.testing.contract import build_small
 from vecbench.trial import trace
 
-ELSEWHERE = ("pufferlib", "pufferlib-async", "tianshou", "gymnax", "supersuit")
+ELSEWHERE = ("pufferlib", "pufferlib-serial", "pufferlib-async", "tianshou", "gymnax", "supersuit")
 """These need other interpreters or other envs. See test_rivals.py, test_jax.py and test_pettingzoo.py."""
 ALL = [name for name in registry.locations() if name not in ELSEWHERE]
-SLOW_TO_START = dict.fromkeys(["ray", "torchrl", "torchrl-async"], pytest.mark.slow)
+SLOW_TO_START = dict.fromkeys(["ray", "torchrl", "torchrl-serial", "torchrl-async"], pytest.mark.slow)
 # Ray takes seconds to start, so `verify` compares it once instead.
 OF_PYTHON_ENVS = [name for name in ALL if registry.get(name).native is None and name != "ray"]
 OF_PYTHON_ENVS.remove("sharded-background")  # Its later episodes are other ones: see test_background_reset.py.

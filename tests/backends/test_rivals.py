@@ -20,7 +20,13 @@ check_backend(sys.argv[1])
 
 @pytest.mark.parametrize(
     ("name", "python"),
-    [("pufferlib", "puffer"), ("pufferlib-async", "puffer"), ("tianshou", "pandas2"), ("threads", "3.14t")],
+    [
+        ("pufferlib", "puffer"),
+        ("pufferlib-serial", "puffer"),
+        ("pufferlib-async", "puffer"),
+        ("tianshou", "pandas2"),
+        ("threads", "3.14t"),
+    ],
 )
 def test_contract(name, python):
     command = [f"{PYTHONS[python]}/bin/python", "-c", CONTRACT, name, ROOT / "bench", ROOT / "backends"]
@@ -28,7 +34,14 @@ def test_contract(name, python):
 
 
 def test_they_do_a_plain_loops_work_and_count_only_real_steps(tmp_path):
-    rivals = ["pufferlib@puffer", "pufferlib-async@puffer", "tianshou@pandas2", "threads@3.14t", "sharded@3.14t"]
+    rivals = [
+        "pufferlib@puffer",
+        "pufferlib-serial@puffer",
+        "pufferlib-async@puffer",
+        "tianshou@pandas2",
+        "threads@3.14t",
+        "sharded@3.14t",
+    ]
     envs = [{"id": "synthetic", "kwargs": {"episode_steps": 3}}, "HalfCheetah-v5"]
     results = measure(tmp_path, envs=envs, python=PYTHONS, backends=rivals, num_envs=4, workers=2, seconds=0.3)
     summary, run = results.summary, store.read(results.folder)
@@ -41,6 +54,7 @@ def test_they_do_a_plain_loops_work_and_count_only_real_steps(tmp_path):
     assert "infos are summed" not in one(summary, env="synthetic", backend="pufferlib").warnings
     assert run.interpreters["3.14t"].versions["python"].endswith("free-threaded")
     assert not summary.warnings.str.contains("GIL on again").any()
+    assert not (tmp_path / "resources").is_symlink()  # As it comes, PufferLib leaves a link here.
 
 
 def test_pufferlib_skips_what_it_cannot_do(tmp_path):

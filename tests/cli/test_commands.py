@@ -81,7 +81,9 @@ def test_verify_covers_every_backend(tmp_path):
     done = cli("verify", "--env", "CartPole-v1", "--start-method", "fork", cwd=tmp_path)
     assert done.returncode == 0
     of_python_envs = sum(registry.get(name).native is None for name in registry.locations())
-    of_python_envs -= len(["pufferlib", "pufferlib-async", "tianshou", "supersuit"])  # They are skipped.
+    of_python_envs -= len(
+        ["pufferlib", "pufferlib-serial", "pufferlib-async", "tianshou", "supersuit"]
+    )  # They are skipped.
     assert done.stdout.count("identical to a plain loop") == of_python_envs >= 10
     assert done.stdout.count("of the Python env") == 4
 

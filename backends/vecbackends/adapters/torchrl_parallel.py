@@ -1,4 +1,4 @@
-"""TorchRL's `ParallelEnv`, stepped as its collectors step it."""
+"""TorchRL's `ParallelEnv` and `SerialEnv`, stepped as its collectors step them."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -64,7 +64,7 @@ class TorchRLVector(Vector):
         raise UnsupportedError("TorchRL passes on no infos. Use --actions mask-method:NAME.")
 
 
-class ParallelVector(TorchRLVector):
+class BatchedVector(TorchRLVector):
     def __init__(self, raw: Any, job: Job, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
         super().__init__(raw, job, observation_space, action_space)
         self.step = self._step
@@ -86,11 +86,15 @@ class ParallelVector(TorchRLVector):
 
 
 def build(job: Job) -> Vector:
-    from torchrl.envs import ParallelEnv
+    from torchrl.envs import ParallelEnv, SerialEnv
 
     spaces = simple_spaces(job)
     makers = [partial(wrapped, env_fn, job.seed + index) for index, env_fn in enumerate(job.env_fns)]
-    return ParallelVector(ParallelEnv(job.num_envs, makers, mp_start_method=job.start_method), job, *spaces)
+    if job.start_method is None:
+        return BatchedVector(SerialEnv(job.num_envs, makers), job, *spaces)
+    return BatchedVector(
+        ParallelEnv(job.num_envs, makers, mp_start_method=job.start_method), job, *spaces
+    )
 
 
 BACKEND = Backend(
@@ -100,4 +104,12 @@ BACKEND = Backend(
     imports=("torch", "torchrl.envs"),
     install="pip install torchrl",
     has_start_method=True,
+    caller_spins=True,
+)
+SERIAL_BACKEND = Backend(
+    summary="TorchRL's SerialEnv: a loop in the caller",
+    build=build,
+    workers=Workers.ONE,
+    imports=BACKEND.imports,
+    install=BACKEND.install,
 )

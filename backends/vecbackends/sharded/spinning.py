@@ -14,7 +14,7 @@ _DISPLACED_S = 0.0005
 """A turn of the loop that takes this long has lost its CPU to another process."""
 _RECURS_S, _RECURS_POLLS = 0.01, 4
 """Losing the CPU again within this time, or before so many waits have ended by polling, is no accident."""
-_LEAST_REST_S, _MOST_REST_S = 0.002, 0.25
+_LEAST_REST_S, _REST_GROWTH, _MOST_REST_S = 0.002, 8, 0.25
 
 
 class Spinner:
@@ -52,6 +52,6 @@ class Spinner:
         """A sleeper gets its CPU back much sooner. So if this recurs, sleep, and for longer each time."""
         recurs = lost_s < self._spin_again_s + _RECURS_S or self._polls < _RECURS_POLLS
         self._polls = 0
-        self._rest_s = min(max(2 * self._rest_s, _LEAST_REST_S), _MOST_REST_S) if recurs else 0.0
+        self._rest_s = min(max(_REST_GROWTH * self._rest_s, _LEAST_REST_S), _MOST_REST_S) if recurs else 0.0
         self._spin_again_s = back_s + self._rest_s
         return recurs

@@ -80,7 +80,9 @@ def note_interface(harness: Harness, case: Case) -> None:
     uses_torch = bool({"stable_baselines3", "torch"} & set(backend.imports))
     has_front = backend.sb3_front is not None
     front = next((name for name, place in registry.locations().items() if place == backend.sb3_front), None)
-    harness.run.interfaces[case.backend] = Interface(backend.api, has_front, uses_torch, backend.resets_ahead, front)
+    harness.run.interfaces[case.backend] = Interface(
+        backend.api, has_front, uses_torch, backend.resets_ahead, backend.caller_spins, front
+    )
 
 
 def note_footprint(harness: Harness, cases: list[Case]) -> None:

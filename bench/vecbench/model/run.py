@@ -38,6 +38,8 @@ class Interface:
     imports_torch: bool = False
     keeps_spares: bool = False
     """It holds two copies of each env."""
+    caller_spins: bool = False
+    """It needs a CPU more than it has workers."""
     sb3_backend: str | None = None
     """The backend, if any, that is its class for Stable-Baselines3."""
 
@@ -145,6 +147,11 @@ class Run:
     def is_ranked_apart(self, case: Case) -> bool:
         """Whether a learner that takes any envs in any order could."""
         return bool(case.batch_size) and not self.difference(case)
+
+    def lacks_cpus(self, case: Case) -> bool:
+        """Whether its caller spins on a CPU that a worker needs. Its rate then says nothing of its design."""
+        spins = case.backend in self.interfaces and self.interfaces[case.backend].caller_spins
+        return spins and case.workers + 1 > self.machine.budget.cpus
 
     def imports_torch(self, case: Case) -> bool:
         """Whether its start-up time and memory include importing torch."""

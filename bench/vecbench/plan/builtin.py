@@ -150,25 +150,30 @@ def _text(cpus: int) -> dict[str, Any]:
 
 def _rivals(cpus: int) -> dict[str, Any]:
     """sharded against the stock envs, PufferLib, Tianshou, TorchRL and threads. Run `make rivals` first."""
-    stock = ["dummy", "subproc", "gym-sync", "gym-async", "torchrl", "tianshou@pandas2", "pufferlib@puffer"]
+    stock = ["dummy", "subproc", "gym-sync", "gym-async", "torchrl", "torchrl-serial", "tianshou@pandas2"]
+    stock += ["pufferlib@puffer", "pufferlib-serial@puffer"]
     ours = ["threads", "threads@3.14", "threads@3.14t", "sharded", "sharded-sb3"]
     asynchronous = ["pufferlib-async@puffer", "torchrl-async", "sharded-async"]
     size = min(max(8, 2 * cpus), 64)
+    with_a_spare = [
+        max(count for count in range(1, max(2, most + 1)) if size % count == 0) for most in (cpus // 2, cpus - 1)
+    ]
     return {
         # Each trial must meet enough of the uneven env's resets.
-        "envs": [*MAIN_ENVS, {**UNEVEN, "num_envs": 2 * size, "seconds": 2}],
+        "envs": [*MAIN_ENVS, {**UNEVEN, "num_envs": 2 * size, "seconds": 1.5}],
         "python": {name: f"{RIVALS_FOLDER}/{name}" for name in ("puffer", "pandas2", "3.14", "3.14t")},
         "backends": [*stock, *ours, *asynchronous, "bare"],
         "num_envs": size,
         "workers": cpus,
         "backend_workers": {
-            # PufferLib's caller spins too, so it may do better with a CPU to spare.
-            "pufferlib": [max(1, cpus // 2), max(1, cpus - 1), cpus],
+            # PufferLib's caller spins too, so it needs a CPU to spare. Ours is set against it with as many workers.
+            "pufferlib": with_a_spare,
+            "sharded": [*with_a_spare, cpus],
             "pufferlib-async": [max(2, cpus // 2), max(2, cpus), 2 * cpus],
             "torchrl-async": [cpus, 2 * size],
         },
         "cold_num_envs": [],
-        "seconds": 0.8,
+        "seconds": 0.5,
     }
 
 

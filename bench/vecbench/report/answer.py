@@ -54,14 +54,16 @@ def _headline(section: Section, ranking: Ranking) -> str:
     return f"Tie between {names}. Slightly ahead is {fastest}"
 
 
-def _gap(standing: Standing) -> str:
+def _gap(run: Run, standing: Standing) -> str:
     assert standing.share is not None
+    if run.lacks_cpus(standing.row.case):
+        return f"{standing.row.case.entry} (for lack of CPUs)"
     gap = f"{standing.row.case.entry} by {max(0.0, 1 - standing.share.value):.0%}"
     return gap if standing.is_behind else f"{gap} (not shown to be slower)"
 
 
-def _others(ranking: Ranking) -> str:
-    gaps = [_gap(standing) for standing in ranking.standings[1:] if standing.share]
+def _others(run: Run, ranking: Ranking) -> str:
+    gaps = [_gap(run, standing) for standing in ranking.standings[1:] if standing.share]
     return f"Behind it, each at its best setting: {listed(gaps)}." if gaps else ""
 
 
@@ -72,7 +74,7 @@ def _why_processes_lose(run: Run, ranking: Ranking) -> str:
         step_s, reference = run.facts[case.env].step_s, figures.reference
         if not (case.start_method and case.workers > 1 and reference and reference.workers == 1 and figures.speedup):
             continue
-        if any(is_busy(trial.other_cpus, run.machine) for trial in run.record(case).trials):
+        if run.lacks_cpus(case) or any(is_busy(trial.other_cpus, run.machine) for trial in run.record(case).trials):
             continue
         if not reference.native and intervals.is_slower(figures.speedup) and step_s < _CHEAP_STEP_S:
             return (
@@ -114,10 +116,10 @@ def answer(run: Run, section: Section) -> list[str]:
     """The headline comes first."""
     lines = []
     if ranking := section.ranking:
-        lines += [_headline(section, ranking), _others(ranking), _why_processes_lose(run, ranking)]
+        lines += [_headline(section, ranking), _others(run, ranking), _why_processes_lose(run, ranking)]
     if apart := section.async_ranking:
         headline = _headline(section, apart)
-        lines.append(f"Among asynchronous backends, {headline[0].lower()}{headline[1:]} {_others(apart)}".strip())
+        lines.append(f"Among asynchronous backends, {headline[0].lower()}{headline[1:]} {_others(run, apart)}".strip())
     if not lines:
         lines.append("Only cases that are not ranked were measured." if section.measured else "Nothing was measured.")
     return list(filter(None, [*lines, *_besides_stepping(run, section), *_other_versions(run, section)]))

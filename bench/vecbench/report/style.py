@@ -45,6 +45,8 @@ _LOOKS = {
     "threads": ("#44AA99", "H"),
     "pufferlib": ("#999933", "o"),
     "pufferlib-async": ("#999933", "^"),
+    "pufferlib-serial": ("#999933", "D"),
+    "torchrl-serial": ("#CC6677", "D"),
     "tianshou": ("#332288", "s"),
     "torchrl-async": ("#CC6677", "^"),
     "supersuit": ("#999933", "s"),

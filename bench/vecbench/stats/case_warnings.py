@@ -24,6 +24,8 @@ def for_case(run: Run, case: Case, figures: Figures, ceiling_workers: int) -> It
         yield f"taken under a tracer ({machine.tracer})"
     if case.workers > machine.budget.cpus:
         yield f"{OVERSUBSCRIBED} of {machine.budget.cpus:g}"
+    if run.lacks_cpus(case):
+        yield "its caller spins too, and had no CPU of its own, so this figure says nothing of a larger machine"
     if figures.episodes == 0 and record.reset_s and not any(trial.episode_ends for trial in trials):
         # An episode lasts at least as long as the trial that didn't see it end.
         episode_calls = max(facts.episode_steps or 0, *(sum(trial.slices.calls) for trial in trials))
