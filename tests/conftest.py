@@ -66,7 +66,7 @@ def plugins(tmp_path, monkeypatch):
     record = tmp_path / "site" / "wrong-1.dist-info"
     record.mkdir(parents=True)
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: wrong\nVersion: 1\n")
-    names = ["constant", "overwriting", "deaf", "short", "honest", "absent"]
+    names = ["constant", "overwriting", "deaf", "short", "honest", "absent", "moody", "late", "generous"]
     lines = "".join(f"{name} = wrong_backends:{name}\n" for name in names)
     (record / "entry_points.txt").write_text(f"[vecbench.backends]\n{lines}")
     monkeypatch.syspath_prepend(record.parent)

@@ -225,12 +225,12 @@ class Backend:
     """The number of workers must divide the number of envs."""
     spins: bool = False
     """Its workers poll while they wait, so they are stopped between turns."""
-    caller_spins: bool = False
-    """Its caller keeps a CPU busy while it waits, so it needs one more than it has workers."""
     resets_ahead: bool = False
     """It swaps in copies that were reset earlier, so only each env's first episode is that of a plain loop."""
     forkable: bool = True
     """Its imports start no threads, so its trials may be forks of a process that has done them."""
+    caller_spins: bool = False
+    """Its caller keeps a CPU busy while it waits, so it needs one more than it has workers."""
 
     def fitted_workers(self, wanted: int, num_envs: int) -> int:
         """The count that it fixes itself, or else the nearest below that it can run, which is 1 only if wanted."""

@@ -24,6 +24,7 @@ import numpy as np
 import pandas as pd
 
 import parts
+import simulated_rounds
 import vecbench
 from vecbackends import registry
 from vecbackends.protocol import Job, NativeTask
@@ -44,7 +45,7 @@ from vecbench.stats.rows import levels
 from vecbench.storage import store
 from vecbench.trial.loop import StepLoop
 
-SCRIPT_REPEATS, REPEATS_PER_BLOCK, SCRIPT_SECONDS = 28, 7, 0.6
+SCRIPT_REPEATS, SCRIPT_SECONDS = 9, 0.4
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 
 
@@ -105,12 +106,12 @@ def _beside_a_script(harness: Harness, env: str, number: int) -> list[dict[str, 
         replies.readline()
 
         def stages(built: list[Case]) -> Iterator[Stage]:
-            for repeat in range(SCRIPT_REPEATS):
+            for _ in range(SCRIPT_REPEATS):
                 yield Stage(built, SCRIPT_SECONDS)
                 for case in random.sample(built, len(built)):
                     requests.write(f"{case.backend} {SCRIPT_SECONDS}\n")
                     steps, elapsed_s = map(float, replies.readline().split())
-                    script_rates.append((repeat, case, run.record(case).trials[-1], steps / elapsed_s))
+                    script_rates.append((case, run.record(case).trials[-1], steps / elapsed_s))
 
         checks.check_all(harness)
         Group(harness, Round(number, cases, "", stages, warm_up_s=0.04)).measure(cases)
@@ -118,12 +119,12 @@ def _beside_a_script(harness: Harness, env: str, number: int) -> list[dict[str, 
     return [
         {
             "env": env,
-            "block": (number, repeat // REPEATS_PER_BLOCK),
+            "round": number,
             "backend": case.backend,
             "harness": comparison.rate([trial], common).value,
             "script": script_rate,
         }
-        for repeat, case, trial, script_rate in script_rates
+        for case, trial, script_rate in script_rates
     ]
 
 
@@ -132,9 +133,9 @@ def script() -> parts.Rows:
     run = runner.new_run(None, {"envs": MAIN_ENVS, "backends": TRAINING_BACKENDS, "num_envs": 8, "workers": 2})
     with Harness(run) as harness:
         preflight(harness)
-        rows = [row for number in range(2) for env in MAIN_ENVS for row in _beside_a_script(harness, env, number)]
+        rows = [row for number in range(4) for env in MAIN_ENVS for row in _beside_a_script(harness, env, number)]
     # Each side's repeats are averaged before they are divided, since the script's rate varies more within a repeat.
-    rates = pd.DataFrame(rows).groupby(["env", "block", "backend"]).mean()
+    rates = pd.DataFrame(rows).groupby(["env", "round", "backend"]).mean()
     table = (rates.harness / rates.script).unstack()
 
     def show(ratios: pd.Series) -> str:
@@ -171,6 +172,13 @@ def twice() -> parts.Rows:
                 "Intervals that hold 1": f"{statistics.fmean(covered):.0%}",
                 "Median interval": f"±{statistics.median(reaches):.1%}",
             }
+
+
+def coverage() -> parts.Rows:
+    """How often the interval of a speed-up holds the truth, in 2,000 simulations for each cell."""
+    for spread in (0.01, 0.05, 0.1):
+        shares = {f"{rounds} rounds": simulated_rounds.coverage(rounds, spread, 2000) for rounds in (2, 3, 4, 6, 12)}
+        yield {"Processes differ by": f"{spread:.0%}"} | {heading: f"{share:.1%}" for heading, share in shares.items()}
 
 
 def loop() -> parts.Rows:
@@ -253,4 +261,4 @@ def scale() -> parts.Rows:
 
 
 if __name__ == "__main__":
-    parts.main(known, burning, script, twice, loop, adapter, profiling, scale)
+    parts.main(known, burning, script, coverage, twice, loop, adapter, profiling, scale)

@@ -165,7 +165,7 @@ def protection() -> parts.Rows:
 
 def gains() -> parts.Rows:
     """What `tune` predicts and confirms, and what its diff gains once it is applied."""
-    scripts = {"PPO in one file, 3 ms a step": ["ppo.py", *COSTLY], "The RL Zoo's PPO, CartPole": ZOO}
+    scripts = {"PPO in one file, 3 ms a step": ["ppo.py", *COSTLY], "Stable-Baselines3's PPO, Hopper": ["sb3_ppo.py"]}
     for (style, words), number in zip(scripts.items(), count()):
         with _in_a_copy():
             start_s = time.monotonic()

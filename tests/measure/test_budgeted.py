@@ -123,4 +123,4 @@ def test_the_default_plan_fits_ten_minutes_and_half_the_memory_of_a_large_machin
     assert peak_memory_mb(run) <= memory_mb / 2
     took_s = simulate(run, lambda case: min(case.workers, cpus) / run.facts[case.env].step_s, 280)
     assert took_s < 300 < run.plan.budget_s < 600
-    assert len({(row.case.env, row.case.backend) for row in measured(make_rows(run)) if not row.case.ceiling}) == 12
+    assert len({(row.case.env, row.case.backend) for row in measured(make_rows(run)) if not row.case.ceiling}) == 18

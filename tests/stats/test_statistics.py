@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ttest_1samp
 
+from simulated_rounds import coverage
 from support import made_up_run, trial
 from vecbench.report.answer import answer
 from vecbench.report.sections import make_sections
@@ -38,6 +39,12 @@ def test_intervals_cover_the_truth_95_times_in_100():
     assert np.mean([(found := intervals.ratio(row.tolist())).low < 1 < found.high for row in samples]) == pytest.approx(
         0.95, abs=0.015
     )
+
+
+@pytest.mark.parametrize("rounds", [2, 3, 4, 6, 12])
+@pytest.mark.parametrize("spread", [0.01, 0.05, 0.1])
+def test_a_speedups_interval_holds_the_truth_however_processes_differ(rounds, spread):
+    assert coverage(rounds, spread, repeats=400) >= 0.93
 
 
 @given(positive)

@@ -42,6 +42,7 @@ def test_tune_gives_a_single_file_ppo_a_diff_that_applies_and_trains():
     pick = json.loads(Path("run/recommendation.json").read_text())
     assert (pick["num_envs"], pick["is_change"], script.watches[0].envs[0].place) == (4, True, "ppo.py:40")
     assert (pick["proof"]["outcome"], "with identical results" in output) == ("identical", True)
+    assert (script.has_policy_calls, "busy loop" in output) == (True, False)
     assert callable(runpy.run_path("run/snippet.py")["make_vec_env"])
     assert "- envs = gym.vector.SyncVectorEnv(" in output
     subprocess.run(["git", "apply", "run/change.diff"], check=True)

@@ -92,9 +92,7 @@ def build(job: Job) -> Vector:
     makers = [partial(wrapped, env_fn, job.seed + index) for index, env_fn in enumerate(job.env_fns)]
     if job.start_method is None:
         return BatchedVector(SerialEnv(job.num_envs, makers), job, *spaces)
-    return BatchedVector(
-        ParallelEnv(job.num_envs, makers, mp_start_method=job.start_method), job, *spaces
-    )
+    return BatchedVector(ParallelEnv(job.num_envs, makers, mp_start_method=job.start_method), job, *spaces)
 
 
 BACKEND = Backend(

@@ -56,7 +56,7 @@ def _default(cpus: int) -> dict[str, Any]:
     small, middle, large = map(min, default_sizes(cpus), (8, 64, 256))
     near_eight = min(small, middle, key=lambda size: abs(size - 8))
     # Each Atari env takes a third of a second to build.
-    pong = {"id": "ALE/Pong-v5", "num_envs": [small, middle // 2, middle]}
+    pong = {"id": "ALE/Pong-v5", "num_envs": [middle // 2, middle]}
     # On so cheap an env, few workers are often the fastest, so they are tried at every size.
     cartpole = {"id": "CartPole-v1", "workers": sorted({1, *swept_workers(cpus)})}
     # Started cold, each of subproc's workers imports torch, which takes seconds.

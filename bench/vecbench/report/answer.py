@@ -39,19 +39,19 @@ def _has_intervals(ranking: Ranking) -> bool:
     return all(each.share and each.share.high for each in ranking.standings[1:] if not each.is_behind)
 
 
-def _headline(section: Section, ranking: Ranking) -> str:
+def _headline(section: Section, ranking: Ranking, at: str = "") -> str:
     first = ranking.standings[0].row
     fastest = f"{case_text(section, first.case)}: {speed_text(section, first)}{speedup_text(first)}."
     if len(ranking.standings) == 1:
         return f"Only one backend was measured. At its best, {fastest}"
     if len(ranking.top) == 1:
-        return f"Fastest: {fastest}"
+        return f"Fastest{at}: {fastest}"
     if not _has_intervals(ranking):
-        return f"Fastest so far, in too few turns to be sure: {fastest}"
+        return f"Fastest{at} so far, in too few turns to be sure: {fastest}"
     names = listed([row.case.entry for row in ranking.top])
     if any(each.share and not each.is_behind and each.share.value < 1 - _SLIGHT for each in ranking.standings):
-        return f"Tie between {names}, but only because the figures are too noisy. Ahead so far is {fastest}"
-    return f"Tie between {names}. Slightly ahead is {fastest}"
+        return f"Tie{at} between {names}, but only because the figures are too noisy. Ahead so far is {fastest}"
+    return f"Tie{at} between {names}. Slightly ahead is {fastest}"
 
 
 def _gap(run: Run, standing: Standing) -> str:
@@ -112,11 +112,11 @@ def _besides_stepping(run: Run, section: Section) -> Iterator[str]:
             yield f"{entry} first compiles for {compile_s:.2g} s, which is not part of its rate."
 
 
-def answer(run: Run, section: Section) -> list[str]:
-    """The headline comes first."""
+def answer(run: Run, section: Section, at: str = "") -> list[str]:
+    """The headline comes first. `at` says at what they are the fastest."""
     lines = []
     if ranking := section.ranking:
-        lines += [_headline(section, ranking), _others(run, ranking), _why_processes_lose(run, ranking)]
+        lines += [_headline(section, ranking, at), _others(run, ranking), _why_processes_lose(run, ranking)]
     if apart := section.async_ranking:
         headline = _headline(section, apart)
         lines.append(f"Among asynchronous backends, {headline[0].lower()}{headline[1:]} {_others(run, apart)}".strip())

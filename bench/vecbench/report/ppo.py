@@ -9,8 +9,6 @@ from vecbench.stats import intervals, selection
 from vecbench.stats.figures import InPpo, Measured
 from vecbench.stats.intervals import Estimate
 
-LINE = "callback=vecbackends.OneThreadCallback()"
-
 
 @dataclass(frozen=True)
 class Trained:
@@ -64,33 +62,37 @@ def _steps_and_trains(each: Trained) -> str:
     return f"{each.case.entry} {steps}trains PPO {with_interval(each.training, ratio=True)} as fast"
 
 
+def _steps_only(idle: list[Trained]) -> str:
+    names, ending = listed([each.case.entry for each in idle]), "s" if len(idle) == 1 else ""
+    stepping = listed([f"{each.stepping.value:.2f}x" for each in idle if each.stepping])
+    training = listed([f"{each.training.value:.2f}x" for each in idle])
+    best = max((each.training for each in idle), key=lambda gain: gain.value)
+    how = "not clearly" if best.value > 1 + intervals.TIE_MARGIN else "hardly" if (best.low or 0) > 1 else "no"
+    return (
+        f"{names} step{ending} {stepping} as fast as {idle[0].figures.reference.entry} but train{ending} {how} faster "
+        f"({training}): {_remedy(idle)}"
+    )
+
+
 def headline(contenders: list[Trained]) -> str:
     """One sentence, with stepping beside training."""
     winners = [each for each in contenders if intervals.is_faster(each.training)]
     idle = [each for each in contenders if each not in winners and each.stepping and intervals.is_faster(each.stepping)]
-    clauses = [_steps_and_trains(winners[0])] if winners else []
-    if idle:
-        names, ending = listed([each.case.entry for each in idle]), "s" if len(idle) == 1 else ""
-        stepping = listed([f"{each.stepping.value:.2f}x" for each in idle if each.stepping])
-        training = listed([f"{each.training.value:.2f}x" for each in idle])
-        is_open = any(each.training.value > 1 + intervals.TIE_MARGIN for each in idle)
-        clauses.append(
-            f"{names} step{ending} {stepping} as fast as {idle[0].figures.reference.entry} but train{ending} "
-            f"{'not clearly' if is_open else 'no'} faster ({training}): {_remedy(idle)}"
-        )
-    return (
-        f"{'; '.join(clauses)}."
-        if clauses
-        else f"Nothing was shown to step or train faster than {contenders[0].figures.reference.entry}."
-    )
+    clauses = [*map(_steps_and_trains, winners[:1]), *([_steps_only(idle)] if idle else [])]
+    if not clauses:
+        return f"Nothing was shown to step or train faster than {contenders[0].figures.reference.entry}."
+    return f"{'; '.join(clauses)}."
 
 
 def the_line(contenders: list[Trained]) -> str:
     gains = [
-        f"{each.case.entry} {times(each.best_training, each.figures.reference.entry)}"
+        f"{each.case.entry} trains {times(each.best_training, each.figures.reference.entry)}"
         for each in contenders
         if each.line_pays and each.best_training.value > 1
     ]
     if not gains:
         return ""
-    return f"Give torch one thread while it collects, with {LINE}. Training is then as fast as this: {listed(gains)}."
+    return (
+        f"With the line model.learn(..., callback=vecbackends.OneThreadCallback()), {listed(gains)}. It gives torch "
+        "one thread while it collects, which changes the rounding at some numbers of envs."
+    )

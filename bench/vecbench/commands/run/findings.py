@@ -81,15 +81,11 @@ def _for_stable_baselines3(run: Run, contenders: list[Trained]) -> str:
 
 
 def conclusion(run: Run, section: Section) -> list[str]:
-    lines, ranking = answer(run, section), section.ranking
-    if ranking and (contenders := ppo.trained(run, section)):
-        fastest, *rest = lines
-        lines = [ppo.headline(contenders), f"Stepping alone: {fastest[0].lower()}{fastest[1:]}", *rest]
-        lines += [
-            ppo.the_line(contenders),
-            _for_stable_baselines3(run, contenders),
-            _for_trainer(run, ranking, "gymnasium"),
-        ]
+    ranking, contenders = section.ranking, ppo.trained(run, section)
+    lines = answer(run, section, " at stepping" if contenders else "")
+    if ranking and contenders:
+        lines = [ppo.headline(contenders), *lines, ppo.the_line(contenders)]
+        lines += [_for_stable_baselines3(run, contenders), _for_trainer(run, ranking, "gymnasium")]
     elif ranking and len(ranking.standings) > 1:
         lines += [" ".join(_for_trainer(run, ranking, api) for api in _TRAINERS), _for_python_envs(ranking)]
     return list(filter(None, lines))

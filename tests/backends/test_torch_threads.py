@@ -1,0 +1,33 @@
+import pytest
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import ConvertCallback
+
+from vecbackends import OneThreadCallback, one_torch_thread
+
+
+@pytest.fixture(autouse=True)
+def _three_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_the_threads_come_back_after_an_error():
+    with pytest.raises(KeyError, match="1"), one_torch_thread():
+        raise KeyError(torch.get_num_threads())
+    assert torch.get_num_threads() == 3
+
+
+@pytest.mark.parametrize(("stops_after", "updates"), [(99, [3, 3]), (6, [3])])
+def test_ppo_collects_on_one_thread_and_learns_on_all(stops_after, updates):
+    model, collecting, learning = PPO("MlpPolicy", "CartPole-v1", n_steps=4, batch_size=4), [], []
+    model.train = lambda: learning.append(torch.get_num_threads())
+
+    def goes_on(*_):
+        collecting.append(torch.get_num_threads())
+        return len(collecting) < stops_after
+
+    model.learn(8, callback=[OneThreadCallback(), ConvertCallback(goes_on)])
+    assert (set(collecting), learning, torch.get_num_threads()) == ({1}, updates, 3)
