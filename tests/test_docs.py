@@ -40,6 +40,7 @@ def test_the_examples(tmp_path):
     assert list(make_plan(read_file(tmp_path / "suite.toml"), 2).workloads) == ["ALE/Pong-v5", "warehouse-large"]
     names = {}
     exec(doc_blocks("envpool.md", "python")[0], names)
+    exec(doc_blocks("training.md", "python")[0], {})
     for block in doc_blocks("sharded.md", "python"):
         (tmp_path / "sharded.py").write_text(block)
         subprocess.run([sys.executable, "sharded.py"], check=True)

@@ -35,7 +35,7 @@ def build(env_id: str) -> dict[str, Any]:
     options: dict[str, Any] = {"use_fire_reset": False} if env_id.startswith("ALE/") else {}
     return {
         "subproc": SubprocVecEnv(env_fns),
-        "sharded": ShardedVectorEnv(env_fns, workers=WORKERS, autoreset_mode="SameStep"),
+        "sharded": ShardedVectorEnv(env_fns, workers=WORKERS, autoreset_mode="SameStep", start_method="forkserver"),
         "dummy": DummyVecEnv(env_fns),
         "envpool": EnvPoolVecEnv(env_id.removeprefix("ALE/"), NUM_ENVS, num_threads=WORKERS, **options),
     }

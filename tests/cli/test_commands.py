@@ -17,7 +17,7 @@ def test_run_then_report(tmp_path):
     assert ("Round 2 of 2" in done.stderr, " left)" in done.stderr, "\x1b" in done.stderr) == (True, True, False)
     folder = tmp_path / "results" / "latest"
     summary = vecbench.load(folder).summary
-    figures = summary[summary.backend != "bare"].select_dtypes("number")
+    figures = summary[summary.backend != "bare"].select_dtypes("number").filter(regex="^(?!.*ing_speedup)")
     assert (
         (figures > 0)
         .drop(columns=["policy_ms", "agent_steps_per_s", "vector_wrappers_ms", "compile_s"])

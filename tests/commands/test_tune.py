@@ -62,7 +62,7 @@ def test_a_budget_too_short_for_anything_still_gives_an_answer(tmp_path):
     done = cli("tune", "my-env.py:Waits", *flags, cwd=tmp_path)
     assert (done.returncode, "best so far" in done.stdout, "would settle it" in done.stdout) == (0, True, True)
     assert "Autoreset mode: next step" in (tmp_path / "run/snippet.py").read_text()
-    assert "over the first steps of a trial" in (tmp_path / "run/run.json").read_text()
+    assert "at the end of each timed turn" in (tmp_path / "run/run.json").read_text()
 
 
 @pytest.fixture(scope="module")

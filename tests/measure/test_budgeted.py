@@ -116,11 +116,11 @@ def test_a_slow_env_gets_an_answer_in_time_and_the_budget_for_the_rest(facts):
 
 
 @pytest.mark.parametrize(("cpus", "memory_mb"), [(64, 16_000), (256, 16_000), (256, 500_000)])
-def test_the_default_plan_fits_ten_minutes_and_half_the_memory_of_a_large_machine(cpus, memory_mb, monkeypatch):
+def test_the_default_plan_fits_eight_minutes_and_half_the_memory_of_a_large_machine(cpus, memory_mb, monkeypatch):
     monkeypatch.setattr(runner, "read_budget", lambda: Budget(cpus, "test", memory_mb, "test"))
     run, reference = runner.new_run("default", {}), store.read(ROOT / "results/reference")
     run.facts, run.footprints, run.interfaces = reference.facts, reference.footprints, reference.interfaces
     assert peak_memory_mb(run) <= memory_mb / 2
     took_s = simulate(run, lambda case: min(case.workers, cpus) / run.facts[case.env].step_s, 280)
-    assert took_s < 300 < run.plan.budget_s < 600
+    assert took_s < 300 < run.plan.budget_s < 480
     assert len({(row.case.env, row.case.backend) for row in measured(make_rows(run)) if not row.case.ceiling}) == 18

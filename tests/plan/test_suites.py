@@ -129,10 +129,11 @@ def test_built_in_suites_follow_the_cpu_budget(cpus):
     assert [workers for workers in default_workers(cpus) if workers >= cpus] == [cpus, 2 * cpus]
     assert all(plan(name, cpus).cases for name in SUITES)
     default = plan("default", cpus)
-    assert all(len({case.num_envs for case in default.cases if case.env == env}) == 3 for env in default.workloads)
+    assert [len({case.num_envs for case in default.cases if case.env == env}) for env in default.workloads] == [3, 2, 3]
+    assert all(workload.trains for workload in default.workloads.values())
     for env, backend in itertools.product(default.workloads, ("envpool", "sharded")):
         assert len({case.workers for case in default.cases if (case.env, case.backend) == (env, backend)}) > 1
-    assert (default.adapts, default.budget_s < 360) == (True, True)
+    assert (default.adapts, default.budget_s < 480) == (True, True)
 
 
 @pytest.mark.parametrize("flags", [{"rounds": 10}, {"seconds": 2}, {"interleave": False}])

@@ -24,8 +24,13 @@ def test_a_report_gives_each_stored_table_again(stored, tmp_path):
     assert tables
     for table in tables:
         then = pd.read_csv(table).drop(columns=list(WORDING), errors="ignore")
+        now = pd.read_csv(folder / table.name)
+        if table.name == "summary.csv":  # Its intervals were too narrow, and are derived anew.
+            bounds = then.filter(regex="_(low|high)$")
+            assert now[bounds.columns].notna().equals(bounds.notna())
+            then = then.drop(columns=bounds.columns)
         closeness = 1e-3 if stored.name == "explain" else 1e-5  # Its phases were timed apart from its total.
-        pd.testing.assert_frame_equal(pd.read_csv(folder / table.name)[then.columns], then, rtol=closeness)
+        pd.testing.assert_frame_equal(now[then.columns], then, rtol=closeness)
     if stored.name == "gate":
         assert json.loads((folder / "gate.json").read_text()) == json.loads((stored / "gate.json").read_text())
 

@@ -35,9 +35,22 @@ def test_it_names_the_fastest_the_gaps_and_a_backend_for_each_trainer():
         "Fastest: envpool, 8 envs on 2 workers: 200 steps/s (802 fps, at 4 frames a step), 2.00x dummy"
     )
     assert "sharded by 25%, dummy by 50% and subproc by 80%." in text
-    assert "With Stable-Baselines3, use envpool. With Gymnasium, use sharded" in text
+    assert "With Stable-Baselines3, use envpool, which steps 2.00x dummy (2.00 to 2.00). With Gymnasium, use" in text
     assert "For those, use sharded, 8 envs on 2 workers, 1.50x dummy" in text
     assert "subproc is slower than dummy here (0.40x): a step takes 0.1 ms" in text
+
+
+def test_gymnasiums_class_is_set_against_its_own_stock_class():
+    text = said({"dummy": steady(100), "gym-sync": steady(50), "sharded": steady(150)}, workers=2)
+    assert "With Gymnasium, use sharded, which steps 3.00x gym-sync" in text
+
+
+def test_no_gap_is_claimed_over_a_backend_that_lacks_cpus():
+    def spins(run):
+        run.interfaces["torchrl"] = replace(run.interfaces["torchrl"], caller_spins=True)
+
+    text = said({"dummy": steady(100), "torchrl": steady(2)}, change=spins, num_envs=4096)
+    assert ("torchrl (for lack of CPUs)" in text, "98%" in text, "0.02x" in text) == (True, False, False)
 
 
 def test_a_tie_is_between_backends_and_never_between_settings():

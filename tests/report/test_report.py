@@ -10,7 +10,9 @@ from vecbench.commands.run.findings import publish
 from vecbench.model import ColdStart, Failure, Status
 from vecbench.report import terminal
 from vecbench.storage import store
+import itertools
 
+IN_PPO = ("", "one_thread_"), ("collecting_speedup", "training_speedup"), ("", "_low", "_high")
 COLUMNS = """case_id env env_options backend backend_options num_envs workers start_method policy_ms frame_skip rounds
 status reason warnings steps_per_s steps_per_s_low steps_per_s_high fps reference speedup speedup_low speedup_high
 steps calls episodes step_p50_ms step_p99_ms reset_ms setup_s cpu_cores memory_mb ceiling_share episode_steps
@@ -44,7 +46,7 @@ def test_names_stay_text_and_files_stay_inside(tmp_path):
     assert all(text in markdown for text in (r"## \<b\>x\</b\>", r"## \$x\$", r"## \[red\]\|\*"))
     rows = list(csv.DictReader((folder / "summary.csv").read_text().splitlines()))
     assert [row["env"] for row in rows] == [name.replace("=", "'=") for name in names]
-    assert set(rows[0]) == set(COLUMNS.split())
+    assert set(rows[0]) == {*COLUMNS.split(), *map("".join, itertools.product(*IN_PPO))}
     assert all(name in words_in(folder / "overview.svg") and name in printed(document) for name in names)
 
 

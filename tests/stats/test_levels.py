@@ -10,7 +10,7 @@ from vecbench.model import EpisodeEnds, Slices
 from vecbench.stats import comparison, level
 
 
-@pytest.mark.parametrize(("rounds", "process_spread"), [(1, 0.01), (3, 0), (6, 0.01), (6, 0.1)])
+@pytest.mark.parametrize(("rounds", "process_spread"), [(1, comparison.UNSEEN_SPREAD), (3, 0), (6, 0.01), (6, 0.1)])
 def test_intervals_cover_both_noise_and_differences_between_processes(rounds, process_spread):
     generator, covered = np.random.default_rng(0), []
     for _ in range(400):

@@ -207,13 +207,21 @@ def test_two_runs_are_compared_from_the_same_seeds(tmp_path, monkeypatch, parts,
 
 
 @pytest.mark.parametrize(("casts", "chosen"), [(False, "sharded"), (True, "dummy")])
-def test_a_backend_that_would_round_rewards_gives_way_to_the_next(monkeypatch, casts, chosen):
-    run = made_up_run(backends=["subproc", "dummy", "sharded"], workers=2)
+def test_a_backend_that_would_round_rewards_gives_way_to_the_next(casts, chosen):
     times_s = {"subproc": 4.0, "dummy": 1.0, "sharded": 2.0}
-    monkeypatch.setattr(candidates, "_call_s", lambda _, case: times_s[case.backend])
+    run = made_up_run(lambda case: [8 / times_s[case.backend]], backends=list(times_s), workers=2)
     stretch = Stretch(1, dict.fromkeys(Phase, 0.0) | {Phase.ENV: 4.0})
     script = Script([], [Watch([], Coverage.CYCLES, 1, [stretch], 8, 0)])
     build = SimpleNamespace(casts=casts, steps_in_caller=False, start_method="forkserver")
     run = ScriptRun(**vars(run), script=script)
     assert candidates._choose(run, run.plan.cases[1], build, Evidence([], build)).backend == chosen
-    assert (script.change.predicted_gain, "float32" in script.change.passed_over) == (4 / times_s[chosen], not casts)
+    assert script.change.predicted_gain == pytest.approx(4 / times_s[chosen])
+    assert ("float32" in script.change.passed_over) == (not casts)
+
+
+def test_a_prediction_counts_the_policys_time_that_the_trials_had_too():
+    """Of the script's 4 s, 1 is stepping and 1 the policy. In the trials, those two took half as long."""
+    run = made_up_run(lambda case: [100 * case.workers], backends=["dummy", "sharded"], workers=2, policy_ms=1000)
+    stretch = Stretch(1, dict.fromkeys(Phase, 0.0) | {Phase.ENV: 1.0, Phase.COLLECTING: 1.0, Phase.LEARNING: 2.0})
+    run = ScriptRun(**vars(run), script=Script([], [Watch([], Coverage.CYCLES, 1, [stretch], 8, 1.0)]))
+    assert candidates._predicted_gain(run, run.plan.cases[1]) == pytest.approx(4 / 3)

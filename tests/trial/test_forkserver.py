@@ -4,6 +4,8 @@ import subprocess
 import sys
 
 import pytest
+import json
+from support import measure, odd, one
 
 SCRIPT = """
 import multiprocessing, multiprocessing.forkserver, os, socket, sys
@@ -29,3 +31,12 @@ if __name__ == "__main__":
 def test_workers_inherit_the_trials_imports_or_else_start_the_usual_way(tmp_path, private_parts, inherits):
     (tmp_path / "script.py").write_text(SCRIPT)
     assert subprocess.check_output([sys.executable, "script.py", private_parts], text=True).split() == [inherits]
+
+
+@pytest.mark.linux
+def test_timed_workers_come_from_another_interpreter_of_the_callers_session(tmp_path):
+    envs = [odd("Witness", folder=str(tmp_path))]
+    results = measure(tmp_path, envs=envs, backends="gym-async", start_method="forkserver")
+    seen = [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
+    assert [len({process[key] for process in seen}) for key in ("hash", "session")] == [2, 1]
+    assert one(results.summary).status == "ok"

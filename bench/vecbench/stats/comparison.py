@@ -13,7 +13,7 @@ from vecbench.stats.intervals import Error, Estimate, Sample
 PROCESS_SPREAD = 0.01
 """By how much two processes of one case differ, as a standard deviation. Intervals always allow this much."""
 UNSEEN_SPREAD = 0.04
-"""The same for a single round, which can't show it. results/studies/accuracy.md has what processes do show."""
+"""The same for a single round, which can't show it."""
 
 
 @dataclass(frozen=True)
