@@ -45,7 +45,7 @@ from vecbench.stats.rows import levels
 from vecbench.storage import store
 from vecbench.trial.loop import StepLoop
 
-SCRIPT_REPEATS, SCRIPT_SECONDS = 9, 0.4
+SCRIPT_REPEATS, SCRIPT_SECONDS = 6, 0.4
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 
 

@@ -1,7 +1,7 @@
 """Trains PPO as a user's own script would, without end. It imports nothing of the harness.
 
-`ppo.py` starts it with an env's id, a backend, the number of epochs or 0 for the usual, and `one-thread` if it is to
-use that line. It prints a word when it starts to collect and to learn, and with the first a digest of its weights.
+`ppo.py` starts it with an env's id, a backend, the number of epochs or 0 for the usual, and the names of any lines to
+add. It prints a word when it starts to collect and to learn, and with the first a digest of its weights.
 """
 
 import hashlib
@@ -47,12 +47,14 @@ def build(env_id: str, backend: str) -> Any:
     return kinds[backend]([partial(make_env, env_id)] * NUM_ENVS)
 
 
-def main(env_id: str, backend: str, epochs: str, *line: str) -> None:
+def main(env_id: str, backend: str, epochs: str, *lines: str) -> None:
+    if "set-threads" in lines:
+        torch.set_num_threads(torch.get_num_threads())
     env, is_atari = VecMonitor(build(env_id, backend)), env_id.startswith("ALE/")
     settings: dict[str, Any] = (ATARI if is_atari else {}) | ({"n_epochs": int(epochs)} if int(epochs) else {})
     model = PPO("CnnPolicy" if is_atari else "MlpPolicy", env if is_atari else VecNormalize(env), seed=0, **settings)
     model.set_logger(Logger(None, []))
-    model.learn(10**9, callback=[Announcer(), *([OneThreadCallback()] if line else [])])
+    model.learn(10**9, callback=[Announcer(), *([OneThreadCallback()] if "one-thread" in lines else [])])
 
 
 if __name__ == "__main__":

@@ -95,18 +95,17 @@ def _mean(times_s: list[float]) -> float:
 
 
 def collecting() -> parts.Rows:
-    """PPO's collecting on 8 HalfCheetah envs over DummyVecEnv's, in 6 builds. One epoch keeps the updates short."""
-    ways = {"`ShardedVecEnv`": ("sharded", "1"), "With `OneThreadCallback`": ("sharded", "1", "one-thread")}
-    ways["`DummyVecEnv` with `OneThreadCallback`"] = ("dummy", "1", "one-thread")
-    builds = [_train_in_turns([(ENVS[0], *own) for own in [("dummy", "1"), *ways.values()]], 3) for _ in range(6)]
-    for place, name in enumerate(ways, 1):
-        ratios = [_mean(scripts[0].collecting_s()) / _mean(scripts[place].collecting_s()) for scripts in builds]
-        are_same = all(scripts[0].weights[3] == scripts[place].weights[3] for scripts in builds)
-        yield {
-            "Change": name,
-            "Collects": with_interval(intervals.ratio(ratios), ratio=True),
-            "Weights after three updates": "identical" if are_same else "different",
-        }
+    """PPO's collecting on 8 HalfCheetah envs over DummyVecEnv's, in 4 builds. One epoch keeps the updates short."""
+    scripts_by_name = {"Leaves torch's threads alone": (), "Calls `torch.set_num_threads(2)`": ("set-threads",)}
+    for name, lines in scripts_by_name.items():
+        ways = [("dummy", "1"), ("sharded", "1"), ("sharded", "1", "one-thread")]
+        builds = [_train_in_turns([(ENVS[0], *way, *lines) for way in ways], 3) for _ in range(4)]
+        row = {"The script": name}
+        for place, heading in enumerate(("`ShardedVecEnv`", "With `OneThreadCallback` too"), 1):
+            ratios = [_mean(scripts[0].collecting_s()) / _mean(scripts[place].collecting_s()) for scripts in builds]
+            row[heading] = with_interval(intervals.ratio(ratios), ratio=True)
+        are_same = all(len({script.weights[3] for script in scripts}) == 1 for scripts in builds)
+        yield row | {"Weights after three updates": "identical" if are_same else "different"}
 
 
 def accuracy() -> parts.Rows:

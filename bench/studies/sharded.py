@@ -17,13 +17,9 @@ import gymnasium as gym
 import numpy as np
 import psutil
 
-import leads
 import parts
 from vecbackends import ShardedVectorEnv
 from vecbackends.sharded.spinning import SPIN_S
-from vecbench.commands.run import pipeline as running
-from vecbench.measure import runner
-from vecbench.storage import store
 
 START_UP = """
 import json, sys, time
@@ -44,24 +40,6 @@ if __name__ == "__main__":
     print(json.dumps([time.perf_counter() - start_s, weigh() - before_mb]))
     env.close()
 """
-
-
-def speed_64() -> parts.Rows:
-    """The suite `rivals` on two envs, 64 of each, with backends in lockstep. Run `make rivals` first."""
-    stock = [
-        "dummy",
-        "subproc",
-        "gym-sync",
-        "gym-async",
-        "torchrl-serial",
-        "pufferlib@puffer",
-        "pufferlib-serial@puffer",
-    ]
-    settings = {"envs": ["CartPole-v1", "HalfCheetah-v5"], "num_envs": 64, "rounds": 4, "seconds": 0.6}
-    run = runner.new_run("rivals", {"backends": [*stock, "threads@3.14t", "sharded"], **settings})
-    run.plan.cases[:] = [case for case in run.plan.cases if not case.ceiling]
-    with tempfile.TemporaryDirectory() as folder:
-        yield from leads.sharded_over(store.read(running.measure(run, Path(folder))))
 
 
 def start_up() -> parts.Rows:
@@ -99,4 +77,4 @@ def soak() -> parts.Rows:
 
 
 if __name__ == "__main__":
-    parts.main(speed_64, start_up, soak)
+    parts.main(start_up, soak)

@@ -3,7 +3,7 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import ConvertCallback
 
-from vecbackends import OneThreadCallback, one_torch_thread
+from vecbackends import OneThreadCallback, one_torch_thread, torch_threads
 
 
 @pytest.fixture(autouse=True)
@@ -31,3 +31,13 @@ def test_ppo_collects_on_one_thread_and_learns_on_all(stops_after, updates):
 
     model.learn(8, callback=[OneThreadCallback(), ConvertCallback(goes_on)])
     assert (set(collecting), learning, torch.get_num_threads()) == ({1}, updates, 3)
+
+
+@pytest.mark.linux
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="This build of torch has no MKL.")
+def test_mkl_still_chooses_its_threads_afterwards_which_set_num_threads_alone_ends():
+    mkl = torch_threads._library()
+    mkl.MKL_Set_Dynamic(1)
+    with one_torch_thread():
+        assert mkl.mkl_serv_get_dynamic() == 0
+    assert mkl.mkl_serv_get_dynamic() == 1

@@ -139,6 +139,4 @@ def test_a_trial_imports_only_what_it_needs_and_each_round_has_a_new_launcher(tm
         {"psutil"} if host.forks_safely else set()
     )
     assert [heavy & set(process["modules"]) for process in seen] == [set()] * len(seen)
-    assert len({process["hash"] for process in seen}) == (
-        2 if host.forks_safely else len({path.name.partition("-")[0] for path in tmp_path.glob("*.json")})
-    )
+    assert len({process["hash"] for process in seen}) == 2

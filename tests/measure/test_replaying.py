@@ -21,8 +21,8 @@ def test_a_backend_that_is_wrong_in_some_builds_or_only_late_is_invalid(plugins,
 
 def test_no_backend_is_blamed_for_an_env_that_stops_repeating_itself(tmp_path):
     envs = [odd("LaterUnseeded"), odd("LaterShared")]
-    results = measure(tmp_path, envs=envs, backends=["gym-sync"], seconds=0.2)
-    assert results.summary.status.tolist() == ["ok", "ok"]
+    results = measure(tmp_path, envs=envs, backends=["gym-sync"], num_envs=[1, 2], seconds=0.2)
+    assert set(results.summary.status) == {"ok"}
     assert {record.check for record in store.read(results.folder).records.values()} == {NOT_REPEATABLE}
 
 

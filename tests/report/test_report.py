@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -10,7 +11,6 @@ from vecbench.commands.run.findings import publish
 from vecbench.model import ColdStart, Failure, Status
 from vecbench.report import terminal
 from vecbench.storage import store
-import itertools
 
 IN_PPO = ("", "one_thread_"), ("collecting_speedup", "training_speedup"), ("", "_low", "_high")
 COLUMNS = """case_id env env_options backend backend_options num_envs workers start_method policy_ms frame_skip rounds

@@ -58,7 +58,7 @@ def test_a_gain_in_training_stands_beside_that_in_stepping():
     [
         (1.5, 0.5, "one torch thread while collecting brings sharded-sb3 to 1.20x", "with that line"),
         (1, 0.8, "the update takes 80% of the time", "keep dummy"),
-        (1, 0.2, "a faster policy", "keep dummy"),
+        (1, 0.2, "the policy and the update take 60%", "keep dummy"),
     ],
 )
 def test_a_gain_that_vanishes_is_in_the_first_sentence_with_what_would_help(
@@ -74,6 +74,17 @@ def test_the_advice_follows_training_and_not_stepping():
     rest = str(said({"subproc": (3, 0.8, 0.8), "sharded-sb3": (2, 1.3, 1.3), "envpool": (2.5, 1.6, 1.6)}, 0.5))
     assert "With Stable-Baselines3, use envpool" in rest
     assert "For those, use sharded-sb3" in rest
+
+
+def test_a_gain_that_too_few_rounds_leave_open_is_not_denied():
+    run = trained({"sharded-sb3": (2, 1.5, 1.5)}, 0.2)
+    for rates, record in zip(([500, 500], [650, 900]), run.records.values(), strict=True):
+        update_s = record.collecting[0].update_s
+        record.collecting[:] = [replace(trial(number, rate), update_s=update_s) for number, rate in enumerate(rates)]
+        record.collecting_on_one_thread[:] = record.collecting
+    first, *rest = conclusion(run, *make_sections(run, make_rows(run)))
+    assert ("not clearly faster" in first, "would tell" in first) == (True, True)
+    assert "With Stable-Baselines3, keep dummy until a longer run shows a gain from sharded-sb3." in rest
 
 
 def test_only_ppo_is_a_trainer():

@@ -1,10 +1,11 @@
 """The forkserver that is forked from a trial, and what happens on a Python whose private parts differ."""
 
+import json
 import subprocess
 import sys
 
 import pytest
-import json
+
 from support import measure, odd, one
 
 SCRIPT = """
@@ -38,5 +39,5 @@ def test_timed_workers_come_from_another_interpreter_of_the_callers_session(tmp_
     envs = [odd("Witness", folder=str(tmp_path))]
     results = measure(tmp_path, envs=envs, backends="gym-async", start_method="forkserver")
     seen = [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
-    assert [len({process[key] for process in seen}) for key in ("hash", "session")] == [2, 1]
+    assert [len({process[key] for process in seen}) for key in ("address", "hash", "session")] == [2, 1, 1]
     assert one(results.summary).status == "ok"

@@ -1,6 +1,7 @@
 """Starts servers: cold, in a new interpreter, or warm, as a fork of a launcher that has done the importing."""
 
 import os
+import secrets
 import subprocess
 import sys
 import time
@@ -59,6 +60,10 @@ class Runtime:
         )
 
 
+def _new_hash_seed() -> str:
+    return str(secrets.randbits(32))
+
+
 class Launchers:
     """A tree of launchers, each a fork of the one before plus one import.
 
@@ -72,6 +77,8 @@ class Launchers:
         self._tree: dict[tuple[Runtime, tuple[str, ...], str | None], Remote] = {}
         self._footprints: dict[tuple[Runtime, tuple[str, ...]], Footprint] = {}
         self._interpreters: list[subprocess.Popen[bytes]] = []
+        self._hash_seed = _new_hash_seed()
+        """Until `close`, all servers share one, so that an env which iterates over a set does the same in each."""
 
     def cold(self, runtime: Runtime) -> Remote:
         def start(link: int, lifeline: int, log: int) -> None:
@@ -83,9 +90,10 @@ class Launchers:
             command = supervisor_command(runtime.python, link, lifeline, runtime.import_path)
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             folder = None if runtime.move_in else runtime.folder  # It may exist only there.
+            variables = {"PYTHONHASHSEED": self._hash_seed} | runtime.environ()
             self._interpreters = [process for process in self._interpreters if process.poll() is None]
             self._interpreters.append(
-                host.start(command, [link, lifeline], detached=True, cwd=folder, env=runtime.environ(), **streams)
+                host.start(command, [link, lifeline], detached=True, cwd=folder, env=variables, **streams)
             )
 
         with ExitStack() as unfinished:
@@ -164,6 +172,7 @@ class Launchers:
 
     def close(self) -> None:
         """End them all, with whatever was forked from them. Later requests start new ones."""
+        self._hash_seed = _new_hash_seed()
         while self._tree:
             self._tree.popitem()[1].end()
         while self._interpreters:

@@ -5,10 +5,11 @@ same calls, and must come to the same at each of these marks. So a backend can't
 build that `checks.py` saw, or only at first.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from vecbackends import registry
 from vecbench.measure.agreement import moment_difference
@@ -20,7 +21,7 @@ from vecbench.model import NOT_REPEATABLE, Case, Status, grouped
 from vecbench.trial.spec import TrialSpec
 from vecbench.trial.trace import History, Moment
 
-_LAST_MARKS = 3
+_LAST_MARKS = 4
 _IDENTICAL = "identical to a plain loop at the end of each timed turn"
 _UNCOMPARED = "shapes only: there was no time to compare it with a plain loop"
 
@@ -39,10 +40,11 @@ class _Replay:
     trials: list[Timed]
     index: int
     resets_next_step: bool
+    last_call: float = math.inf
 
     @property
     def marks(self) -> list[int]:
-        return sorted({calls for trial in self.trials for calls in trial.history.marks})
+        return sorted({calls for trial in self.trials for calls in trial.history.marks if calls <= self.last_call})
 
     def spec(self, *, with_other_envs: bool = False) -> TrialSpec:
         spec = self.trials[0].spec
@@ -51,10 +53,11 @@ class _Replay:
         loop = registry.NEXT_STEP_LOOP if self.resets_next_step else registry.PLAIN_LOOP
         return replace(spec, backend=loop, workers=1, start_method=None, options={}, policy_ms=0, policy=None)
 
-    def difference(self, trial: Timed, replayed: dict[int, Moment]) -> str | None:
+    def difference(self, trial: Timed, replayed: dict[int, Moment]) -> tuple[int, str] | None:
+        """The first mark at which the trial differs, and how."""
         for calls, moments in trial.history.marks.items():
             if difference := moment_difference(moments[self.index], replayed[calls]):
-                return f"env {self.index} at call {calls:,} of a timed trial {difference}"
+                return calls, f"env {self.index} at call {calls:,} of a timed trial {difference}"
         return None
 
 
@@ -97,29 +100,30 @@ def _run(
     return [{calls: own[row] for calls, own in each.marks.items()} for each, row in zip(histories, rows, strict=True)]
 
 
-def _is_repeatable(harness: Harness, replay: _Replay, replayed: dict[int, Moment]) -> bool:
+def _is_repeatable(harness: Harness, replay: _Replay, replayed: dict[int, Moment], wrong_call: int) -> bool:
     """Whether the env does the same in new interpreters, alone and beside the others, whose state it may share."""
-    for with_other_envs in (False, True):
+    for own, with_other_envs in ((replay, False), (replace(replay, last_call=wrong_call), True)):
         with closing(Launchers(harness.tick)) as launchers:
-            (again,) = _run(harness, [replay], launchers, with_other_envs=with_other_envs)
-        if any(moment_difference(again[calls], replayed[calls]) for calls in replayed):
+            (again,) = _run(harness, [own], launchers, with_other_envs=with_other_envs)
+        if any(moment_difference(again[calls], replayed[calls]) for calls in again):
             return False
     return True
 
 
 def _judge(harness: Harness, replay: _Replay, replayed: dict[int, Moment]) -> None:
-    run, env = harness.run, replay.trials[0].case.env
-    wrong = [(trial, found) for trial in replay.trials if (found := replay.difference(trial, replayed))]
-    if not wrong:
-        for record in (run.record(trial.case) for trial in replay.trials):
+    run = harness.run
+    for trial in replay.trials:
+        record = run.record(trial.case)
+        if record.failure or record.check == NOT_REPEATABLE:
+            continue
+        if (difference := replay.difference(trial, replayed)) is None:
             record.check = record.check or _IDENTICAL
-    elif run.record(wrong[0][0].case).check != NOT_REPEATABLE and _is_repeatable(harness, replay, replayed):
-        for trial, difference in wrong:
-            _rule_out(harness, trial.case, f"unlike a plain loop over the same envs, {difference}")
-    else:
-        for case in run.plan.cases:
-            if case.env == env and not case.native:
-                run.record(case).check = NOT_REPEATABLE
+        elif _is_repeatable(harness, replace(replay, trials=[trial]), replayed, difference[0]):
+            _rule_out(harness, trial.case, f"unlike a plain loop over the same envs, {difference[1]}")
+        else:
+            for case in run.plan.cases:
+                if case.env == trial.case.env and not case.native:
+                    run.record(case).check = NOT_REPEATABLE
 
 
 def _rule_out(harness: Harness, wrong: Case, flaw: str) -> None:
@@ -128,19 +132,27 @@ def _rule_out(harness: Harness, wrong: Case, flaw: str) -> None:
     harness.rule_out(alike, Status.INVALID, f"its output is wrong: {flaw}.")
 
 
-def _changes(trial: Timed) -> list[bool]:
-    """For each env, and each of the last marks, whether its observation differs from that of the mark before."""
-    last = list(trial.history.marks.values())[-_LAST_MARKS - 1 :]
+def _keeps_changing(trial: Timed) -> bool:
+    """Whether each env's observation differs from one of the last marks to the next."""
+    last = list(trial.history.marks.values())[-_LAST_MARKS:]
     pairs = (pair for before, after in pairwise(last) for pair in zip(before, after, strict=True))
-    return [before["digest"] != after["digest"] for before, after in pairs] if len(last) > _LAST_MARKS else []
+    return all(before["digest"] != after["digest"] for before, after in pairs)
+
+
+def _frozen_since(trial: Timed) -> int | None:
+    """The mark from which on no env's observation has changed, if several marks have followed it."""
+    digests = {calls: [moment["digest"] for moment in own] for calls, own in trial.history.marks.items()}
+    same = list(takewhile(lambda calls: digests[calls] == digests[max(digests)], reversed(digests)))
+    return same[-1] if len(same) >= _LAST_MARKS and trial.case.num_envs > 1 else None
 
 
 def _rule_out_frozen(harness: Harness, trials: list[Timed]) -> None:
-    """This needs no replay. An env that stands still under any other backend may be right to do so."""
-    changes = [(trial, own) for trial in trials if (own := _changes(trial))]
-    moving = [own for _, own in changes if any(own)]
-    for trial, own in changes:
-        if not any(own) and trial.case.num_envs > 1 and moving and all(map(all, moving)):
+    """For those that can't be replayed. The other backends must show that the env doesn't come to rest by itself."""
+    for trial in trials:
+        if _is_replayable(harness, trial) or (since := _frozen_since(trial)) is None:
+            continue
+        others = [other for other in trials if other.case.entry != trial.case.entry]
+        if all(map(_keeps_changing, others)) and any(max(other.history.marks) > 2 * since for other in others):
             _rule_out(harness, trial.case, "in a timed trial, all its observations stopped changing")
 
 

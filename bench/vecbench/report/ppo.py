@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from vecbench.model import Case, Run
 from vecbench.report.sections import Section
 from vecbench.report.wording import listed, times, with_interval
-from vecbench.stats import intervals, selection
+from vecbench.stats import comparison, intervals, selection
 from vecbench.stats.figures import InPpo, Measured
 from vecbench.stats.intervals import Estimate
 
@@ -18,6 +18,8 @@ class Trained:
     figures: InPpo
     stepping: Estimate | None
     """Its speed-up alone, over the same reference."""
+    stepping_share: float
+    """Of the reference's time in training."""
 
     @property
     def line_pays(self) -> bool:
@@ -31,6 +33,10 @@ class Trained:
     def best_training(self) -> Estimate:
         return self.figures.one_thread.training if self.line_pays else self.training
 
+    def rate(self, speedup: Estimate) -> float:
+        """Speed-ups at different sizes have different references, so backends are ordered by this."""
+        return speedup.value * self.figures.reference_rate
+
 
 def trained(run: Run, section: Section) -> list[Trained]:
     """Fastest in training first. A backend that was trained as another entry's class is left to that entry."""
@@ -41,20 +47,34 @@ def trained(run: Run, section: Section) -> list[Trained]:
         return run.interfaces[row.case.backend].sb3_backend in measured
 
     found = [
-        Trained(row.case, own, selection.share(run, row.case, own.reference))
+        Trained(
+            row.case,
+            own,
+            selection.share(run, row.case, own.reference),
+            own.reference_rate / comparison.rate(run.record(own.reference).trials).value,
+        )
         for row in rows
         if (own := row.figures.in_ppo) and own.reference.entry != row.case.entry and not is_left_to_another(row)
     ]
-    return sorted(found, key=lambda each: -each.training.value)
+    return sorted(found, key=lambda each: -each.rate(each.training))
+
+
+def is_open(speedup: Estimate) -> bool:
+    """It measured as worth having, but its interval doesn't show that."""
+    return speedup.value > 1 + intervals.TIE_MARGIN and not intervals.is_faster(speedup)
 
 
 def _remedy(idle: list[Trained]) -> str:
     if helped := [each for each in idle if each.line_pays and intervals.is_faster(each.best_training)]:
         best = max(helped, key=lambda each: each.best_training.value)
         return f"one torch thread while collecting brings {best.case.entry} to {best.best_training.value:.2f}x"
+    if any(is_open(each.training) for each in idle):
+        return "more rounds, or a larger --budget, would tell"
     if (share := idle[0].figures.update_share) > 0.5:
         return f"the update takes {share:.0%} of the time, so only a faster learner would help much"
-    return "the policy takes most of the collecting, so a faster policy or more envs for each call would help"
+    if (share := 1 - idle[0].stepping_share) > 0.5:
+        return f"the policy and the update take {share:.0%} of the time, so only a faster learner would help much"
+    return "the gain is lost beside the policy, so try fewer workers, or more envs for each call"
 
 
 def _steps_and_trains(each: Trained) -> str:
@@ -67,7 +87,7 @@ def _steps_only(idle: list[Trained]) -> str:
     stepping = listed([f"{each.stepping.value:.2f}x" for each in idle if each.stepping])
     training = listed([f"{each.training.value:.2f}x" for each in idle])
     best = max((each.training for each in idle), key=lambda gain: gain.value)
-    how = "not clearly" if best.value > 1 + intervals.TIE_MARGIN else "hardly" if (best.low or 0) > 1 else "no"
+    how = "not clearly" if is_open(best) else "hardly" if (best.low or 0) > 1 else "no"
     return (
         f"{names} step{ending} {stepping} as fast as {idle[0].figures.reference.entry} but train{ending} {how} faster "
         f"({training}): {_remedy(idle)}"

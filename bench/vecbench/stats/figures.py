@@ -24,6 +24,8 @@ class InPpo:
     """Its collecting that way, over its own with the default threads."""
     update_share: float
     """Of the reference's time."""
+    reference_rate: float
+    """The reference's steps per second in whole training."""
 
 
 @dataclass(frozen=True)

@@ -48,5 +48,6 @@ def in_ppo(run: Run, case: Case, peers: list[Case]) -> InPpo | None:
                 one_thread,
                 one_thread_gain=comparison.paired(record.collecting_on_one_thread, record.collecting),
                 update_share=1 - statistics.fmean(map(_collecting_share, theirs)),
+                reference_rate=statistics.fmean(own.steps_per_s * _collecting_share(own) for own in theirs),
             )
     return None

@@ -26,6 +26,7 @@ from vecbench.training.records import Change, Phase, ScriptRun
 from vecbench.training.runs import FirstRun
 from vecbench.training.watch import messages
 from vecbench.training.watch.messages import Build
+from vecbench.trial import policies
 
 _LONGEST_POLICY_MS = 20.0
 """A longer pause changes nothing for workers, which are asleep by then."""
@@ -73,7 +74,7 @@ def plan(first: FirstRun, given: Mapping[str, Any], evidence: Evidence) -> Run:
 
 
 def runtime(first: launching.RunningScript) -> Runtime:
-    """Trials have the script's own variables, and see what it wrote in its first run."""
+    """Trials have the script's own variables and threads, and see what it wrote in its first run."""
     process = first.main.build.process
     ours = {messages.VARIABLE, *(first.sandbox.variables() if first.sandbox else ())}
     variables = {
@@ -81,7 +82,7 @@ def runtime(first: launching.RunningScript) -> Runtime:
     }
     move_in = first.sandbox.move_in if first.sandbox else None
     variables[in_memory.VARIABLE] = str(first.folder)
-    return Runtime(process.python, tuple(process.import_path), 1, process.folder, tuple(variables.items()), move_in)
+    return Runtime(process.python, tuple(process.import_path), None, process.folder, tuple(variables.items()), move_in)
 
 
 def policy(first: FirstRun) -> str | None:
@@ -134,6 +135,8 @@ def search(
         return None
     fastest = tuning.search(harness, goal, folder)
     harness.launchers.close()
+    has_failed = any(policies.STOOD_IN in record.warnings for record in run.records.values())
+    run.script.has_policy_calls = harness.policy is not None and not has_failed
     if fastest is None:
         run.script.obstacle = "no backend could be measured on its factories"
     return fastest and _choose(run, fastest, build, evidence)

@@ -17,6 +17,7 @@ from vecbench.measure.remote import RemoteError
 from vecbench.measure.running_trial import RunningTrial
 from vecbench.measure.starts import Start
 from vecbench.model import Case, Run, Slices, Trial, grouped
+from vecbench.plan import estimates
 from vecbench.training import ppo_trial
 from vecbench.training.ppo_trial import Collected, PpoTrial
 
@@ -67,6 +68,11 @@ class _Contender:
             trial = Trial(number, group, slices, [], {}, blocks=count, episode_ends=ends, update_s=update_s)
             for record in map(run.record, self.cases):
                 (record.collecting_on_one_thread if one_thread else record.collecting).append(trial)
+
+
+def least_s(run: Run, cases: list[Case]) -> float:
+    """A rough forecast for building a group and its learners, and for a sweep or two."""
+    return estimates.group_setup_s(run, cases) + sum(8 * TURN_S + 20 * estimates.call_s(run, case) for case in cases)
 
 
 class PpoGroup:

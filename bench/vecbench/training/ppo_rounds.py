@@ -14,6 +14,7 @@ from vecbench.plan import estimates
 from vecbench.stats.figures import measured
 from vecbench.stats.ranking import rank
 from vecbench.stats.rows import make_rows
+from vecbench.training import ppo_group
 from vecbench.training.ppo_group import START, TURN_S, PpoGroup
 
 _FEWEST_SWEEPS = 2
@@ -59,7 +60,7 @@ def estimate_s(run: Run) -> float:
     for env in (env for env in _asked(run) if not _obstacle(run, env)):
         cases = list({case.entry: case for case in _trainable(run, env)}.values())
         turns_s = (2 * len(cases) + 1) * _seconds(run, env) * budgeted.TURN_COST
-        total_s += _rounds(run, env) * (budgeted.round_setup_s(run, cases) + turns_s)
+        total_s += _rounds(run, env) * (ppo_group.least_s(run, cases) + turns_s)
     return total_s
 
 
@@ -113,18 +114,20 @@ def train(harness: Harness, ends_s: float | None, checkpoint: Callable[[bool], N
     """It comes last in a run. With `ends_s`, on the monotonic clock, the slots share the time until then."""
     run, failed = harness.run, list[Case]()
     slots, harness.api = _slots(run), Api.SB3
-    least_s = {(slot.env, slot.group): estimates.group_setup_s(run, slot.cases) for slot in slots}
+    least_s = {(slot.env, slot.group): ppo_group.least_s(run, slot.cases) for slot in slots}
     """For the set-up and the fewest sweeps. Each estimate gives way to what that took."""
     harness.launchers.close()
+    importing_s = 2 * estimates.launchers_s(run)
     for place, slot in enumerate(slots):
         key, cases = (slot.env, slot.group), [case for case in slot.cases if case not in failed]
-        if ends_s is not None and time.monotonic() + least_s[key] > ends_s:
+        if ends_s is not None and time.monotonic() + least_s[key] + importing_s > ends_s:
             if slot.round == 0:
                 run.warn(f"The budget left no time to train PPO on {slot.env}. Raise --budget.")
             continue
         harness.progress.begin(f"Inside PPO, round {slot.round + 1} of {_rounds(run, slot.env)}: {slot.env}")
         START.prepare(harness, cases)
-        start_s, seed = time.monotonic(), run.plan.workloads[slot.env].seed_of(slot.round)
+        start_s, importing_s = time.monotonic(), 0
+        seed = run.plan.workloads[slot.env].seed_of(slot.round)
         with ExitStack() as running:
             group = PpoGroup(harness, cases, seed, running)
             group.sweep(_FEWEST_SWEEPS)

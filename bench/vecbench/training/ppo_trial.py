@@ -15,7 +15,7 @@ from vecbench.trial.session import Session
 
 IMPORTS = ("stable_baselines3", "torch._dynamo")
 """torch imports the second when the first optimizer is made, which takes over a second."""
-_PPO = Learner("ppo", {}, policy=None, normalize=None, torch_threads=0, device="auto")
+_PPO = Learner("ppo", {}, policy=None, normalize=None, torch_threads=None, device="auto")
 _FOR_EVER = 10**15
 
 

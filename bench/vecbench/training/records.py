@@ -179,7 +179,8 @@ class Learner:
     kwargs: dict[str, Any]
     policy: str | None
     normalize: bool | None
-    torch_threads: int
+    torch_threads: int | None
+    """None leaves them to torch."""
     device: str
 
 

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from vecbench import sealing
 from vecbench.errors import Exit, InputError
@@ -25,6 +26,8 @@ _MEMORY_SHARE = 0.5
 @contextmanager
 def _trainer(harness: Harness, run: TrainingRun, case: Case, number: int) -> Iterator[launching.RunningScript]:
     runtime, spec = harness.runtime_of(case), harness.trial_spec(case, run.plan.workloads[case.env].seed_of(number))
+    if run.learner.torch_threads is None:
+        runtime = replace(runtime, threads=None)
     task = trainer.Task(spec, run.learner, run.facts[case.env], runtime.import_path)
     with scratch.folder() as folder:
         (path := folder / "task").write_bytes(sealing.seal(pickle.dumps(task)))

@@ -38,7 +38,8 @@ def train(task: Task) -> None:
     prepare_process(replace(task.spec, warm=False))
     (session := Session(task.spec)).load()
     session.build()
-    torch.set_num_threads(task.learner.torch_threads)
+    if task.learner.torch_threads:
+        torch.set_num_threads(task.learner.torch_threads)
     described = task.spec, task.learner, task.facts
     model = recipes.build_model(recipes.wrap(session.outermost, *described), *described)
     update = model.train

@@ -8,13 +8,15 @@ from vecbench.envs.burn import burn
 
 Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
 """A module, with its arguments and keywords."""
+STOOD_IN = "a busy loop stood in for the script's policy, which fails outside the script"
 
 
 class PolicyCalls(NamedTuple):
     """The torch modules that a script called between two steps."""
 
     calls: list[Call]
-    threads: int
+    threads: int | None
+    """None if the script left them alone. Even setting the default number changes how many MKL takes."""
     share: float
     """Of the script's time between two steps."""
 
@@ -30,9 +32,10 @@ def between_calls(policy_s: float, recorded: PolicyCalls | None) -> Callable[[],
     """Real calls leave torch's threads spinning and the caches cold, which a busy loop doesn't."""
     if recorded is None:
         return partial(burn, policy_s) if policy_s else None
-    import torch
+    if recorded.threads:
+        import torch
 
-    torch.set_num_threads(recorded.threads)
+        torch.set_num_threads(recorded.threads)
 
     def policy() -> None:
         recorded.run()

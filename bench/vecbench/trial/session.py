@@ -91,8 +91,8 @@ class Session:
         """Only once the workers have started, since a fork of a process whose torch has run may hang. Gives notes."""
         try:
             (policy := in_memory.load(name)).run()
-        except Exception as error:
-            return [f"a busy loop stood in for the script's policy, which raised {type(error).__name__} outside it"]
+        except Exception:
+            return [policies.STOOD_IN]
         self._policy = policy
         return []
 

@@ -12,7 +12,8 @@ _MISPREDICTED, _SLOWED = 0.15, 1.1
 
 def heading(learner: Learner, reference: Trained) -> str:
     algo = learner.algo if ":" in learner.algo else learner.algo.upper()
-    sizes = f"{counted(reference.case.num_envs, 'env')}, {counted(learner.torch_threads, 'torch thread')}"
+    threads = counted(learner.torch_threads, "torch thread") if learner.torch_threads else "torch's default threads"
+    sizes = f"{counted(reference.case.num_envs, 'env')}, {threads}"
     return f"{algo} on {reference.case.env} ({sizes})"
 
 
@@ -33,7 +34,8 @@ def _gain(own: Trained, reference: Trained) -> str:
 
 def cause(run: TrainingRun, own: Trained, reference: Trained) -> str:
     """Why training is not as fast as the backend's stepping rate predicts, or nothing if it is."""
-    predicted, cpus, threads = own.predicted_rate(reference), run.machine.budget.cpus, run.learner.torch_threads
+    predicted, cpus = own.predicted_rate(reference), run.machine.budget.cpus
+    threads = run.learner.torch_threads or run.machine.budget.whole_cpus
     env_factor, learner_factor = own.env_s * own.stepping_rate, own.learner_s / reference.learner_s
     crowded = own.case.workers > 1 and threads > 1 and own.case.workers + threads - 1 > cpus
     # Every backend steps more slowly between inferences, so only a loss beyond the reference's is a fight.
@@ -52,9 +54,7 @@ def cause(run: TrainingRun, own: Trained, reference: Trained) -> str:
         said += [
             f"Its stepping rate predicts {number(predicted)} steps/s, against {number(own.rate.value)} measured: "
             f"{in_env if env_matters_more else in_learner}.",
-            f"torch's {threads} threads and the workers fight for {cpus:g} CPUs: try --torch-threads 1."
-            if fighting
-            else why,
+            f"torch's threads and the workers fight for {cpus:g} CPUs: try --torch-threads 1." if fighting else why,
         ]
     return " ".join(said)
 

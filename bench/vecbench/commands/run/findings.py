@@ -11,7 +11,7 @@ from vecbench.report.ppo import Trained
 from vecbench.report.ranking_report import publish_rankings
 from vecbench.report.sections import Section
 from vecbench.report.style import Output
-from vecbench.report.wording import setting, times
+from vecbench.report.wording import listed, setting, times
 from vecbench.stats import intervals, selection
 from vecbench.stats.ranking import Ranking
 
@@ -55,8 +55,10 @@ def _choice_for_ppo(run: Run, contenders: list[Trained]) -> str:
     """The fastest in training that is worth the change, or else the reference."""
     winners = [each for each in contenders if intervals.is_faster(each.best_training)]
     if not winners:
-        return f"keep {_named(run, contenders[0].figures.reference)}"
-    best = max(winners, key=lambda each: each.best_training.value)
+        unsure = [each.case.entry for each in contenders if ppo.is_open(each.best_training)]
+        until = f" until a longer run shows a gain from {listed(unsure)}" if unsure else ""
+        return f"keep {_named(run, contenders[0].figures.reference)}{until}"
+    best = max(winners, key=lambda each: each.rate(each.best_training))
     name = _named(run, best.case)
     if run.interfaces[best.case.backend].has_sb3_front:
         name = f"{best.case.entry}, through its VecEnv class"
@@ -75,7 +77,7 @@ def _for_python_envs(ranking: Ranking) -> str:
 def _for_stable_baselines3(run: Run, contenders: list[Trained]) -> str:
     choice = _choice_for_ppo(run, contenders)
     python = [each for each in contenders if not each.case.native]
-    if python and (other := _choice_for_ppo(run, python)) != choice:
+    if python and choice.startswith("use") and (other := _choice_for_ppo(run, python)) != choice:
         return f"With Stable-Baselines3, {choice}. It {_NATIVE} For those, {other}."
     return f"With Stable-Baselines3, {choice}."
 

@@ -79,7 +79,6 @@ def tune(request: runs.Request, progress: Progress, given: Mapping[str, Any], ma
         harness = Harness(run, progress, lambda _: candidates.runtime(first.script))
         run.script.obstacle, harness.api = obstacle, Api(build.api)
         harness.policy = candidates.policy(first)
-        run.script.has_policy_calls = harness.policy is not None
         with first.recording(harness) as folder:
             goal = tuning.Goal(_search_s(first), max_memory_mb, time.monotonic(), harness.api)
             if pick := None if obstacle else candidates.search(harness, run, goal, folder, build, evidence):

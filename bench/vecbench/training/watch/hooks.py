@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from vecbench.training.protection.after_import import after_import
-from vecbench.training.watch import messages, timers, transcript, turns
+from vecbench.training.watch import messages, policy_calls, timers, transcript, turns
 from vecbench.training.watch.builds import Builds
 from vecbench.training.watch.journal import Journal
 
@@ -73,6 +73,8 @@ def install(folder: Path, has_backends: bool) -> None:
     )
     after_import("gymnasium.vector.vector_env", watch_gymnasium)
     after_import("torch.optim.optimizer", watch_torch)
+    if orders.saves_factories:
+        after_import("torch", policy_calls.watch_settings)
     # Workers that all had one seed might all choose one port.
     if orders.transcribes and not any(word.startswith("from multiprocessing.") for word in sys.orig_argv):
         transcript.seed_libraries()

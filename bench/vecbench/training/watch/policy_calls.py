@@ -17,6 +17,26 @@ _MOST_CALLS, _MOST_PARAMETERS = 32, 30_000_000
 _RETRY_S = 0.2
 
 
+_USED: set[str] = set()
+"""Which of torch's functions the script has called."""
+
+
+def watch_settings(torch: Any) -> None:
+    """For `after_import`."""
+
+    def note_calls(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def noted(*arguments: Any, **keywords: Any) -> Any:
+            _USED.add(name)
+            return function(*arguments, **keywords)
+
+        return noted
+
+    for name in ("compile", "set_num_threads"):
+        if hasattr(torch, name):
+            setattr(torch, name, note_calls(name, getattr(torch, name)))
+
+
 class PolicyRecorder:
     def __init__(self, save: Callable[[PolicyCalls], None]) -> None:
         self._save = save
@@ -29,7 +49,8 @@ class PolicyRecorder:
 
     @property
     def is_done(self) -> bool:
-        return len(self._shares) == _GAPS
+        """Or it must not start: torch's compiler would trace our stand-in for `Module.__call__`."""
+        return "compile" in _USED or len(self._shares) == _GAPS
 
     def step_ends(self) -> None:
         torch = sys.modules.get("torch")
@@ -69,8 +90,8 @@ class PolicyRecorder:
             self._retry_s = perf_counter() + _RETRY_S
             return
         self._shares.append(self._spent_s / gap_s)
-        if self.is_done and _suit_a_trial(calls):
-            threads = sys.modules["torch"].get_num_threads()
+        if len(self._shares) == _GAPS and _suit_a_trial(calls):
+            threads = sys.modules["torch"].get_num_threads() if "set_num_threads" in _USED else None
             with suppress(Exception):  # They can't be pickled, so the trials get a busy loop.
                 self._save(PolicyCalls(calls, threads, statistics.median(self._shares)))
 
