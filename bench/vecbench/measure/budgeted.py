@@ -20,14 +20,16 @@ from vecbench.stats import selection
 
 CASE_S = 4.0
 """Seconds of turns for each case, where no budget is given."""
-_SURVEY_SHARE, _RUN_OFF_SHARE, _MOST_RUN_OFF = 0.48, 0.2, 2.0
+_SURVEY_SHARE, _RUN_OFF_SHARE, _MOST_RUN_OFF = 0.4, 0.2, 2.0
 """The survey's share of the time, the run-off's share of that, and how many times as long as the survey it may be."""
 _CHECKS_SHARE, _LEAST_WORK_SHARE = 0.15, 0.6
 """The most of the time for checks in processes of their own, and for the least that all cases need."""
-_SETUP_SHARE, _MOST_SETUP_SHARE = 0.15, 0.33
+_SETUP_SHARE, _MOST_SETUP_SHARE = 0.15, 0.6
 """Of a phase's time, how much goes to building anew for further rounds: as a rule, and to reach enough rounds."""
+_ONE_BUILD_SHARE = 0.33
+"""Where one round's set-up takes more of the time, there is no second."""
 _ENOUGH_FINALS, _MOST_ROUNDS, _ROUNDS_PER_LAUNCHER = 6, 24, 3
-"""With fewer rounds, one that differs from the rest makes an interval very wide."""
+"""With fewer rounds, Student's interval is very wide, however long each is."""
 _LOOKS = (3, 6, 12)
 """The rounds of the finals after which a search may stop early."""
 _LEAST_SECONDS, _WARM_UP_S, _OVERRUN = 0.05, 0.04, 1.3
@@ -215,7 +217,7 @@ class Search:
         available_s = (self._left_s() - reserved_s) * len(cases) / len(run.live(run.plan.cases))
         start_s, first = time.monotonic(), self._next_round()
         built_by_s = start_s + 0.8 * available_s
-        if least_round_s(run, cases) > _MOST_SETUP_SHARE * available_s:
+        if least_round_s(run, cases) > _ONE_BUILD_SHARE * available_s:
             stages = partial(self._all_stages, TimeAllocator(run, [cases], start_s + available_s))
             yield Round(first, cases, "Survey and finals", stages, _WARM_UP_S, built_by_s=built_by_s)
             return

@@ -8,6 +8,9 @@ from vecbench.report.wording import listed, times, with_interval
 from vecbench.stats import comparison, intervals, selection
 from vecbench.stats.figures import InPpo, Measured
 from vecbench.stats.intervals import Estimate
+import math
+
+_LARGE_GAIN = 1.15
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def _remedy(idle: list[Trained]) -> str:
     if helped := [each for each in idle if each.line_pays and intervals.is_faster(each.best_training)]:
         best = max(helped, key=lambda each: each.best_training.value)
         return f"one torch thread while collecting brings {best.case.entry} to {best.best_training.value:.2f}x"
-    if any(is_open(each.training) for each in idle):
+    if any(is_open(each.training) and (each.training.high or math.inf) > _LARGE_GAIN for each in idle):
         return "more rounds, or a larger --budget, would tell"
     if (share := idle[0].figures.update_share) > 0.5:
         return f"the update takes {share:.0%} of the time, so only a faster learner would help much"
