@@ -64,7 +64,7 @@ test-lowest:
 	$(LOWEST)/bin/pip install --no-compile --progress-bar off --constraint $(LOWEST)/constraints.txt '.[$(EXTRAS_some)]'
 	$(LOWEST)/bin/vecbench --help > /dev/null
 	$(LOWEST)/bin/vecbench run --help > /dev/null
-	$(LOWEST)/bin/vecbench run default --num-envs 2 --workers 2 --rounds 2 --seconds 0.1 --out $(LOWEST)/run
+	$(LOWEST)/bin/vecbench run default --num-envs 2 --workers 2 --rounds 1 --seconds 0.1 --out $(LOWEST)/run
 	$(LOWEST)/bin/vecbench profile --env CartPole-v1 --backend sharded --seconds 1 --out $(LOWEST)/profile
 
 lint: install

@@ -19,7 +19,7 @@ from vecbench.training.ppo_group import START, TURN_S, PpoGroup
 
 _FEWEST_SWEEPS = 2
 _ROUNDS, _USUAL_SECONDS = 5, 0.5
-"""Where neither was given. A budget may afford more or less."""
+"""Where neither was given. Under a budget, the seconds are whatever it leaves."""
 
 
 def _obstacle(run: Run, env: str) -> str | None:
@@ -97,16 +97,10 @@ def _slots(run: Run) -> list[_Slot]:
             run.warn(f"PPO was not trained on {env}: {obstacle}")
             continue
         cases = _contenders(run, env)
-        done, groups = (
-            {trial.round for case in cases for trial in run.record(case).collecting},
-            scheduler.groups_of(run, cases, cases),
-        )
-        slots += [
-            _Slot(number, *pair)
-            for number in range(_rounds(run, env))
-            if number not in done
-            for pair in enumerate(groups)
-        ]
+        done = {trial.round for case in cases for trial in run.record(case).collecting}
+        due = [number for number in range(_rounds(run, env)) if number not in done]
+        for group, together in enumerate(scheduler.groups_of(run, cases, cases)):
+            slots += [_Slot(number, group, together) for number in due]
     return sorted(slots, key=lambda slot: slot.round)
 
 
