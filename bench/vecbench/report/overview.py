@@ -83,6 +83,10 @@ def _paint_training(axes: Axes, section: Section) -> None:
     if not trained:
         axes.set_axis_off()
         return
+    reference = trained[0][2].reference.entry
+    for place, row in enumerate(best):
+        if row.case.entry == reference and not row.figures.in_ppo:  # It was trained at the others' sizes.
+            style.label_row(axes, place, "reference")
     axes.bar(0, 0, 0, color="#555555", label="training with torch's default threads")
     axes.bar(0, 0, 0, color="#555555", alpha=_ONE_THREAD_ALPHA, label="training with one torch thread while collecting")
     axes.axvline(1, color="#333333", linewidth=0.8)
@@ -91,7 +95,7 @@ def _paint_training(axes: Axes, section: Section) -> None:
     axes.tick_params(labelsize=9)
     axes.tick_params(axis="y", length=0)
     axes.set_title("Training PPO", fontweight="bold")
-    axes.set_xlabel(f"speed-up over {trained[0][2].reference.entry}", fontsize=9, labelpad=2)
+    axes.set_xlabel(f"speed-up over {reference}", fontsize=9, labelpad=2)
 
 
 def draw(out: Output, run: Run, sections: list[Section]) -> Chart:

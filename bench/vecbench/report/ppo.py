@@ -1,5 +1,6 @@
 """The sentences on what the backends gain inside PPO."""
 
+import math
 from dataclasses import dataclass
 
 from vecbench.model import Case, Run
@@ -8,7 +9,6 @@ from vecbench.report.wording import listed, times, with_interval
 from vecbench.stats import comparison, intervals, selection
 from vecbench.stats.figures import InPpo, Measured
 from vecbench.stats.intervals import Estimate
-import math
 
 _LARGE_GAIN = 1.15
 
@@ -111,7 +111,7 @@ def the_line(contenders: list[Trained]) -> str:
     gains = [
         f"{each.case.entry} trains {times(each.best_training, each.figures.reference.entry)}"
         for each in contenders
-        if each.line_pays and each.best_training.value > 1
+        if each.line_pays and intervals.is_faster(each.best_training)
     ]
     if not gains:
         return ""
