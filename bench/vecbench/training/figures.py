@@ -115,7 +115,7 @@ def measured_gain(script: Script) -> Estimate | None:
 
 def is_confirmed(script: Script) -> bool:
     gain = measured_gain(script)
-    return gain is not None and gain.value > WORTHWHILE and (gain.low or 0) > 1
+    return gain is not None and intervals.is_faster(gain)
 
 
 def is_faster(script: Script) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from vecbench.measure import episodes
+from vecbench.measure import episodes, slicing
 from vecbench.measure.diagnosis import diagnose
 from vecbench.measure.harness import Harness
 from vecbench.measure.remote import RemoteError
@@ -24,7 +24,7 @@ from vecbench.training.ppo_trial import Collected, PpoTrial
 START = Start(borrows_forkserver=True, role=PpoTrial, imports=ppo_trial.IMPORTS, limits_threads=False)
 TURN_S = 0.1
 _PHASE = "training"
-_LEAD_IN_SHARE, _FIRST_CALLS, _SWEEPS_PER_UPDATE = 0.2, 4, 2
+_FIRST_CALLS, _SWEEPS_PER_UPDATE = 4, 2
 
 
 @dataclass
@@ -40,7 +40,7 @@ class _Contender:
     updates_s: list[float] = field(default_factory=list)
 
     def _collect(self, one_thread: bool) -> Collected:
-        lead_in = math.ceil(_LEAD_IN_SHARE * self.calls)
+        lead_in = math.ceil(slicing.LEAD_IN_SHARE * self.calls)
         return self.trial.in_a_turn(PpoTrial.collect, _PHASE, TURN_S, lead_in, self.calls, one_thread=one_thread)
 
     def warm_up(self, run: Run) -> None:

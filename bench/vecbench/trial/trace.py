@@ -66,7 +66,11 @@ def _fingerprints(vector: Vector, result: Result) -> list[dict[str, Any]]:
 
 
 def moments(vector: Vector, result: Result) -> list[Moment]:
-    rows = zip(_fingerprints(vector, result), result[1], ended(vector, result), strict=True)
+    return _with_outcomes(_fingerprints(vector, result), vector, result)
+
+
+def _with_outcomes(fingerprints: list[dict[str, Any]], vector: Vector, result: Result) -> list[Moment]:
+    rows = zip(fingerprints, result[1], ended(vector, result), strict=True)
     return [seen | {"reward": float(np.asarray(reward, float).sum()), "ended": bool(end)} for seen, reward, end in rows]
 
 
@@ -101,16 +105,15 @@ def record(vector: Vector, choose: Chooser, first: Result, steps: int) -> Trace 
             return "it overwrites observations that it returned earlier, and doesn't say so"
         seen = _fingerprints(vector, result)
         recent = [*recent[-3:], (result, seen)]
-        for row, (index, moment) in enumerate(
-            zip(vector.env_ids(result).tolist(), moments(vector, result), strict=True)
-        ):
+        latest = _with_outcomes(seen, vector, result)
+        for row, index in enumerate(vector.env_ids(result).tolist()):
             if not (own := trace[index]):
                 own.append({**seen[row], "reward": 0.0, "ended": False})
             elif resetting[index]:
                 own[-1] |= seen[row]
             else:
-                own.append(moment)
-            resetting[index] = moment["ended"] and vector.resets_next_step
+                own.append(latest[row])
+            resetting[index] = latest[row]["ended"] and vector.resets_next_step
         if all(len(own) - waits > steps for own, waits in zip(trace, resetting, strict=True)):
             return [own[: steps + 1] for own in trace]
         result = vector.step(choose(result))
