@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from vecbackends.sharded.errors import WorkerError
     from vecbackends.sharded.vec_env import ShardedVecEnv
     from vecbackends.sharded.vector_env import ShardedVectorEnv
-    from vecbackends.torch_threads import one_torch_thread
+    from vecbackends.torch_threads import on_one_torch_thread, one_torch_thread
 
 __all__ = [
     "EnvPoolVecEnv",
@@ -19,6 +19,7 @@ __all__ = [
     "ShardedVecEnv",
     "ShardedVectorEnv",
     "WorkerError",
+    "on_one_torch_thread",
     "one_torch_thread",
 ]
 
@@ -30,6 +31,7 @@ _HOMES = {
     "ShardedVecEnv": ("sharded.vec_env", "stable-baselines3"),
     "ShardedVectorEnv": ("sharded.vector_env", "gymnasium"),
     "WorkerError": ("sharded.errors", "cloudpickle"),
+    "on_one_torch_thread": ("torch_threads", "torch"),
     "one_torch_thread": ("torch_threads", "torch"),
 }
 

@@ -1,11 +1,14 @@
 """Gives torch one thread while a hand-written loop collects steps."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from typing import TypeVar
 
 import torch
+
+Item = TypeVar("Item")
 
 
 @cache
@@ -37,3 +40,9 @@ def one_torch_thread() -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
         restore_mkl()
+
+
+def on_one_torch_thread(items: Iterable[Item]) -> Iterator[Item]:
+    """`one_torch_thread` for as long as a loop runs: `for step in on_one_torch_thread(range(num_steps))`."""
+    with one_torch_thread():
+        yield from items

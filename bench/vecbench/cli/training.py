@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from vecbench.cli import flags
 from vecbench.cli.clock import budget_start_s
 from vecbench.cli.exits import finish_with_run
 from vecbench.cli.progress import Display
-from vecbench.errors import InputError
+from vecbench.errors import InputError, StoppedError
 from vecbench.measure.progress import Progress
 from vecbench.model import command_line
 from vecbench.report.document import shareable
@@ -39,7 +40,11 @@ class TakesAScript(TyperCommand):
 
 
 def run_if_given(
-    context: typer.Context, budget_s: float, work: Callable[[Request, Progress], Path], allowed: Collection[str] = ()
+    context: typer.Context,
+    budget_s: float,
+    work: Callable[[Request, Progress], Path],
+    allowed: Collection[str] = (),
+    resumed: Path | None = None,
 ) -> None:
     """If a script was given, do the command's work on it, and exit. `allowed` are more parameters that go with one."""
     in_place, means = context.params["in_place"], context.params["protection"]
@@ -58,8 +63,14 @@ def run_if_given(
         raise InputError(f"--protection {means} needs Linux.")
     out = context.params["out"] and Path(context.params["out"])
     request = Request(command, budget_s, budget_start_s(budget_s), out, flags.invocation(context))
-    with Display(request.started_s + budget_s) as progress:
-        folder = runs.carry_out(request, choices, work, progress)
+    request = replace(request, out=resumed, resumes=True) if resumed else request
+    try:
+        with Display(request.started_s + budget_s) as progress:
+            folder = runs.carry_out(request, choices, work, progress)
+    except StoppedError as stop:
+        if "resume" in allowed:
+            stop.add_note(f"Go on with: vecbench tune --resume --out {command_line([stop.folder])}")
+        raise
     finish_with_run(folder)
 
 

@@ -1,4 +1,4 @@
-"""Carries callables that no module holds, such as a notebook's or a script's, to the processes of trials."""
+"""Carries callables that no module holds, such as a notebook's, to the processes of trials."""
 
 import os
 import pickle
@@ -24,10 +24,6 @@ def save(folder: str, name: str, value: Any) -> None:
     from vecbackends.process import registrations
 
     _path(folder, name).write_bytes(sealing.seal(pickle.dumps((registrations.dump(), cloudpickle.dumps(value)))))
-
-
-def is_saved(folder: str, name: str) -> bool:
-    return _path(folder, name).is_file()
 
 
 @cache

@@ -34,8 +34,6 @@ class Harness:
         self.launchers = Launchers(self.tick)
         self.api: Api | None = None
         """The trainer's interface, for backends that have several."""
-        self.policy: str | None = None
-        """See `TrialSpec.policy`."""
         self.deadline = math.inf
         """On the monotonic clock."""
         self.close_problems: dict[tuple[str, str], str] = {}
@@ -89,7 +87,6 @@ class Harness:
             start_method=case.start_method,
             options=options,
             policy_ms=case.policy_ms,
-            policy=self.policy if case.policy_ms else None,
             native=NativeTask(match.task_id, match.options) if match else None,
             fixed_shape=facts.fixed_shape,
             nested=facts.nested,

@@ -51,7 +51,7 @@ class _Replay:
         if not with_other_envs:
             spec = replace(spec, num_envs=1, seed=spec.seed + self.index, first_rank=self.index)
         loop = registry.NEXT_STEP_LOOP if self.resets_next_step else registry.PLAIN_LOOP
-        return replace(spec, backend=loop, workers=1, start_method=None, options={}, policy_ms=0, policy=None)
+        return replace(spec, backend=loop, workers=1, start_method=None, options={}, policy_ms=0)
 
     def difference(self, trial: Timed, replayed: dict[int, Moment]) -> tuple[int, str] | None:
         """The first mark at which the trial differs, and how."""

@@ -52,7 +52,7 @@ class RunningTrial:
         launchers, (runtime, *for_workers) = launchers or harness.launchers, start.runtimes(harness, case)
         backend = registry.load(spec.backend)
         shared_env = spec.env if backend.native is None and self._facts.forkable else None
-        imports = (start.modules(backend, has_policy=bool(spec.policy)), shared_env, self.timeout_s)
+        imports = (start.modules(backend), shared_env, self.timeout_s)
         self.process = launchers.warm(runtime, *imports) if spec.warm else launchers.cold(runtime)
         try:
             if for_workers:
@@ -159,7 +159,7 @@ class RunningTrial:
             calls = max(1, round(_WRAPPERS_S / self.call_s))
             costs = self.process.ask(Session.time_vector_wrappers, "stepping", self._time_limit_s(calls), calls)
             record.vector_wrappers_s = [(name, round(seconds, 9)) for name, seconds in costs]
-        self.await_turns(runs_torch=self.spec.policy is not None)
+        self.await_turns(runs_torch=False)
         if crowded := crowding(self._pids, self.case.workers):
             record.warn(crowded)
 

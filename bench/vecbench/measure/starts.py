@@ -20,22 +20,19 @@ class Start:
     """What the role needs, besides the backend's own."""
     limits_threads: bool = True
 
-    def modules(self, backend: Backend, *, has_policy: bool) -> tuple[str, ...]:
+    def modules(self, backend: Backend) -> tuple[str, ...]:
         """Those that its launcher imports."""
-        for_policy = ("torch",) if has_policy else ()
-        return tuple(dict.fromkeys((*self.imports, *for_policy, *(backend.imports if backend.forkable else ()))))
+        return tuple(dict.fromkeys((*self.imports, *(backend.imports if backend.forkable else ()))))
 
     def runtimes(self, harness: Harness, case: Case) -> list[Runtime]:
         """The trial's own, and then that of its workers, if they have another."""
         runtime = harness.runtime_of(case) if self.limits_threads else replace(harness.runtime_of(case), threads=None)
         can_borrow = case.start_method == "forkserver" and host.forks_safely
-        # A sandbox takes one interpreter at a time.
-        borrows = self.borrows_forkserver and can_borrow and runtime.move_in is None
-        return [runtime, replace(runtime, is_for_workers=True)] if borrows else [runtime]
+        return [runtime, replace(runtime, is_for_workers=True)] if self.borrows_forkserver and can_borrow else [runtime]
 
     def prepare(self, harness: Harness, cases: Iterable[Case]) -> None:
         """Have the launchers that need the same libraries import them at the same time."""
-        by_modules = grouped(cases, lambda case: self.modules(harness.backend(case), has_policy=bool(harness.policy)))
+        by_modules = grouped(cases, lambda case: self.modules(harness.backend(case)))
         runtimes = {
             modules: [each for case in own for each in self.runtimes(harness, case)]
             for modules, own in by_modules.items()

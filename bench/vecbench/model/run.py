@@ -10,7 +10,7 @@ from vecbench.model.machine import Interpreter, Machine
 from vecbench.model.profiles import Profile
 from vecbench.model.samples import ColdStart, Trial
 
-FORMAT = 2
+FORMAT = 3
 NOT_REPEATABLE = "shapes only: the env does not repeat itself from a seed"
 """A case's `check`, where its steps could not be compared with a plain loop's."""
 

@@ -2,12 +2,12 @@
 
 from vecbench.model import counted
 from vecbench.report.document import Table
-from vecbench.report.wording import milliseconds, number, with_interval, wrapper_costs
+from vecbench.report.wording import milliseconds, number, wrapper_costs
 from vecbench.training import figures
 from vecbench.training.records import Coverage, Phase, Role, Watch
 
-_ROLES = {Role.TRAINING: "training", Role.EVALUATION: "evaluation", Role.IDLE: "not stepped yet"}
-_MOST_ROWS = 12
+_MOST_ROWS, _LARGEST_BOUND = 12, 3.0
+"""A higher bound on a gain says nothing, since the CPUs set a lower one."""
 
 
 def coverage(watch: Watch) -> str:
@@ -17,8 +17,8 @@ def coverage(watch: Watch) -> str:
     if watch.coverage is Coverage.FIRST_CYCLE:
         return "The figures cover only the first cycle of collecting and learning, with its warm-up. Raise --budget."
     return (
-        f"No whole cycle of collecting and learning was seen in {watch.wall_s:.0f} s of stepping, so the figures may "
-        "leave learning out, and overstate what a backend can gain. Raise --budget, or have learning start sooner."
+        f"No whole cycle of collecting and learning was seen in {watch.wall_s:.0f} s of stepping. If the script learns "
+        "at every step without torch, the figures hold. If it starts to learn later, raise --budget."
     )
 
 
@@ -28,10 +28,10 @@ def stepping(watch: Watch) -> str:
         return "The share of time spent stepping varied too much between cycles to state. Raise --budget."
     bounds = "" if share.low is None else f" ({share.low:.0%} to {share.high:.0%})"
     time = "the time so far" if watch.coverage is Coverage.NO_CYCLE else "the training time"
-    return (
-        f"Stepping the envs is {share.value:.0%}{bounds} of {time}, so no backend can make the script more than "
-        f"{with_interval(gain, ratio=True)} as fast."
-    )
+    start = f"Stepping the envs is {'' if bounds else 'about '}{share.value:.0%}{bounds} of {time}"
+    if gain.value > _LARGEST_BOUND:
+        return f"{start}, so the envs and their backend decide the speed."
+    return f"{start}, so no backend can make the script more than {gain.value:.2f}x as fast."
 
 
 def pace(watch: Watch) -> str:
@@ -39,7 +39,7 @@ def pace(watch: Watch) -> str:
     usually, on_average = watch.between_calls_s, watch.wall_s / watch.calls - call_s
     return (
         f"A call takes {milliseconds(call_s)}. Between two calls the script usually takes {milliseconds(usually)}, and "
-        f"{milliseconds(on_average)} on average. That makes {with_interval(figures.rate(watch))} steps/s."
+        f"{milliseconds(on_average)} on average. That makes {number(figures.rate(watch).value)} steps/s."
     )
 
 
@@ -51,20 +51,21 @@ def vector_wrappers(watch: Watch) -> list[str]:
 def evaluation(watch: Watch) -> list[str]:
     if share := figures.share(watch, Phase.EVALUATION):
         return [f"Evaluation took {share:.0%} of the time, and is not counted as stepping."]
-    has_others = any(env.role is not Role.TRAINING for env in watch.envs)
+    has_others = any(env.role is Role.EVALUATION for env in watch.envs)
     return ["No evaluation fell into those cycles, so the figures leave it out."] if has_others else []
 
 
 def envs_table(watch: Watch) -> Table:
     rows = [
         [
-            _ROLES[env.role],
+            str(env.role),
             env.kind,
             env.place,
             f"{env.num_envs:,}",
             f"{env.calls:,}",
-            number(1000 * env.spent_s / env.calls) if env.calls else "",
+            number(1000 * env.spent_s / env.calls),
         ]
         for env in watch.envs[:_MOST_ROWS]
+        if env.calls
     ]
-    return Table(["used for", "vector env", "built at", "envs", "calls", "ms a call"], rows, 3)
+    return Table(["used for", "env", "at", "envs", "calls", "ms a call"], rows, 3)

@@ -12,7 +12,7 @@ PROFILES = Path("profiles")
 LATEST = RESULTS / "latest"
 _OUR_FILES = (
     *("summary.csv", "overview.png", "snippet.py", "recommendation.json", "gate.json", "breakdown.csv", "explain.csv"),
-    *("change.diff", "wrappers.csv"),
+    *("change.diff", "offers", "wrappers.csv"),
     *(f"{page}.{ending}" for page in ("report", "gate", "profile", "explain") for ending in ("html", "md")),
 )
 _LEAST_FREE_MB = 20
@@ -23,9 +23,7 @@ def require_usable(out: Path | None, *, resume: bool = False) -> None:
     try:
         if out is not None and not (resume and (out / store.RUN_FILE).exists()):
             if (out / store.RUN_FILE).exists():
-                raise InputError(
-                    f"{out} holds a run already. Choose another --out. An interrupted `vecbench run` takes --resume."
-                )
+                raise InputError(f"{out} holds a run already. Choose another --out. To go on with it, add --resume.")
             if taken := [name for name in _OUR_FILES if (out / name).exists()]:
                 raise InputError(f"{out} holds a {taken[0]}, which the run would replace. Choose another --out.")
         path = (out or RESULTS).absolute()

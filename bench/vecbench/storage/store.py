@@ -63,6 +63,8 @@ def from_text(text: str, origin: Path, kind: type[AnyRun], *, to_resume: bool = 
     try:
         if version == 1:
             migrations.from_format_1(data)
+        if version == 2:
+            migrations.from_format_2(data)
         run: AnyRun = _schema(kind).validate_python(sharing.restored(data) if to_resume else data)
         # An earlier release stored secrets as they were given.
         if not to_resume and (hidden := sharing.shareable(data, privacy.hide_by_position)) != data:

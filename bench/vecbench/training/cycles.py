@@ -7,15 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
+from vecbench.envs.redirect import is_installed
 from vecbench.measure.profiling.stacks import Frame
 from vecbench.model import grouped
 from vecbench.training.journals import Stepped
 from vecbench.training.records import Phase, Role, SeenEnv, Watch
 from vecbench.training.tally import Tally
-from vecbench.training.watch.messages import Build
+from vecbench.training.watch.messages import Build, Site
 
 _FEWEST_CALLS, _MOST_KEPT_STEPS = 3, 200_000
-_NAMED_FOR_EVALUATION = re.compile(r"\s*[\w.]*?(?<![a-z])(eval|test)\w*\s*(:[^=]*)?=", re.IGNORECASE)
+_NAMED_FOR_EVALUATION = re.compile(
+    r"\s*[\w.]*?(?<![a-z])(eval|test)\w*\s*(:[^=]*)?=|.*(?<![a-z])(eval|test)\w*\.reset\(", re.IGNORECASE
+)
 
 
 def place(file: str, line: int) -> str:
@@ -26,8 +29,19 @@ def place(file: str, line: int) -> str:
     return f"{path.relative_to(Path.cwd()).as_posix() if is_near else Frame('', file, 0).short_file}:{line}"
 
 
+def is_users(file: str) -> bool:
+    """A console script, such as the RL Zoo's, lies outside the packages but is none of the user's."""
+    return file.endswith(".py") and not is_installed(Path(file))
+
+
+def _users_site(build: Build) -> Site:
+    return next((site for site in build.stack if is_users(site.file)), build.site)
+
+
 def place_of(build: Build) -> str:
-    return place(build.site.file, build.site.span[0])
+    """The user's own line, if one led to it."""
+    site = _users_site(build)
+    return place(site.file, site.span[0])
 
 
 def _times_s(env: Stepped) -> tuple[np.ndarray, np.ndarray]:
@@ -118,13 +132,13 @@ def _phases_s(main: Stepped, others: list[tuple[Stepped, Role]], marks: np.ndarr
     return phases_s
 
 
-def _roles(envs: list[Stepped], main: Stepped) -> list[tuple[Stepped, Role]]:
+def roles_of(envs: list[Stepped], main: Stepped) -> list[tuple[Stepped, Role]]:
     main_cycles = _cycles(main)
     return [(main, Role.TRAINING), *((env, _role(env, main_cycles)) for env in envs if env is not main)]
 
 
-def _tally(roles: list[tuple[Stepped, Role]]) -> Tally:
-    (main, _), *others = roles
+def tally(envs: list[Stepped], main: Stepped) -> Tally:
+    _, *others = roles_of(envs, main)
     marks = cycle_starts(main)
     return main.tally.plus(_phases_s(main, [pair for pair in others if pair[0].calls.ends_s], marks), marks)
 
@@ -133,7 +147,7 @@ def condense(envs: list[Stepped]) -> None:
     """Once there are many steps, keep only their totals, so that memory doesn't grow with the calls."""
     if sum(len(env.calls.ends_s) for env in envs) <= _MOST_KEPT_STEPS or not (main := training_env(envs)):
         return
-    main.tally, until_s = _tally(_roles(envs, main)), main.calls.ends_s[-1]
+    main.tally, until_s = tally(envs, main), main.calls.ends_s[-1]
     for env in envs:
         count = bisect_left(env.calls.ends_s, until_s)
         if len(env.calls.ends_s) - count > _MOST_KEPT_STEPS // 2:  # One long evaluation, which counts as one step.
@@ -144,10 +158,19 @@ def condense(envs: list[Stepped]) -> None:
         env.drop(count)
 
 
-def summarise(envs: list[Stepped], main: Stepped, *, is_changed: bool = False) -> Watch:
-    roles = _roles(envs, main)
-    tally = _tally(roles)
-    coverage, cycles, stretches = tally.best()
+def _updates_per_call(env: Stepped) -> float:
+    marks, updates = cycle_starts(env), env.calls.updates
+    if len(marks) > 1:
+        return float((updates[marks[-1]] - updates[marks[0]]) / (marks[-1] - marks[0]))
+    last = int(marks[0]) if len(marks) else len(updates) - 1
+    return updates[last] / max(1, env.earlier_steps + last)
+
+
+def summarise(envs: list[Stepped], main: Stepped) -> Watch:
+    roles = roles_of(envs, main)
+    found = tally(envs, main)
+    coverage, cycles, stretches = found.best()
+    roles = [pair for pair in roles if pair[1] is not Role.IDLE]
     alike = grouped(roles, lambda pair: (pair[0].build.site, pair[0].build.kind, pair[0].build.num_envs, pair[1]))
     return Watch(
         envs=[_seen([env for env, _ in pairs], pairs[0][1]) for pairs in alike.values()],
@@ -155,6 +178,6 @@ def summarise(envs: list[Stepped], main: Stepped, *, is_changed: bool = False) -
         cycles=cycles,
         stretches=stretches,
         steps_per_call=main.build.steps_per_call,
-        between_calls_s=round(tally.between_calls_s, 9),
-        is_changed=is_changed,
+        between_calls_s=round(found.between_calls_s, 9),
+        updates_per_step=_updates_per_call(main) / main.build.steps_per_call,
     )

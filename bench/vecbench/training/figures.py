@@ -1,23 +1,21 @@
 """The figures that watching a script gives."""
 
-import statistics
 from collections.abc import Callable, Sequence
 
 from vecbench.stats import intervals
-from vecbench.stats.intervals import Error, Estimate, Sample
-from vecbench.training.records import PARTS, Coverage, Outcome, Phase, Script, Stretch, Training, Watch
+from vecbench.stats.intervals import Estimate, Sample
+from vecbench.training.records import PARTS, Coverage, Phase, Stretch, Training, Watch
 
 WORTHWHILE = 1 + intervals.TIE_MARGIN
-_LEAST_SPREAD = 0.03
-"""Two runs of one script differ by this much at least, as they are not at the same time."""
-_LARGE_GAIN = 1.15
+_FEWEST_STRETCHES = 3
+"""An interval from two is too wide to say anything."""
 _WIDEST_SHARE = 0.3
 """A share whose interval is wider is no ground for advice."""
 
 
 def _estimate(watch: Watch, value: float, of_stretch: Callable[[Stretch], float]) -> Estimate:
     samples = [Sample(max(1e-12, of_stretch(stretch))) for stretch in watch.stretches]
-    return intervals.around(value, intervals.error(samples))
+    return intervals.around(value, intervals.error(samples) if len(samples) >= _FEWEST_STRETCHES else None)
 
 
 def rate(watch: Watch) -> Estimate:
@@ -75,58 +73,10 @@ def share_width(watch: Watch) -> float:
 
 
 def is_too_uncertain(watch: Watch) -> bool:
-    return len(watch.stretches) > 1 and share_width(watch) > _WIDEST_SHARE
+    return len(watch.stretches) >= _FEWEST_STRETCHES and share_width(watch) > _WIDEST_SHARE
 
 
-def predicted_gain(watch: Watch, call_ratio: float, policy_s: float = 0) -> float:
-    """If a call, with `policy_s` of the time before it, took `call_ratio` times as long."""
-    changing = min(1, share(watch, Phase.ENV) + policy_s * watch.calls / watch.wall_s)
-    return 1 / (1 - changing + changing * call_ratio)
-
-
-def _pace(watches: Sequence[Watch]) -> tuple[float, Error | None]:
-    """Calls a second without evaluations, which one run may have met and another not."""
-
-    def pace(stretches: Sequence[Stretch]) -> float:
-        return sum(own.calls for own in stretches) / sum(
-            own.wall_s - own.phases_s[Phase.EVALUATION] for own in stretches
-        )
-
-    runs = [Sample(pace(watch.stretches), [pace([own]) for own in watch.stretches]) for watch in watches]
-    return statistics.geometric_mean(run.value for run in runs), intervals.error(runs, _LEAST_SPREAD)
-
-
-def compared(script: Script) -> tuple[list[Watch], list[Watch]]:
-    """The runs without the change and with it that covered the same kind of stretch."""
-    coverage = script.watches[0].coverage
-    alike = [watch for watch in script.watches if watch.coverage is coverage is not Coverage.NO_CYCLE]
-    return [watch for watch in alike if not watch.is_changed], [watch for watch in alike if watch.is_changed]
-
-
-def measured_gain(script: Script) -> Estimate | None:
-    before, after = compared(script)
-    if not (before and after):
-        return None
-    (was, first), (now, second) = _pace(before), _pace(after)
-    evaluating = share(before[0], Phase.EVALUATION)
-    gain = intervals.around(now / was, first + second if first and second else None)
-    return gain.mapped(lambda value: 1 / (evaluating + (1 - evaluating) / value))
-
-
-def is_confirmed(script: Script) -> bool:
-    gain = measured_gain(script)
-    return gain is not None and intervals.is_faster(gain)
-
-
-def is_faster(script: Script) -> bool:
-    """Short of a confirmation, it takes a large gain, in the prediction and in any run that there was."""
-    if script.change is None or script.change.failure or script.watches[0].coverage is Coverage.NO_CYCLE:
-        return False
-    gain = measured_gain(script)
-    is_large = script.change.predicted_gain > _LARGE_GAIN and (gain is None or gain.value > _LARGE_GAIN)
-    return is_confirmed(script) or is_large
-
-
-def is_advised(script: Script) -> bool:
-    proof = script.change.proof if script.change else None
-    return is_faster(script) and (proof is None or proof.outcome is Outcome.IDENTICAL)
+def predicted_gain(watch: Watch, call_ratio: float) -> float:
+    """If a call took `call_ratio` times as long."""
+    stepping = share(watch, Phase.ENV)
+    return 1 / (1 - stepping + stepping * call_ratio)

@@ -7,15 +7,21 @@ from pathlib import Path
 
 from vecbench import privacy, sealing
 from vecbench.training.tally import Tally
-from vecbench.training.watch.messages import Build, Calls
+from vecbench.training.watch.messages import Build, Calls, Learning, Site
 
 
 @dataclass
 class Stepped:
-    """One vector env. `calls` has its latest steps, and the earlier ones are only counted."""
+    """One env. `calls` has its latest steps, and the earlier ones are only counted."""
 
     build: Build
     calls: Calls
+    learning: Learning = field(default_factory=Learning)
+    """That of its process."""
+    stacks: Counter[tuple[Site, ...]] = field(default_factory=Counter)
+    """From which it was stepped."""
+    first_step_at_s: float = 0.0
+    """By the calendar."""
     looks: int = 0
     evaluating_looks: int = 0
     earlier_steps: int = 0
@@ -30,12 +36,13 @@ class Stepped:
 
     def add(self, more: Calls) -> None:
         calls = self.calls
+        self.first_step_at_s = self.first_step_at_s or more.looked_at_s
         calls.ends_s += more.ends_s
         calls.spent_s += more.spent_s
         calls.updates += more.updates
         for name, spent_s in more.wrappers_s.items():
             calls.wrappers_s[name] = calls.wrappers_s.get(name, 0.0) + spent_s
-        calls.asks_for_masks |= more.asks_for_masks
+        self.stacks.update([more.stack] if more.stack else [])
         calls.exchanges += more.exchanges
         if more.ties is not None:
             calls.ties = [*(calls.ties or ()), *more.ties]
@@ -55,18 +62,22 @@ class Journals:
         self._folder = folder
         self._files: Counter[str] = Counter()
         self._envs: dict[str, list[Stepped]] = {}
+        self._learning: dict[str, Learning] = {}
 
     @property
     def by_process(self) -> list[list[Stepped]]:
         return list(filter(None, self._envs.values()))
 
     def _catch_up(self, writer: str) -> None:
-        envs = self._envs.setdefault(writer, [])
+        envs, learning = self._envs.setdefault(writer, []), self._learning.setdefault(writer, Learning())
         while (path := self._folder / f"{writer}-{self._files[writer]}.journal").exists():
             for message in pickle.loads(sealing.unseal(path.read_bytes())):
                 if isinstance(message, Build):
                     privacy.learn([message.process.variables, message.process.arguments])
-                    envs.append(Stepped(message, Calls(message.number)))
+                    envs.append(Stepped(message, Calls(message.number), learning))
+                elif isinstance(message, Learning):
+                    learning.use = message.use or learning.use
+                    learning.checksums |= message.checksums
                 else:
                     envs[message.number].add(message)
             path.unlink()

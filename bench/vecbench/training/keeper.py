@@ -11,15 +11,12 @@ from vecbench.host.systems import host
 
 
 class ScriptKeeper:
-    def __init__(self, command: list[str], variables: dict[str, str], takes_turns: bool) -> None:
+    def __init__(self, command: list[str], variables: dict[str, str]) -> None:
         # Left to itself, Windows would look for the program beside this one first.
         words = [shutil.which(command[0]) or command[0], *command[1:]]
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": sys.stdout, "stderr": sys.stderr}
-        if takes_turns:
-            streams |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         # A shell's background job ignores Ctrl-C. A script that inherited that would be killed before it could save.
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        self._has_begun = False
         self._kept = ExitStack()
         self._process = self._kept.enter_context(host.group(words, env=variables, bufsize=0, **streams))
 
@@ -31,18 +28,6 @@ class ScriptKeeper:
             self._process.wait(wait_s)
         return self._process.returncode
 
-    def turn(self) -> None:
-        """Let it take its next turn, or finish its first. `watch/turns.py` is the other side."""
-        assert self._process.stdin and self._process.stdout
-        if self._has_begun:
-            with suppress(OSError):  # It has ended.
-                self._process.stdin.write(b"\n")
-        self._has_begun = True
-        if not self._process.stdout.readline():
-            self._process.wait()
-
     def interrupt(self) -> None:
         """As a terminal does on Ctrl-C."""
-        if self._process.stdin:
-            self._process.stdin.close()
         host.interrupt(self._process.pid)

@@ -22,8 +22,9 @@ from vecbench.training.journals import Journals, Stepped
 from vecbench.training.keeper import ScriptKeeper
 from vecbench.training.protection import shell_commands
 from vecbench.training.protection.sandbox import Means, Sandbox
-from vecbench.training.records import Coverage, Watch
-from vecbench.training.watch import messages, turns
+from vecbench.training.records import Coverage, Lap, Watch
+from vecbench.training.turn_taking import Turnstile
+from vecbench.training.watch import messages
 from vecbench.trial.server import Server
 
 GRACE_S = 6.0
@@ -69,13 +70,21 @@ def require_program(command: list[str]) -> None:
 
 class RunningScript:
     def __init__(
-        self, remote: Remote, pid: int, folder: Path, sandbox: Sandbox | None, progress: Progress, is_changed: bool
+        self,
+        remote: Remote,
+        pid: int,
+        folder: Path,
+        sandbox: Sandbox | None,
+        progress: Progress,
+        turnstile: Turnstile | None,
     ) -> None:
         self.remote, self.pid, self.folder, self.sandbox = remote, pid, folder, sandbox
-        self._progress, self._is_changed = progress, is_changed
+        self._progress, self._turnstile = progress, turnstile
         self._journals, self._start_s = Journals(folder), time.monotonic()
         self.exit_code: int | None = None
-        self.was_killed, self._paused = False, list[int]()
+        self.was_killed = self._is_interrupted = False
+        self._paused: list[int] = []
+        self.started_s = time.time()
         self.envs: list[Stepped] = []
         self.main: Stepped
         """Its training env, once `watch` has returned."""
@@ -110,30 +119,57 @@ class RunningScript:
             )
             raise self.error(f"{describe_exit(self.exit_code)} after {self.elapsed_s:.0f} s.{hint}")
 
-    def _so_far(self) -> Watch | None:
+    def so_far(self) -> Watch | None:
         if (main := cycles.training_env(self.envs)) is None:
             return None
         self.main = main
-        return cycles.summarise(self.envs, main, is_changed=self._is_changed)
+        return cycles.summarise(self.envs, main)
 
-    def wake(self) -> None:
+    def _wake(self) -> None:
         host.resume(self._paused)
         self._paused = []
 
-    def take_turn(self, timeout_s: float) -> Watch | None:
-        """Its figures so far. Until its next turn its processes are stopped, in case any works while it waits."""
-        self.wake()
-        self.remote.ask(ScriptKeeper.turn, "training", timeout_s)
-        self.wait(0)
-        self._paused = self.remote.pids()
-        host.pause(self._paused)
-        return self._so_far()
+    def memory_mb(self) -> float:
+        return sum(host.memory_mb(pid, "proportional") for pid in [self.pid, *host.descendants(self.pid)])
+
+    def take_turn(self, timeout_s: float, last_tick: int | None = None, seconds: float = 0.2) -> Lap | None:
+        """Let it work until that tick, or for that long. None if it ends. Raises `TimeoutError`.
+
+        Until its next turn its processes are stopped, in case any works while it waits.
+        """
+        assert self._turnstile
+        self._wake()
+        self._turnstile.open(last_tick, seconds)
+        ends_s = time.monotonic() + timeout_s
+        try:
+            while (lap := self._turnstile.lap(_POLL_S)) is None:
+                self.wait(_POLL_S if self._turnstile.has_hung_up else 0)
+                if self.exit_code is not None:
+                    return None
+                if time.monotonic() > ends_s:
+                    raise TimeoutError
+            self.wait(0)
+            return lap
+        finally:
+            self._paused = self.remote.pids()
+            host.pause(self._paused)
+
+    def interrupt(self) -> None:
+        """Once, as by Ctrl-C."""
+        self._wake()
+        if not self._is_interrupted:
+            self._is_interrupted = True
+            with suppress(RemoteError):
+                self.remote.settle()
+                self.remote.ask(ScriptKeeper.interrupt, "the script", _ANSWER_S)
+            if self._turnstile:
+                self._turnstile.close()
 
     def watch(self, ends_s: float, is_enough: Callable[[Watch], bool]) -> Watch:
         """Let it run until its figures are enough, it ends, or the monotonic clock reaches `ends_s`."""
         while True:
             self.wait(max(0.0, min(_POLL_S, ends_s - time.monotonic())))
-            found = self._so_far()
+            found = self.so_far()
             if self.exit_code is not None or time.monotonic() >= ends_s or (found and is_enough(found)):
                 break
         if found is None:
@@ -157,8 +193,8 @@ class RunningScript:
             built = f"the {envs[0].build.kind} at {cycles.place_of(envs[0].build)}"
             return f"{how} and built {built}, but hardly stepped it.{more_time}"
         return (
-            f"{how} and built no vector env of Stable-Baselines3's or Gymnasium's kind.{more_time} "
-            "To measure a plain env, name it instead: vecbench tune my_env.py:make_env."
+            f"{how} and used no env of Gymnasium, PettingZoo, Stable-Baselines3, Tianshou, TorchRL or EnvPool."
+            f"{more_time}"
         )
 
 
@@ -168,7 +204,6 @@ def _variables(
     path = os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")]))
     ours = {messages.VARIABLE: str(folder), kernel.TRACER_VARIABLE: str(os.getpid()), "PYTHONPATH": path}
     ours |= {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", **(sandbox.variables() if sandbox else {})}
-    ours |= {turns.VARIABLE: "1"} if orders.takes_turns else {}
     return {**({"PYTHONHASHSEED": "0"} if orders.transcribes else {}), **inherited, **ours}
 
 
@@ -190,6 +225,7 @@ def running(
     progress: Progress,
     means: Means | None = None,
     transcripts: dict[int, list[messages.Exchange]] | None = None,
+    turnstile: Turnstile | None = None,
     inherited: Mapping[str, str] = os.environ,
 ) -> Iterator[RunningScript]:
     """`folder` is a new scratch folder. At the end the script gets Ctrl-C, and whatever stays is killed.
@@ -202,25 +238,23 @@ def running(
                 raise UnprotectedError(_UNDIVERTED.format(path), path=path)
     sandbox = Sandbox(means, folder) if means else None
     (inbox := sandbox.messages if sandbox else folder / "messages").mkdir(parents=True)
-    (inbox / messages.ORDERS_FILE).write_bytes(pickle.dumps(orders))
+    orders = replace(orders, turns=turnstile.order if turnstile else None)
+    (inbox / messages.ORDERS_FILE).write_bytes(
+        sealing.seal(pickle.dumps(orders))
+    )  # An edited source may hold a secret.
     if transcripts is not None:
         (inbox / messages.TRANSCRIPTS_FILE).write_bytes(pickle.dumps(transcripts))
-    sealing.command_key()
     with closing(Launchers(progress.tick)) as launchers, _server(launchers, sandbox) as remote:
         try:
             variables = _variables(inbox, sandbox, orders, inherited)
-            remote.ask(
-                Server.become, "start-up", LIBRARY_TIMEOUT_S, ScriptKeeper, command, variables, orders.takes_turns
-            )
+            remote.ask(Server.become, "start-up", LIBRARY_TIMEOUT_S, ScriptKeeper, command, variables)
             pid = remote.ask(ScriptKeeper.pid, "start-up", _ANSWER_S)
-            script = RunningScript(remote, pid, inbox, sandbox, progress, orders.swap is not None)
+            script = RunningScript(remote, pid, inbox, sandbox, progress, turnstile)
             try:
                 yield script
             finally:
-                script.wake()
+                script.interrupt()
                 with suppress(RemoteError):
-                    remote.settle()
-                    remote.ask(ScriptKeeper.interrupt, "the script", _ANSWER_S)
                     code = remote.ask(ScriptKeeper.exit_code, "the script", GRACE_S + _ANSWER_S, GRACE_S)
                     script.was_killed = code is None
         except RemoteError as error:

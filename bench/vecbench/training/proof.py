@@ -1,51 +1,61 @@
-"""Decides whether a script computes the same with another vector env."""
+"""Decides whether a script computes the same with a change."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
+from vecbench.training.changes.change import Change
 from vecbench.training.cycles import place, place_of
 from vecbench.training.journals import Stepped
-from vecbench.training.records import Objection, Outcome, Proof
-from vecbench.training.watch.messages import ACTIONS, EPISODE_ENDS, OBSERVATIONS, REWARDS, Build, Exchange, Tie, TieKind
+from vecbench.training.records import Objection, Outcome, Phase, Proof
+from vecbench.training.watch.messages import (
+    ACTIONS,
+    EPISODE_ENDS,
+    EXACT,
+    OBSERVATIONS,
+    REWARDS,
+    Build,
+    Exchange,
+    Tie,
+    TieKind,
+)
 
 _FEWEST_CALLS, _MOST_OBJECTIONS = 100, 5
-_ESSENTIAL = (OBSERVATIONS, REWARDS, EPISODE_ENDS)
+_WEIGHTS = "weights"
+_ESSENTIAL, _OF_THE_LEARNER = (OBSERVATIONS, REWARDS, EPISODE_ENDS), (ACTIONS, _WEIGHTS, EXACT)
 
 
 @dataclass(frozen=True)
+class Trace:
+    """What one run computed."""
+
+    exchanges: dict[int, list[Exchange]] = field(default_factory=dict)
+    """By the number of the env."""
+    checksums: dict[int, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, envs: list[Stepped]) -> "Trace":
+        return cls({env.build.number: env.calls.exchanges for env in envs}, envs[0].learning.checksums if envs else {})
+
+
+@dataclass
 class _Comparison:
-    """Of a later run with the first."""
-
-    calls: int
-    steps: int
-    episodes: int
-    differences: dict[str, int]
-    """For each part that differs, the first call in which it does."""
-
-
-def _compare(first: list[Stepped], later: list[Stepped]) -> _Comparison:
-    calls = steps = episodes = 0
-    differences: dict[str, int] = {}
-    by_number = {env.build.number: env.calls.exchanges for env in later}
-    for env in first:
-        for call, (ours, theirs) in enumerate(
-            zip(env.calls.exchanges, by_number.get(env.build.number, ()), strict=False), 1
-        ):
-            if (ACTIONS in ours.digests) != (ACTIONS in theirs.digests):
-                break  # The script has reset its envs at another moment, as by the clock.
-            for part in [*ours.digests, *theirs.digests]:
-                if ours.digests.get(part) != theirs.digests.get(part):
-                    differences.setdefault(part, call)
-            calls, steps = calls + 1, steps + env.build.num_envs * (ACTIONS in ours.digests)
-            episodes += ours.episodes
-    return _Comparison(calls, steps, episodes, differences)
+    calls: int = 0
+    steps: int = 0
+    episodes: int = 0
+    updates: int = 0
+    differences: dict[str, int] = field(default_factory=dict)
+    """For each part that differs, the first call or update in which it does."""
 
 
 def _what_differs(differences: dict[str, int]) -> str:
-    part = min(differences, key=lambda own: (differences[own], own not in _ESSENTIAL))
-    if part == ACTIONS:
-        return f"the script chose other actions in call {differences[part]:,}, though the envs had returned the same"
-    return f"the envs returned {'other' if part in _ESSENTIAL else 'another'} {part} in call {differences[part]:,}"
+    part = min(differences, key=lambda own: (own == _WEIGHTS, differences[own], own not in _ESSENTIAL))
+    when = f"{differences[part]:,}"
+    texts = {
+        ACTIONS: f"the script chose other actions in call {when}",
+        _WEIGHTS: f"the weights differed after update {when}",
+        EXACT: f"the envs' results were rounded differently in call {when}",
+    }
+    return texts.get(part, f"the envs returned {'other' if part in _ESSENTIAL else 'another'} {part} in call {when}")
 
 
 def _inherits(start_method: str | None) -> bool:
@@ -57,22 +67,34 @@ class Evidence:
     """`envs` are those of the script's first run, and `build` is that of its training env."""
 
     def __init__(self, envs: list[Stepped], build: Build, real_path: Callable[[str], str] = str) -> None:
-        self._build, self._real_path = build, real_path
-        self.transcripts: dict[int, list[Exchange]] = {env.build.number: env.calls.exchanges for env in envs}
-        self._first = self._at_the_line(envs)
-        self._changed, self._unchanged = list[_Comparison](), list[_Comparison]()
-
-    def _at_the_line(self, envs: list[Stepped]) -> list[Stepped]:
+        self._build, self._real_path, self.first = build, real_path, Trace.of(envs)
+        self._envs = [env for env in envs if env.build.site == build.site]
         """A change reaches every vector env that its line builds."""
-        return [env for env in envs if env.build.site == self._build.site]
+        self._varying: dict[str, int] = {}
+        """What differs between runs of the unchanged script."""
 
-    def add(self, envs: list[Stepped], kind: str | None) -> None:
-        """A later run, with a vector env of that class in place of the script's own."""
-        later = [env for env in self._at_the_line(envs) if env.build.kind == (kind or self._build.kind)]
-        (self._changed if kind else self._unchanged).append(_compare(self._first, later))
+    def _compare(self, one: Trace, other: Trace) -> _Comparison:
+        found = _Comparison()
+        for build in (env.build for env in self._envs):
+            pairs = zip(one.exchanges.get(build.number, ()), other.exchanges.get(build.number, ()), strict=False)
+            for call, (ours, theirs) in enumerate(pairs, 1):
+                if (ACTIONS in ours.digests) != (ACTIONS in theirs.digests):
+                    break  # The script has reset its envs at another moment, as by the clock.
+                for part in [*ours.digests, *theirs.digests]:
+                    if ours.digests.get(part) != theirs.digests.get(part):
+                        found.differences.setdefault(part, call)
+                found.calls, found.episodes = found.calls + 1, found.episodes + ours.episodes
+                found.steps += build.num_envs * (ACTIONS in ours.digests)
+        for found.updates in sorted(one.checksums.keys() & other.checksums.keys()):
+            if one.checksums[found.updates] != other.checksums[found.updates]:
+                found.differences.setdefault(_WEIGHTS, found.updates)
+        return found
+
+    def add_unchanged(self, later: Trace) -> None:
+        self._varying |= self._compare(self.first, later).differences
 
     def _all_ties(self) -> list[Tie]:
-        return [tie for env in self._first for tie in env.calls.ties or ()]
+        return [tie for env in self._envs for tie in env.calls.ties or ()]
 
     @property
     def needs_a_fork(self) -> bool:
@@ -91,29 +113,42 @@ class Evidence:
             by_line.setdefault(where, Objection(where, tie.reason))
         return list(by_line.values())[:_MOST_OBJECTIONS]
 
-    def proof(self, start_method: str | None) -> Proof:
-        """An info that differs between two runs of the unchanged script, such as a time, is left out."""
-        varying = {part: call for run in self._unchanged for part, call in run.differences.items()}
-        changed = {part: call for run in self._changed for part, call in run.differences.items() if part not in varying}
-        longest = max(self._changed, key=lambda run: run.calls, default=_Comparison(0, 0, 0, {}))
-        recorded, ties = sum(len(env.calls.exchanges) for env in self._first), self.ties(start_method)
-        if essential := {part: varying[part] for part in _ESSENTIAL if part in varying}:
-            outcome = Outcome.NOT_REPEATABLE
+    def _judge(self, changes: Sequence[Change], longest: _Comparison, changed: dict[str, int]) -> tuple[Outcome, str]:
+        for outcome in (Outcome.OTHER_LEARNING, Outcome.SAME_TASK):
+            if any(change.at_best is outcome for change in changes):
+                return outcome, ""
+        moves_envs = any(change.moves_envs for change in changes)
+        if moves_envs and (essential := {part: self._varying[part] for part in _ESSENTIAL if part in self._varying}):
             reason = f"the env doesn't repeat itself from a seed: without any change, {_what_differs(essential)}"
-        elif changed:
-            outcome = Outcome.DIFFERENT if any(run.calls for run in self._unchanged) else Outcome.UNTESTED
-            reason = f"from the same seeds and with the change, {_what_differs(changed)}"
-            if outcome is Outcome.UNTESTED:
-                reason += ". No time was left to see whether that happens without it too. Raise --budget"
-        elif longest.calls < max(1, min(_FEWEST_CALLS, recorded // 2)):
-            outcome, reason = Outcome.UNTESTED, "too few steps with the change could be compared. Raise --budget"
-        else:
-            outcome, reason = Outcome.TIED if ties else Outcome.IDENTICAL, ""
+            return Outcome.NOT_REPEATABLE, reason
+        if moves_envs and (of_envs := {part: call for part, call in changed.items() if part not in _OF_THE_LEARNER}):
+            return Outcome.DIFFERENT, f"from the same seeds and with the change, {_what_differs(of_envs)}"
+        if changed:
+            return Outcome.SAME_TASK, _what_differs(changed)
+        varying = {part: call for part, call in self._varying.items() if part in (*_ESSENTIAL, *_OF_THE_LEARNER)}
+        if varying and not all(change.moves_envs for change in changes):
+            return Outcome.SAME_TASK, f"the script doesn't repeat itself: without any change, {_what_differs(varying)}"
+        recorded = sum(len(env.calls.exchanges) for env in self._envs)
+        needs_weights = any(Phase.LEARNING in change.described.phases for change in changes)
+        if longest.calls < max(1, min(_FEWEST_CALLS, recorded // 2)) or (needs_weights and not longest.updates):
+            return Outcome.UNTESTED, "too little could be compared"
+        return Outcome.IDENTICAL, ""
+
+    def proof(self, changes: Sequence[Change], pairs: Sequence[tuple[Trace, Trace]]) -> Proof:
+        """Of runs with those changes and without. What no two runs share, such as a time in an info, is left out."""
+        runs = [self._compare(*pair) for pair in pairs]
+        changed = {part: call for run in runs for part, call in run.differences.items() if part not in self._varying}
+        longest = max(runs, key=lambda run: run.calls, default=_Comparison())
+        longest.updates = max((run.updates for run in runs if _WEIGHTS not in self._varying), default=0)
+        outcome, reason = self._judge(changes, longest, changed)
+        backends = [change.described.backend for change in changes if change.described.backend]
+        ties = [tie for backend in backends for tie in self.ties(backend.start_method)]
         return Proof(
-            outcome,
+            Outcome.TIED if ties and outcome.has_diff else outcome,
             longest.steps,
             longest.episodes,
-            has_same_actions=bool(longest.calls) and not any(ACTIONS in run.differences for run in self._changed),
-            ignored_infos=sorted(varying.keys() - {ACTIONS, *_ESSENTIAL}),
+            longest.updates,
+            has_same_actions=bool(longest.calls) and not any(ACTIONS in run.differences for run in runs),
+            ignored_infos=sorted(self._varying.keys() - {*_ESSENTIAL, *_OF_THE_LEARNER}),
             objections=[*ties, *([Objection(place_of(self._build), reason)] if reason else [])],
         )

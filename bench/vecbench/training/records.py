@@ -6,7 +6,9 @@ from typing import Any
 
 from vecbench.model import Run
 
-DIFF = "change.diff"
+DIFF, OFFERS = "change.diff", "offers"
+UNCHANGED = "unchanged"
+"""The key of the script as it is, among the contenders."""
 
 
 class Role(StrEnum):
@@ -37,7 +39,7 @@ class Phase(StrEnum):
 
 @dataclass(frozen=True)
 class SeenEnv:
-    """The vector envs of one class, size and role that one line built."""
+    """The envs of one class, size and role that one line built."""
 
     kind: str
     place: str
@@ -73,7 +75,8 @@ class Watch:
     steps_per_call: int
     between_calls_s: float
     """The median."""
-    is_changed: bool = False
+    updates_per_step: float = 0.0
+    """Of torch's optimizers."""
 
     @property
     def wall_s(self) -> float:
@@ -91,11 +94,19 @@ class Outcome(StrEnum):
     """Of comparing the script's results with a change and without."""
 
     IDENTICAL = auto()
+    SAME_TASK = auto()
+    """With other rounding or random numbers."""
+    OTHER_LEARNING = auto()
     TIED = auto()
-    """They were the same so far, but its code ties the envs to their process."""
+    """Its code ties the envs to their process."""
     DIFFERENT = auto()
+    """The envs returned something else for the same seeds and actions."""
     NOT_REPEATABLE = auto()
     UNTESTED = auto()
+
+    @property
+    def has_diff(self) -> bool:
+        return self in (Outcome.IDENTICAL, Outcome.SAME_TASK, Outcome.OTHER_LEARNING)
 
 
 @dataclass(frozen=True)
@@ -110,6 +121,8 @@ class Proof:
     steps: int
     """How many were compared, over all envs."""
     episodes: int
+    updates: int
+    """After how many the weights were last compared."""
     has_same_actions: bool
     """The script chose the same by itself. If not, the envs were given those of its first run."""
     ignored_infos: list[str]
@@ -117,40 +130,95 @@ class Proof:
     objections: list[Objection]
 
 
-@dataclass
-class Change:
-    """Another backend for the script."""
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    workers: int
+    start_method: str | None
 
-    case_id: str
-    predicted_gain: float
-    instruction: str = ""
+
+@dataclass(frozen=True)
+class Described:
+    """A change to a script."""
+
+    title: str
+    phases: list[Phase]
+    """Those whose time it can change."""
+    instruction: str
     """How to make it, where there is no diff."""
-    failure: str | None = None
-    """What happened, if the script didn't work with it."""
+    caveat: str = ""
+    backend: Backend | None = None
+
+
+@dataclass
+class Contender:
+    """The script with some changes."""
+
+    changes: list[str]
+    source: str = ""
+    """A digest of the edited files."""
     proof: Proof | None = None
-    """None if the change was not worth trying, or the run is from a release that compared nothing."""
-    passed_over: str = ""
-    """Why a faster backend was not taken."""
+    """In the survey, it is about the last change alone."""
+    failure: str | None = None
+    """What happened, if the script didn't work so."""
+    predicted_gain: float | None = None
+    updates_per_step: float | None = None
+    """If it has its own."""
+    diff: str | None = None
+    """The file's name."""
+    why_no_diff: str = ""
+
+    @property
+    def key(self) -> str:
+        return "+".join(self.changes)
+
+    @property
+    def parent(self) -> str:
+        """The key of the one that lacks only its last change."""
+        return "+".join(self.changes[:-1]) or UNCHANGED
+
+
+@dataclass(frozen=True)
+class Lap:
+    """One or more turns."""
+
+    steps: int
+    updates: int
+    phases_s: dict[str, float]
+
+
+@dataclass(frozen=True)
+class HeatResult:
+    is_final: bool
+    is_interleaved: bool
+    laps: dict[str, list[Lap]]
+    """By the key of the contender. Laps in the same place hold the same work."""
 
 
 @dataclass
 class Script:
     command: list[str]
     watches: list[Watch]
+    """The first is of the script as it is."""
     protection: str | None = None
     """How the user's files were kept from it. None if it ran in place."""
     obstacle: str | None = None
     """Why `tune` could try no other backend."""
-    change: Change | None = None
-    has_policy_calls: bool = False
-    """The backends were measured with the script's own, and not with a busy loop between their calls."""
+    changes: dict[str, Described] = field(default_factory=dict)
+    refusals: list[str] = field(default_factory=list)
+    """The changes that could not be written into it, and why."""
+    untried: list[str] = field(default_factory=list)
+    """The changes for which there was no time."""
+    survey: list[Contender] = field(default_factory=list)
+    finalists: list[Contender] = field(default_factory=list)
+    heats: list[HeatResult] = field(default_factory=list)
     layer_samples: list[tuple[str, int]] = field(default_factory=list)
     """From a profile: the samples in each wrapper of an env, outermost first, and last in the env itself."""
 
 
 @dataclass(kw_only=True)
 class ScriptRun(Run):
-    """Its first case stands for the script's own vector env."""
+    """Its first case stands for the script's own env."""
 
     script: Script
 

@@ -5,7 +5,7 @@ import random
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from vecbench import sealing
@@ -18,6 +18,7 @@ from vecbench.model import Case, Status, grouped
 from vecbench.plan import estimates
 from vecbench.training import figures, launching, trainer
 from vecbench.training.records import Coverage, Training, TrainingRun
+from vecbench.training.turn_taking import Turnstile
 from vecbench.training.watch.messages import Orders
 
 _MEMORY_SHARE = 0.5
@@ -31,8 +32,11 @@ def _trainer(harness: Harness, run: TrainingRun, case: Case, number: int) -> Ite
     task = trainer.Task(spec, run.learner, run.facts[case.env], runtime.import_path)
     with scratch.folder() as folder:
         (path := folder / "task").write_bytes(sealing.seal(pickle.dumps(task)))
-        command, orders = [sys.executable, "-P", "-m", trainer.__name__, str(path)], Orders(takes_turns=True)
-        with launching.running(command, orders, folder, harness.progress, inherited=runtime.environ()) as script:
+        command, variables = [sys.executable, "-P", "-m", trainer.__name__, str(path)], runtime.environ()
+        with (
+            closing(Turnstile()) as turnstile,
+            launching.running(command, Orders(), folder, harness.progress, None, None, turnstile, variables) as script,
+        ):
             yield script
 
 
@@ -40,7 +44,10 @@ def _take_turn(harness: Harness, run: TrainingRun, case: Case, script: launching
     """Whether the case is done with this round."""
     workload = run.plan.workloads[case.env]
     try:
-        watch = script.take_turn(workload.timeout_s + (0 if script.envs else LIBRARY_TIMEOUT_S))
+        script.take_turn(timeout_s := workload.timeout_s + (0 if script.envs else LIBRARY_TIMEOUT_S))
+        watch = script.so_far()
+    except TimeoutError:
+        harness.rule_out([case], Status.TIMEOUT, f"in training: no answer within {timeout_s:g} s", script.output())
     except RemoteError as error:
         harness.fail([case], error)
     except launching.ScriptError as error:

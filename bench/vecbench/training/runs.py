@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from vecbackends.process import system
@@ -15,11 +16,12 @@ from vecbench.measure.run_folder import RunFolder, claimed
 from vecbench.model import Case, EnvDefinition, Plan, Run, Workload, command_line, digest, limits, slug
 from vecbench.model.references import IN_MEMORY
 from vecbench.storage.folders import RESULTS
-from vecbench.training import launching
+from vecbench.training import cycles, launching
 from vecbench.training.launching import RunningScript
 from vecbench.training.protection.sandbox import Means
-from vecbench.training.records import Script, ScriptRun, Watch
-from vecbench.training.watch.messages import Exchange, Orders, factories_name
+from vecbench.training.records import Phase, Role, Script, ScriptRun, Watch
+from vecbench.training.turn_taking import Turnstile
+from vecbench.training.watch.messages import Exchange, Orders, TorchUse
 
 LOG = "logs/script.log"
 BACKENDS = {
@@ -30,7 +32,7 @@ BACKENDS = {
     "ShardedVecEnv": "sharded",
     "ShardedVectorEnv": "sharded",
 }
-_REPORT_S = 8.0
+_REPORT_S, _START_AND_END_S = 8.0, 1.0
 _PROTECTED = {
     Means.OVERLAY: "Your files are safe: all that the script writes goes to an overlay, which is then thrown away.",
     Means.LANDLOCK: "Your files are safe: the script runs in a copy of this folder, and can write to nothing real.",
@@ -53,6 +55,8 @@ class Request:
     invocation: str | None = None
     means: Means | None = None
     """Of protection. None runs it in place."""
+    resumes: bool = False
+    """`out` holds a run."""
 
     @property
     def ends_s(self) -> float:
@@ -66,9 +70,14 @@ class Request:
 
     @contextmanager
     def running(
-        self, orders: Orders, folder: Path, progress: Progress, transcripts: dict[int, list[Exchange]] | None = None
+        self,
+        orders: Orders,
+        folder: Path,
+        progress: Progress,
+        transcripts: dict[int, list[Exchange]] | None = None,
+        turnstile: Turnstile | None = None,
     ) -> Iterator[RunningScript]:
-        with launching.running(self.command, orders, folder, progress, self.means, transcripts) as script:
+        with launching.running(self.command, orders, folder, progress, self.means, transcripts, turnstile) as script:
             progress.note(f"{_PROTECTED[self.means]} Experiment trackers are off." if self.means else _IN_PLACE)
             yield script
 
@@ -82,7 +91,7 @@ def carry_out(
 ) -> Path:
     """Do a command's work with the first of the means of protection that serves this script on this machine."""
     launching.require_program(request.command)
-    with claimed(request.out):
+    with claimed(request.out, resume=request.resumes):
         for means in choices[:-1]:
             try:
                 return work(replace(request, means=means), progress)
@@ -109,6 +118,7 @@ class FirstRun:
         self._progress.begin("Watching the script")
         with self.request.running(orders, self._folder, self._progress) as self.script:
             self.watch, self.build = self.script.watch(ends_s, is_enough), self.script.main.build
+            self.memory_mb = self.script.memory_mb()
             yield self.script
             self.output, self.took_s = self.script.output(), self.script.elapsed_s
 
@@ -117,19 +127,34 @@ class FirstRun:
             pass
 
     @property
-    def env(self) -> dict[str, str]:
-        """The script's own factories, as an entry of a suite."""
-        name = factories_name(self.build.process.pid, self.build.number)
-        return {"id": f"{IN_MEMORY}:{name}", "name": self.request.name}
+    def torch(self) -> TorchUse:
+        return self.script.main.learning.use or TorchUse()
+
+    @cached_property
+    def until_update_s(self) -> float:
+        """From the first step."""
+        cycle = cycles.tally(self.script.envs, self.script.main).first_cycle
+        return cycle.wall_s - cycle.phases_s[Phase.LEARNING] if cycle else self.watch.wall_s
+
+    @property
+    def start_s(self) -> float:
+        """About how long it takes to come to its first step, and to end."""
+        return self.script.main.first_step_at_s - self.script.started_s + _START_AND_END_S
+
+    def numbers(self, role: Role) -> frozenset[int]:
+        roles = cycles.roles_of(self.script.envs, self.script.main)
+        return frozenset(env.build.number for env, own in roles if own is role)
 
     def own_case(self, command: str) -> Run:
-        """A run whose only case is the script's vector env, which need not be one of our backends."""
+        """A run whose only case is the script's env, which need not be one of our backends."""
         build, name = self.build, self.request.name
-        backend = BACKENDS.get(build.kind, build.kind)
+        backend, env = BACKENDS.get(build.kind, build.kind), {"id": f"{IN_MEMORY}:script", "name": name}
         case_id = f"{slug(name)}_{slug(backend)}_n{build.num_envs}_w{build.workers}_{digest(name)}"
-        case = Case(case_id, name, backend, 1, {}, build.num_envs, build.workers, build.start_method, 0, False, None)
-        workload = Workload(EnvDefinition(name, self.env["id"]), 0, 0, 0, 0, 1, cold_num_envs=[], sizes_given=True)
-        return runner.start_run(Plan({name: workload}, [case], interleave=False), {"envs": [self.env]}, command)
+        case = Case(
+            case_id, name, backend, 1, {}, build.num_envs, max(1, build.workers), build.start_method, 0, False, None
+        )
+        workload = Workload(EnvDefinition(name, env["id"]), 0, 0, 0, 0, 1, cold_num_envs=[], sizes_given=True)
+        return runner.start_run(Plan({name: workload}, [case], interleave=False), {"envs": [env]}, command)
 
     def stored_in(self, planned: Run) -> ScriptRun:
         request, script = self.request, self.script

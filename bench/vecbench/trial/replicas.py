@@ -39,7 +39,7 @@ class Replicas:
         for shard in split_envs(spec.num_envs, spec.workers):
             ours, theirs = context.Pipe()
             place: dict[str, Any] = {"seed": spec.seed + shard.start, "first_rank": shard.start}
-            part = replace(spec, num_envs=len(shard), workers=1, policy_ms=0, policy=None, **place)
+            part = replace(spec, num_envs=len(shard), workers=1, policy_ms=0, **place)
             context.Process(target=_serve, args=(theirs, part)).start()
             theirs.close()
             self._pipes.append(ours)

@@ -5,6 +5,7 @@ import select
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from itertools import pairwise
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -14,12 +15,13 @@ from gymnasium.spaces import Dict
 from vecbackends import registry
 from vecbackends.process import system
 from vecbackends.protocol import WrappableVector
-from vecbench.envs import in_memory, vector_wrappers
+from vecbench.envs import vector_wrappers
 from vecbench.envs.actions import make_chooser
+from vecbench.envs.burn import burn
 from vecbench.envs.factory import EnvFactory, resolve, start_services
 from vecbench.envs.inspection import entry_points
 from vecbench.host.systems import host
-from vecbench.trial import forkserver, origins, policies, trace, workers
+from vecbench.trial import forkserver, origins, trace, workers
 from vecbench.trial.loop import Calls, StepLoop, Tally, latency_bins
 from vecbench.trial.spec import TrialSpec
 from vecbench.trial.trace import Flaw, History, Trace
@@ -67,7 +69,6 @@ class Session:
         self._uncounted: list[tuple[Calls, bool]] = []
         """The calls since the last count, and whether each stretch of them was timed."""
         self._calls, self._history = 0, History()
-        self._policy: policies.PolicyCalls | None = None
 
     def load(self) -> None:
         """Import what the user's own script would."""
@@ -83,18 +84,7 @@ class Session:
         kind = type(vector.raw)
         name, is_traced = f"{kind.__module__}.{kind.__qualname__}", sys.gettrace() is not None
         notes = [*vector.notes, *(["a tracer was active inside the trial, which slows Python code"] * is_traced)]
-        if self._spec.policy:
-            notes += self._load_policy(self._spec.policy)
         return Built(name, notes, vector.resets_next_step, vector.compile_s)
-
-    def _load_policy(self, name: str) -> list[str]:
-        """Only once the workers have started, since a fork of a process whose torch has run may hang. Gives notes."""
-        try:
-            (policy := in_memory.load(name)).run()
-        except Exception:
-            return [policies.STOOD_IN]
-        self._policy = policy
-        return []
 
     @property
     def outermost(self) -> Any:
@@ -109,7 +99,7 @@ class Session:
         spec = self._spec
         choose = make_chooser(spec.env.actions, self._vector, spec.seed, brief=not spec.warm).for_timing()
         self._loop = StepLoop(
-            self._vector, choose, self._first, policies.between_calls(spec.policy_ms / 1000, self._policy)
+            self._vector, choose, self._first, partial(burn, spec.policy_ms / 1000) if spec.policy_ms else None
         )
         self._tally = Tally(self._vector)
         gc.collect()

@@ -22,8 +22,6 @@ class TrialSpec:
     start_method: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     policy_ms: float = 0.0
-    policy: str | None = None
-    """The name in `in_memory` of a script's own policy calls, which take up a part of `policy_ms`."""
     native: NativeTask | None = None
     fixed_shape: bool = True
     nested: bool = False

@@ -48,11 +48,9 @@ def _draw(folder: Path, name: str, watch: Watch) -> Chart:
 
 
 def _next_step(script: Script, watch: Watch) -> list[str]:
-    if watch.coverage is Coverage.NO_CYCLE or figures.is_too_uncertain(watch):
+    if watch.coverage is Coverage.NO_CYCLE:
         return []
-    if (figures.most_gain(watch).high or float("inf")) < figures.WORTHWHILE:
-        return ["No other backend is worth trying."]
-    return [f"To see what another backend gains: vecbench tune -- {command_line(script.command)}"]
+    return [f"To see what would make it faster: vecbench tune -- {command_line(script.command)}"]
 
 
 def publish(folder: Path) -> Document:

@@ -49,12 +49,11 @@ def plan_search(env: object, flags: Mapping[str, Any], trainer: Api | None) -> R
     return run
 
 
-def recommend(case: Case, folder: Path, more_columns: Mapping[str, Any] = {}) -> Row:
+def recommend(case: Case, folder: Path) -> Row:
     """Write recommendation.json."""
     stored = store.read(folder)
     row = next(row for row in make_rows(stored) if row.case.case_id == case.case_id)
-    recommendation = {**columns(stored, row), **more_columns}
-    store.write_text(folder / "recommendation.json", json.dumps(recommendation, indent=2) + "\n")
+    store.write_text(folder / "recommendation.json", json.dumps(columns(stored, row), indent=2) + "\n")
     return row
 
 

@@ -1,91 +1,80 @@
 """The pipeline of `vecbench tune -- SCRIPT`. ARCHITECTURE.md follows it step by step."""
 
-import time
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vecbackends.protocol import Api
-from vecbench.commands.tune import pipeline
+from vecbench.commands.tune import script_files
+from vecbench.errors import InputError
 from vecbench.host import scratch
-from vecbench.measure import tuning
+from vecbench.host.budget import read_budget
 from vecbench.measure.harness import Harness
 from vecbench.measure.progress import Progress
-from vecbench.model import Case
-from vecbench.model.settings import parse
-from vecbench.stats.rows import bounds
-from vecbench.storage import store
-from vecbench.training import candidates, confirming, figures, runs
-from vecbench.training.changes import vector_env
+from vecbench.model.settings import Settings, parse
+from vecbench.training import runs
+from vecbench.training.changes import kinds, vector_env
+from vecbench.training.changes.change import Seen
 from vecbench.training.proof import Evidence
-from vecbench.training.records import Coverage, Script, ScriptRun
+from vecbench.training.records import Coverage, ScriptRun, Watch
 from vecbench.training.runs import FirstRun
-from vecbench.training.watch.messages import Orders
+from vecbench.training.schedule import Schedule
+from vecbench.training.search import Search
+from vecbench.training.watch import messages
 
 BUDGET_S = 240.0
 SETTINGS = ("backends", "workers", "start_method", "timeout")
 """Those that a script leaves open."""
-_WATCH_SHARE, _SEARCH_SHARES = 0.4, (0.2, 0.45)
-"""Of the budget: the most for the first run, and the least and most for the search."""
-_USUAL_FURTHER_RUNS = 5
-_FIRST_ORDERS = Orders(saves_factories=True, describes_layers=True, transcribes=True, looks_for_ties=True)
+_LEAST_SHARE, _MOST_SHARE = 1 / 60, 0.4
+"""Of the budget, for the first run: in whole cycles, and in all."""
+_FIRST_ORDERS = messages.Orders(describes_layers=True, transcribes=True, surveys_code=True)
 
 
-def _search_s(first: FirstRun) -> float:
-    """The search gets what the script's further runs leave."""
-    least_s, most_s = (share * first.request.budget_s for share in _SEARCH_SHARES)
-    return max(least_s, min(most_s, first.request.ends_s - time.monotonic() - _USUAL_FURTHER_RUNS * first.took_s))
+def _is_enough(budget_s: float, watch: Watch) -> bool:
+    return watch.coverage is not Coverage.NO_CYCLE and watch.wall_s > _LEAST_SHARE * budget_s
 
 
-def _try_change(
-    harness: Harness, run: ScriptRun, first: FirstRun, pick: Case, evidence: Evidence, folder: Path
-) -> None:
-    """Prove it, and write it as a diff or an instruction."""
-    if (change := run.script.change) is None or change.predicted_gain <= figures.WORTHWHILE:
-        return
-    new = vector_env.replacement(harness, pick, first.build)
-    change.proof = evidence.proof(pick.start_method)  # For a run that is interrupted.
-    if first.watch.coverage is not Coverage.NO_CYCLE:
-        confirming.confirm(harness, run.script, first, new, evidence)
-        change.proof = evidence.proof(pick.start_method)
-    if figures.is_advised(run.script):
-        vector_env.write(folder, run, first.build, pick, new, change)
-    elif figures.is_faster(run.script):
-        change.instruction = vector_env.instruction(first.build, pick, new)
+def _seen(first: FirstRun, evidence: Evidence, asked: Settings) -> Seen:
+    build, stacks = first.build, first.script.main.stacks
+    envs = messages.read_layers(first.script.folder, build.process.pid, build.number)
+    step_stack = stacks.most_common(1)[0][0] if stacks else ()
+    layers = envs[-1] if envs else []
+    return Seen(
+        build, first.watch, first.torch, step_stack, layers, evidence.needs_a_fork, read_budget().whole_cpus, asked
+    )
 
 
-def _columns(script: Script) -> dict[str, Any]:
-    """What recommendation.json has for a script, beside a case's columns."""
-    change = script.change
-    return {
-        "is_change": figures.is_advised(script),
-        "predicted_gain": change.predicted_gain if change else None,
-        **bounds("measured_gain", figures.measured_gain(script)),
-        "proof": asdict(change.proof) if change and change.proof else None,
-    }
-
-
-def tune(request: runs.Request, progress: Progress, given: Mapping[str, Any], max_memory_mb: float | None) -> Path:
-    parse(given)  # A mistake in the flags is refused before the script runs.
+def tune(
+    request: runs.Request,
+    progress: Progress,
+    given: Mapping[str, Any],
+    max_memory_mb: float | None,
+    stored: ScriptRun | None = None,
+) -> Path:
+    """With a `stored` run, it adds heats to that. The first run is repeated, as its trace is not stored."""
+    asked = parse(given)  # A mistake in the flags is refused before the script runs.
     with scratch.folder() as own:
-        first, ends_s = FirstRun(request, own, progress), request.started_s + _WATCH_SHARE * request.budget_s
-        first.watch_and_stop(_FIRST_ORDERS, ends_s, partial(confirming.is_enough, request))
-        build, sandbox = first.build, first.script.sandbox
-        evidence = Evidence(first.script.envs, build, sandbox.real_path if sandbox else str)
-        obstacle = candidates.obstacle(build)
-        run = first.stored_in(first.own_case("tune") if obstacle else candidates.plan(first, given, evidence))
-        harness = Harness(run, progress, lambda _: candidates.runtime(first.script))
-        run.script.obstacle, harness.api = obstacle, Api(build.api)
-        harness.policy = candidates.policy(first)
-        with first.recording(harness) as folder:
-            goal = tuning.Goal(_search_s(first), max_memory_mb, time.monotonic(), harness.api)
-            if pick := None if obstacle else candidates.search(harness, run, goal, folder, build, evidence):
-                _try_change(harness, run, first, pick, evidence, folder.path)
-    case = pick if pick and figures.is_advised(run.script) else run.plan.cases[0]
-    if run.record(case).trials:
-        snippet = vector_env.snippet(vector_env.replacement(harness, case, build), case)
-        store.write_text(folder.path / "snippet.py", snippet)
-    pipeline.recommend(case, folder.path, _columns(store.read_as(ScriptRun, folder.path).script))
+        first = FirstRun(request, own, progress)
+        ends_s = request.started_s + _MOST_SHARE * request.budget_s
+        first.watch_and_stop(_FIRST_ORDERS, ends_s, partial(_is_enough, request.budget_s))
+        evidence = Evidence(
+            first.script.envs, first.build, first.script.sandbox.real_path if first.script.sandbox else str
+        )
+        seen = _seen(first, evidence, asked)
+    run = first.stored_in(first.own_case("tune"))
+    run.suite |= asked.given()
+    if stored and stored.script.heats:
+        run = replace(stored, finished=False, warnings=run.warnings)
+    proposals, script = kinds.propose(seen), run.script
+    script.refusals, script.obstacle = proposals.refusals, vector_env.obstacle(seen)
+    schedule = Schedule(first, run.machine.budget, asked.timeout, max_memory_mb)
+    search = Search(first, harness := Harness(run, progress), script, evidence, proposals.changes, schedule)
+    if not all(map(search.is_current, script.finalists)):
+        raise InputError(f"Can't resume {request.out}, since the script or what suits it has changed. Start a new run.")
+    with first.recording(harness) as folder:
+        if first.watch.coverage is not Coverage.NO_CYCLE:
+            search.run(folder.checkpoint)
+        script_files.write_diffs(folder.path, run, search, first.build)
+    script_files.write_recommendation(folder.path, first.build)
     return folder.path

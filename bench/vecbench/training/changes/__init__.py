@@ -1,1 +1,1 @@
-"""The changes that `tune` can make to a script. Each is data, from which both its trial and its diff are made."""
+"""The changes that `tune` can make to a script, one kind a file. A change's trial runs the edited source."""

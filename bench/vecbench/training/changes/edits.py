@@ -1,165 +1,198 @@
-"""The edit that makes a line of a script build another vector env, as a diff. The script itself is only read."""
+"""Edits to a script's files, and their diff. The files themselves are only read."""
 
 import ast
 import difflib
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from vecbench import privacy
-from vecbench.training.watch.messages import KEPT_ARGUMENTS, Replacement, Site
+from vecbench.envs.redirect import is_installed
+from vecbench.training.watch.messages import Site
 
 _BOM = b"\xef\xbb\xbf"
-_MAKE_VEC_PARAMETERS = ("id", "num_envs", "vectorization_mode", "vector_kwargs", "wrappers")
-_VEC_ENV_CLASS_PLACE = 7
-"""Among the arguments of `make_vec_env`."""
 _LINE_LENGTH = 100
+Node = ast.expr | ast.keyword
 
 
 class NoEditError(Exception):
-    """The call is not written in a way that can be edited safely."""
+    """The script is not written in a way that can be edited safely. The message says why, in a clause."""
 
 
-def keywords(values: dict[str, object]) -> list[str]:
-    return [f"{name}={_literal(value)}" for name, value in values.items()]
+class Source:
+    """One file with its edits so far. It is UTF-8, in which `ast` counts its columns."""
 
+    def __init__(self, original: bytes) -> None:
+        self.original, self._content = original, original.removeprefix(_BOM)
+        self.tree = ast.parse(self._content.decode())
+        self._lines = self._content.splitlines(keepends=True)
+        self._newline = "\r\n" if b"\r\n" in original else "\n"
+        self._edits: dict[tuple[int, int], str] = {}
+        self._imports: dict[str, list[str]] = {}
+        self._first_calls: list[str] = []
+        self._first_use = len(self._lines)
 
-def _literal(value: object) -> str:
-    return f'"{value}"' if isinstance(value, str) and value.isalnum() else repr(value)
+    def _offset(self, line: int | None, column: int | None = 0) -> int:
+        return sum(map(len, self._lines[: (line or 1) - 1])) + (column or 0)
 
+    def _span(self, node: Node) -> tuple[int, int]:
+        return self._offset(node.lineno, node.col_offset), self._offset(node.end_lineno, node.end_col_offset)
 
-class _Source:
-    """UTF-8, in which `ast` counts its columns."""
+    def _between(self, start: int, end: int, *, with_insertions: bool = False) -> str:
+        parts = []
+        for (first, last), text in sorted(self._edits.items()):
+            if start <= first and last <= end and (first < last or with_insertions):
+                parts += [self._content[start:first].decode(), text]
+                start = last
+        return "".join(parts) + self._content[start:end].decode()
 
-    def __init__(self, content: bytes) -> None:
-        self.content, self.lines = content, content.splitlines(keepends=True)
-        self.newline = "\r\n" if b"\r\n" in content else "\n"
+    def _indent(self, line: int) -> str:
+        return self._lines[line - 1].removesuffix(self._lines[line - 1].lstrip()).decode()
 
-    def span(self, node: ast.expr | ast.keyword) -> tuple[int, int]:
-        def offset(line: int | None, column: int | None) -> int:
-            return sum(map(len, self.lines[: (line or 1) - 1])) + (column or 0)
+    def text(self, node: Node) -> str:
+        return self._between(*self._span(node))
 
-        return offset(node.lineno, node.col_offset), offset(node.end_lineno, node.end_col_offset)
+    def operand(self, node: ast.expr) -> str:
+        is_atom = isinstance(node, ast.Name | ast.Attribute | ast.Constant | ast.Call | ast.Subscript)
+        return self.text(node) if is_atom else f"({self.text(node)})"
 
-    def text(self, node: ast.expr | ast.keyword) -> str:
-        return self.content[slice(*self.span(node))].decode()
+    def call_at(self, site: Site) -> ast.Call:
+        """Python 3.11 starts the span of a method's call at its name, so only the end is compared."""
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == site.span[2:]:
+                return node
+        raise NoEditError("the line that does it is no plain call")
 
-    def indent(self, line: int) -> str:
-        return self.lines[line - 1].removesuffix(self.lines[line - 1].lstrip()).decode()
+    @staticmethod
+    def argument(call: ast.Call, name: str, place: int) -> ast.expr | None:
+        if any(isinstance(own, ast.Starred) for own in call.args[: place + 1]):
+            raise NoEditError("the arguments of the call are not all written out")
+        named = next((own.value for own in call.keywords if own.arg == name), None)
+        return call.args[place] if place < len(call.args) else named
 
-    def call(self, old: ast.Call, function: str, arguments: Iterable[str]) -> str:
-        """It is laid out as the old one was, unless that makes a line too long."""
-        arguments, given = list(arguments), list[ast.expr | ast.keyword]([*old.args, *old.keywords])
-        outer, in_one = self.indent(old.lineno), f"{function}({', '.join(arguments)})"
+    def replace(self, node: Node, text: str) -> None:
+        """`text` takes the place of earlier edits within the node too."""
+        start, end = self._span(node)
+        if any(first <= start and end <= last and (first, last) != (start, end) for first, last in self._edits):
+            raise NoEditError("another change rewrites the same call")
+        self._edits = {(a, b): own for (a, b), own in self._edits.items() if a == b or b <= start or end <= a}
+        self._edits[start, end] = text
+
+    def _laid_out(self, old: ast.Call, function: str, arguments: list[str]) -> str:
+        """As the old call was, unless that makes a line too long."""
+        given = list[Node]([*old.args, *old.keywords])
+        outer, in_one = self._indent(old.lineno), f"{function}({', '.join(arguments)})"
         if given and given[0].lineno > old.lineno:
-            inner = self.indent(given[0].lineno)
+            inner = self._indent(given[0].lineno)
         elif "\n" in in_one or old.col_offset + len(in_one) <= _LINE_LENGTH:
             return in_one
         else:
             inner = outer + ("\t" if "\t" in outer else "    ")
-        return self.newline.join([f"{function}(", *(f"{inner}{argument}," for argument in arguments), f"{outer})"])
+        return self._newline.join([f"{function}(", *(f"{inner}{argument}," for argument in arguments), f"{outer})"])
 
-    def keeping(self, old: ast.Call, function: str, dropped: list[ast.expr | ast.keyword], added: list[str]) -> str:
+    def _rewritten(self, old: ast.Call, function: str, dropped: Sequence[Node], added: list[str]) -> str:
+        given: list[Node] = sorted([*old.args, *old.keywords], key=self._span)
+        last_end, end = self._span(given[-1] if given else old)[1], self._span(old)[1]
+        tail = self._between(last_end, end)
+        if dropped or old.lineno == old.end_lineno or tail.count(")") != 1:
+            return self._laid_out(old, function, [*(self.text(own) for own in given if own not in dropped), *added])
+        head = function + self._between(self._span(old.func)[1], last_end)
+        if not added or "\n" not in tail:
+            return f"{head}, {', '.join(added)})" if added else head + tail
+        before, _, closing = tail.rpartition(self._newline)
+        inner, comma = self._indent(given[0].lineno), "" if before.lstrip().startswith(",") else ","
+        return self._newline.join([head + comma + before, *(f"{inner}{argument}," for argument in added), closing])
+
+    def rewrite(self, old: ast.Call, function: str, dropped: Sequence[Node], added: list[str]) -> None:
         """The old call with another function and other arguments. Comments among those stay, if none is dropped."""
-        given: list[ast.expr | ast.keyword] = [*old.args, *old.keywords]
-        end = self.span(old)[1]
-        last = max(given, key=self.span)
-        tail = self.content[self.span(last)[1] : end].decode()
-        if dropped or not added or old.lineno == old.end_lineno or tail.count(")") != 1:
-            return self.call(old, function, [*(self.text(own) for own in given if own not in dropped), *added])
-        head = function + self.content[self.span(old.func)[1] : self.span(last)[1]].decode()
-        if "\n" not in tail:
-            return f"{head}, {', '.join(added)})"
-        before, _, closing = tail.rpartition(self.newline)
-        inner, comma = self.indent(min(given, key=self.span).lineno), "" if before.lstrip().startswith(",") else ","
-        return self.newline.join([head + comma + before, *(f"{inner}{argument}," for argument in added), closing])
+        if self._span(old) in self._edits:
+            raise NoEditError("another change rewrites the same call")
+        self.replace(old, self._rewritten(old, function, dropped, added))
+
+    def set_keywords(self, call: ast.Call, **values: str) -> None:
+        for own in call.keywords:
+            if own.arg in values:
+                self.replace(own.value, values.pop(own.arg))
+        if values:
+            self.rewrite(call, self.text(call.func), [], [f"{name}={value}" for name, value in values.items()])
+
+    def insert_before(self, node: ast.expr, lines: Iterable[str]) -> None:
+        """Before the statement that holds it."""
+        *_, statement = (own for own in ast.walk(self.tree) if isinstance(own, ast.stmt) and node in ast.walk(own))
+        if len(indent := self._indent(statement.lineno)) != statement.col_offset:
+            raise NoEditError("its statement shares a line with another")
+        start = self._offset(statement.lineno)
+        text = "".join(f"{indent}{line}{self._newline}" for line in lines)
+        self._edits[start, start] = text + self._edits.get((start, start), "")
+
+    def _imports_before(self, line: int) -> list[ast.Import | ast.ImportFrom]:
+        return [own for own in self.tree.body if isinstance(own, ast.Import | ast.ImportFrom) and own.lineno < line]
+
+    def add_import(self, module: str, name: str, used_at: Site) -> None:
+        known = [own for node in self._imports_before(used_at.span[0]) for own in node.names]
+        if not any(own.name == name and not own.asname for own in known):
+            self._imports[module] = sorted({name, *self._imports.get(module, ())})
+            self._first_use = min(self._first_use, used_at.span[0])
+
+    def call_torch_first(self, call: str, before: Site) -> None:
+        """Right after the imports."""
+        self._first_use = min(self._first_use, before.span[0])
+        known = [
+            own for node in self._imports_before(self._first_use) if type(node) is ast.Import for own in node.names
+        ]
+        if (name := next((own.asname or own.name for own in known if own.name == "torch"), None)) is None:
+            name, self._imports[""] = "torch", []
+        self._first_calls.insert(0, f"{name}.{call}")
+
+    def content(self) -> bytes:
+        earlier = [node for node in self.tree.body if (node.end_lineno or 0) < self._first_use]
+        after = (self._imports_before(self._first_use) or earlier)[-1:]
+        middle = self._offset((after[0].end_lineno or 0) + 1) if after else 0
+        lines = [
+            f"from {module} import {', '.join(names)}" if module else "import torch"
+            for module, names in sorted(self._imports.items())
+        ]
+        added = "".join(
+            line + self._newline for line in [*lines, *([""] * bool(self._first_calls)), *self._first_calls]
+        )
+        head, tail = self._between(0, middle), self._between(middle, len(self._content), with_insertions=True)
+        try:
+            ast.parse(edited := head + added + tail)
+        except SyntaxError:
+            raise NoEditError("the edit would not be valid Python") from None
+        return self.original.removesuffix(self._content) + edited.encode()
 
 
-def _class_call(source: _Source, old: ast.Call, new: Replacement) -> str:
-    """Arguments that concern the old class's processes are dropped."""
-    if len(old.args) > 1 and not new.name.endswith("VecEnv"):
-        raise NoEditError  # Gymnasium's classes take theirs in different orders.
-    dropped: list[ast.expr | ast.keyword] = [*old.args[1:], *(k for k in old.keywords if k.arg not in KEPT_ARGUMENTS)]
-    return source.keeping(old, new.name, dropped, keywords(new.keywords))
+class Edits:
+    def __init__(self) -> None:
+        self._sources: dict[str, Source] = {}
+
+    def source(self, site: Site) -> Source:
+        if site.file not in self._sources:
+            try:
+                self._sources[site.file] = Source(Path(site.file).read_bytes())
+            except (OSError, SyntaxError, ValueError):
+                raise NoEditError("its source is not a Python file in UTF-8") from None
+        return self._sources[site.file]
+
+    def contents(self) -> dict[str, bytes]:
+        """Of the files that have changed."""
+        found = {file: source.content() for file, source in self._sources.items()}
+        return {file: content for file, content in found.items() if content != self._sources[file].original}
+
+    def diff(self) -> bytes:
+        """For `git apply` or `patch -p1` in the current folder. It quotes no secret, and not the home folder."""
+        return b"".join(_diff(Path(file), self._sources[file].original, new) for file, new in self.contents().items())
 
 
-def _make_vec_env_call(source: _Source, old: ast.Call, new: Replacement) -> str:
-    if len(old.args) > _VEC_ENV_CLASS_PLACE:
-        raise NoEditError
-    dropped: list[ast.expr | ast.keyword] = [k for k in old.keywords if k.arg in ("vec_env_cls", "vec_env_kwargs")]
-    options = [f"vec_env_kwargs=dict({', '.join(keywords(new.keywords))})"] if new.keywords else []
-    return source.keeping(old, source.text(old.func), dropped, [f"vec_env_cls={new.name}", *options])
-
-
-def _make_vec_call(source: _Source, old: ast.Call, new: Replacement) -> str:
-    """`make_vec` takes no class, so the factories are written out."""
-    given = dict(zip(_MAKE_VEC_PARAMETERS, old.args, strict=False)) | {str(own.arg): own.value for own in old.keywords}
-    wrappers, options = given.get("wrappers", ast.List([])), given.get("vector_kwargs", ast.Dict([], []))
-    is_plain = isinstance(wrappers, ast.List | ast.Tuple) and isinstance(options, ast.Dict)
-    if not (is_plain and isinstance(old.func, ast.Attribute) and "id" in given):
-        raise NoEditError
-    assert isinstance(wrappers, ast.List | ast.Tuple) and isinstance(options, ast.Dict)
-
-    def operand(node: ast.expr) -> str:
-        is_atom = isinstance(node, ast.Name | ast.Attribute | ast.Constant | ast.Call | ast.Subscript)
-        return source.text(node) if is_atom else f"({source.text(node)})"
-
-    for_env = [source.text(own) for own in old.keywords if own.arg not in _MAKE_VEC_PARAMETERS]
-    env = f"{source.text(old.func.value)}.make({', '.join([source.text(given['id']), *for_env])})"
-    for wrapper in wrappers.elts:
-        env = f"{operand(wrapper)}({env})"
-    if not all(isinstance(key, ast.Constant) for key in options.keys):
-        raise NoEditError
-    named = {ast.literal_eval(key): value for key, value in zip(options.keys, options.values, strict=True) if key}
-    kept = [f"{name}={source.text(value)}" for name, value in named.items() if name in KEPT_ARGUMENTS]
-    factories = f"[lambda: {env}] * {operand(given['num_envs']) if 'num_envs' in given else 1}"
-    return source.call(old, new.name, [factories, *kept, *keywords(new.keywords)])
-
-
-def _with_import(source: _Source, tree: ast.Module, edited: bytes, line: int, new: Replacement) -> bytes:
-    earlier = [node for node in tree.body if (node.end_lineno or 0) < line]
-    imports = [node for node in earlier if isinstance(node, ast.Import | ast.ImportFrom)]
-    if any(own.name == new.name and not own.asname for node in imports for own in node.names):
-        return edited
-    after = (imports or earlier)[-1].end_lineno if earlier else None
-    if after is None:
-        raise NoEditError
-    start = sum(map(len, source.lines[:after]))
-    return edited[:start] + f"from {new.module} import {new.name}{source.newline}".encode() + edited[start:]
-
-
-def edited(content: bytes, site: Site, new: Replacement) -> bytes:
-    mark, source = _BOM if content.startswith(_BOM) else b"", _Source(content.removeprefix(_BOM))
-    write = {None: _class_call, "make_vec_env": _make_vec_env_call, "make_vec": _make_vec_call}[site.helper]
-    try:
-        tree = ast.parse(source.content.decode())
-        # Python 3.11 starts the span of a method's call at its name, so only the end is compared.
-        calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-        (old,) = [node for node in calls if (node.end_lineno, node.end_col_offset) == site.span[2:]]
-        is_unpacked = any(isinstance(own, ast.Starred) for own in old.args) or not all(k.arg for k in old.keywords)
-        if is_unpacked or not (old.args or old.keywords):
-            raise NoEditError
-        start, end = source.span(old)
-        changed = source.content[:start] + write(source, old, new).encode() + source.content[end:]
-        changed = _with_import(source, tree, changed, old.lineno, new)
-        ast.parse(changed.decode())
-    except (SyntaxError, ValueError):
-        raise NoEditError from None
-    return mark + changed
-
-
-def diff(site: Site, new: Replacement) -> bytes:
-    """For `git apply` or `patch -p1` in the current folder. It quotes no secret, and not the home folder."""
-    path = Path(site.file).resolve()
-    try:
-        name, before = path.relative_to(Path.cwd().resolve()).as_posix().encode(), path.read_bytes()
-    except (ValueError, OSError):
-        raise NoEditError from None
+def _diff(path: Path, before: bytes, after: bytes) -> bytes:
+    if is_installed(path) or not path.resolve().is_relative_to(Path.cwd().resolve()):
+        raise NoEditError("it changes a file that is installed, or lies outside this folder")
+    name = path.resolve().relative_to(Path.cwd().resolve()).as_posix().encode()
     name += b"\t" if b" " in name else b""
-    old, changed = (io.BytesIO(content).readlines() for content in (before, edited(before, site, new)))
-    for context in (2, 1):
-        lines = difflib.diff_bytes(difflib.unified_diff, old, changed, b"a/" + name, b"b/" + name, n=context)
-        found = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
-        if privacy.hide(text := found.decode(), is_code=True) == text:
-            return found
-    raise NoEditError("There is no diff, since it would quote a secret or your home folder.")
+    old, changed = (io.BytesIO(content).readlines() for content in (before, after))
+    lines = difflib.diff_bytes(difflib.unified_diff, old, changed, b"a/" + name, b"b/" + name, n=1)
+    found = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    if privacy.hide(text := found.decode(), is_code=True) != text:
+        raise NoEditError("it would quote a secret or your home folder")
+    return found

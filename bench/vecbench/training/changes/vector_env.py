@@ -1,23 +1,67 @@
-"""Another vector env for a script: as a class with arguments, and as a diff, an instruction or a snippet."""
+"""Another vector env for Stable-Baselines3 or Gymnasium, from the registry of backends."""
 
 import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from vecbackends import registry
 from vecbackends.process import children
-from vecbackends.protocol import Api, Code, Constructor
+from vecbackends.protocol import Api, Code, Constructor, Job, Workers
 from vecbench import privacy
-from vecbench.envs.redirect import is_installed
-from vecbench.measure.harness import Harness
-from vecbench.model import Case, Run, command_line
-from vecbench.storage import store
+from vecbench.host.systems import host
+from vecbench.measure import tuning
+from vecbench.model import command_line, counted
 from vecbench.training import cycles, runs
-from vecbench.training.changes import edits
-from vecbench.training.records import DIFF, Change
-from vecbench.training.watch.messages import Build, Replacement
+from vecbench.training.changes import constructors
+from vecbench.training.changes.change import ROLLOUT, Change, Seen
+from vecbench.training.changes.edits import Edits
+from vecbench.training.records import Backend, Described, Phase
+from vecbench.training.watch.messages import PLAIN_APIS, Build
+
+GROUP = "backend"
+_LEAST_SHARE, _COSTLY_STEP_S = 0.04, 0.001
+_LIBRARIES_CLASSES = (
+    *("DummyVectorEnv", "SubprocVectorEnv", "ShmemVectorEnv", "SerialEnv", "ParallelEnv"),
+    *("ConcatVecEnv", "ProcConcatVec"),
+)
+"""`library_backends.py` has others for these."""
 
 
-def default_start_method(api: Api) -> str:
+def obstacle(seen: Seen) -> str | None:
+    """Why no other backend is tried."""
+    build = seen.build
+    if build.api in PLAIN_APIS or (build.api == "torchrl" and build.kind not in _LIBRARIES_CLASSES):
+        return "it steps its env itself, and a vector env would take another training loop"
+    if build.num_envs == 1 and build.steps_in_caller:
+        return "one env can't be stepped in a cheaper way"
+    if seen.share([Phase.ENV]) < _LEAST_SHARE:
+        return "stepping takes too little of the time"
+    is_known = build.kind in (*runs.BACKENDS, *_LIBRARIES_CLASSES) and build.steps_per_call == build.num_envs
+    if not (is_known or build.api == "envpool"):
+        return f"none can stand in for its {build.kind}"
+    if not (build.has_main_guard or host.forks_safely):
+        return 'workers import the script on this system, so its work must be under `if __name__ == "__main__":`'
+    return None
+
+
+def worker_counts(seen: Seen) -> list[int]:
+    """The likeliest first. More workers than CPUs pay only for an env that waits, or is slow at times."""
+    envs, watch = seen.build.num_envs, seen.watch
+    most = min(envs, max(2, seen.cpus))
+    is_costly = watch.spent_s(Phase.ENV) / watch.calls * max(1, seen.build.workers) / envs > _COSTLY_STEP_S
+    counts = [most, *([min(envs, 8 * seen.cpus)] if is_costly else []), most // 2, most // 4]
+    return [count for count in dict.fromkeys(counts) if count > 1]
+
+
+def start_method(seen: Seen, usual: str) -> str:
+    must_fork = host.forks_safely and (seen.needs_a_fork or not seen.build.has_main_guard)
+    return seen.build.start_method or ("fork" if must_fork else usual)
+
+
+def _usual_start_method(api: Api) -> str:
     """How that library's vector envs start their workers, and so ours."""
     return children.sb3_start_method() if api is Api.SB3 else children.current_start_method()
 
@@ -29,49 +73,63 @@ def _read(code: Code) -> Constructor:
     return Constructor(code.import_line.split()[1], ast.unparse(call.func), options)
 
 
-def replacement(harness: Harness, case: Case, build: Build) -> Replacement:
-    """The case's class, with the arguments that the script must give it."""
-    describe = harness.backend(case).code
-    assert describe is not None
-    code = describe(harness.trial_spec(case, 0).job())
+def constructor(backend: Backend, build: Build) -> Constructor:
+    """Its class, with the arguments that the script must give it."""
+    describe: Any = registry.get(backend.name, api := Api(build.api)).code
+    no_env: Any = None
+    code = describe(Job(no_env, build.num_envs, backend.workers, start_method=backend.start_method))
     new = code if isinstance(code, Constructor) else _read(code)
     given = {name: value for name, value in new.options.items() if name != "autoreset_mode"}  # The script's stays.
-    if given.get("start_method") == default_start_method(Api(build.api)):
+    if given.get("start_method") == _usual_start_method(api):
         del given["start_method"]
     if build.casts and new.name == "ShardedVecEnv":
         given["cast"] = True  # Or rewards in double precision would change the rounding of what is learned.
-    return Replacement(new.module, new.name, given)
+    return replace(new, options=given)
 
 
-def _call(new: Replacement) -> str:
-    return f"{new.name}({', '.join(['env_fns', *edits.keywords(new.keywords)])})"
-
-
-def instruction(build: Build, case: Case, new: Replacement) -> str:
-    if "rl_zoo3" in Path(build.site.file).parts:
-        options = [f"{key}:{value}" for key, value in new.keywords.items()]
-        ours = ["--vec-env", runs.BACKENDS.get(new.name, case.backend)]
-        ours += ["--vec-env-kwargs", *options] if options else []
-        theirs = privacy.hide_values(build.process.arguments[1:])
+def instruction(seen: Seen, new: Constructor, backend: str) -> str:
+    if "rl_zoo3" in Path(seen.build.site.file).parts:
+        options = [f"{key}:{value}" for key, value in new.options.items()]
+        ours = ["--vec-env", backend, *(["--vec-env-kwargs", *options] if options else [])]
+        theirs = privacy.hide_values(seen.build.process.arguments[1:])
         return f"Train with: {command_line(['python', '-m', 'vecbackends.zoo', *theirs, *ours])}"
-    return f"At {cycles.place_of(build)}, build {_call(new)} instead. It comes from {new.module}."
+    return f"At {cycles.place_of(seen.build)}, build {new.expression} instead. It comes from {new.module}."
 
 
-def snippet(new: Replacement, case: Case) -> str:
+def snippet(new: Constructor, num_envs: int) -> str:
     return (
-        f"from {new.module} import {new.name}\n\n\ndef make_vec_env(env_fns):\n"
-        f'    """Takes your script\'s list of {case.num_envs} env factories."""\n    return {_call(new)}\n'
+        f"{new.import_line}\n\n\ndef make_vec_env(env_fns):\n"
+        f'    """Takes your script\'s list of {num_envs} env factories."""\n    return {new.expression}\n'
     )
 
 
-def write(folder: Path, run: Run, build: Build, pick: Case, new: Replacement, change: Change) -> None:
-    if new.module == "vecbackends" and not build.process.has_backends:
-        run.warn("The change needs vecenv-bench in the script's own environment. Install it there first.")
-    try:
-        if is_installed(Path(build.site.file)):
-            raise edits.NoEditError
-        content = edits.diff(build.site, new)
-    except edits.NoEditError as error:
-        change.instruction = f"{instruction(build, pick, new)} {error}".strip()
-    else:
-        store.write_atomically(folder / DIFF, lambda draft: draft.write_bytes(content))
+def edit(seen: Seen, new: Constructor, edits: Edits) -> None:
+    constructors.swap(edits.source(seen.build.site), seen.build.site, new)
+
+
+def _backends(seen: Seen) -> Iterator[Backend]:
+    """Those that take any number of workers come first."""
+    build, asked, api = seen.build, seen.asked, Api(seen.build.api)
+    known = {name: registry.get(name, api) for name in tuning.usable_backends(asked.backends, api)}
+    for name, backend in sorted(known.items(), key=lambda pair: pair[1].workers is not Workers.ANY):
+        if backend.native or backend.ceiling or (name == "ray" and not asked.backends):  # Ray would start a cluster.
+            continue
+        fixed = {Workers.ONE: [1], Workers.PER_ENV: [build.num_envs]}.get(backend.workers)
+        methods: Sequence[str] = asked.start_method or [start_method(seen, _usual_start_method(api))]
+        for count in fixed or dict.fromkeys(min(own, build.num_envs) for own in asked.workers or worker_counts(seen)):
+            yield from (Backend(name, count, method) for method in (methods if backend.has_start_method else [None]))
+
+
+def propose(seen: Seen) -> Iterator[Change]:
+    build = seen.build
+    if build.kind not in runs.BACKENDS or obstacle(seen):
+        return
+    for backend in _backends(seen):
+        if backend != Backend(runs.BACKENDS[build.kind], build.workers, build.start_method):
+            new = constructor(backend, build)
+            title = f"{new.name} on {counted(backend.workers, 'worker')}" if backend.start_method else new.name
+            name = f"{backend.name}-{backend.workers}"
+            if len(seen.asked.start_method or ()) > 1 and backend.start_method:
+                title, name = f"{title}, by {backend.start_method}", f"{name}-{backend.start_method}"
+            described = Described(title, ROLLOUT, instruction(seen, new, backend.name), backend=backend)
+            yield Change(name, described, partial(edit, seen, new), GROUP, moves_envs=True)

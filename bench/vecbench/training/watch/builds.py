@@ -1,7 +1,6 @@
-"""What happens around a vector env's constructor: it is described, its factories are saved, or its class is swapped."""
+"""Describes each env that the script builds, and has it watched."""
 
 import dis
-import importlib
 import inspect
 import multiprocessing
 import os
@@ -12,59 +11,31 @@ import traceback
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
-from vecbench.envs import in_memory
-from vecbench.training.protection.sandbox import Sandbox
-from vecbench.training.watch import messages
+from vecbench.training.watch import anatomy, messages, sites
 from vecbench.training.watch.examiner import Examiner
-from vecbench.training.watch.journal import Journal
-from vecbench.training.watch.messages import Build, Layer, Orders, Process, Replacement, Site
-from vecbench.training.watch.policy_calls import PolicyRecorder
+from vecbench.training.watch.journal import Journal, Watched
+from vecbench.training.watch.messages import Build, Layer, Orders, Process, Site
 from vecbench.training.watch.ties.survey import Subject, stack
 from vecbench.training.watch.timers import Method, thread
 from vecbench.training.watch.transcript import Transcript
 
-_HELPERS = {"stable_baselines3.common.env_util": "make_vec_env", "gymnasium.envs.registration": "make_vec"}
-_MOST_SAVED = 16
+_MOST_EXAMINED = 16
 """A script may build a new vector env for every evaluation."""
-_SANDBOX = Sandbox.inherited()
 
 
-def _real_path(file: str) -> str:
-    """In a copy of the working folder, a file has another path in each run."""
-    path = str(Path(file).absolute())
-    return _SANDBOX.real_path(path) if _SANDBOX else path
-
-
-def _site(caller: FrameType) -> Site:
-    helper = None
-    while caller.f_back and (module := caller.f_globals.get("__name__", "")) in (*_HELPERS, "typing"):
-        helper, caller = _HELPERS.get(module, helper), caller.f_back
-    where: Any = inspect.getframeinfo(caller, context=0).positions
-    span = (caller.f_lineno, where.col_offset or 0, where.end_lineno or 0, where.end_col_offset or 0)
-    return Site(_real_path(caller.f_code.co_filename), span, helper)
-
-
-def _make_and_describe(env_fn: Callable[[], Any], path: Path) -> Any:
-    """This may run in a worker."""
+def _describe_layers(env: Any, path: Path) -> Any:
     from vecbench.envs.inspection import layers
 
-    env = env_fn()
     if hasattr(env, "unwrapped"):
         path.write_bytes(pickle.dumps([Layer(*layer) for layer in layers(env)]))
     return env
 
 
-def _workers(vector: Any) -> tuple[int, str | None]:
-    """How many there are, and how they were started."""
-    own = vars(vector)
-    if "_pool" in own and hasattr(own["_pool"], "shards"):
-        return len(own["_pool"].shards), getattr(own["_pool"], "start_method", None)
-    if not (processes := own.get("processes")):
-        return 1, None
-    return len(processes), getattr(processes[0], "_start_method", None) or multiprocessing.get_start_method(True)
+def _make_and_describe(env_fn: Callable[[], Any], path: Path) -> Any:
+    """This may run in a worker."""
+    return _describe_layers(env_fn(), path)
 
 
 def _has_main_guard() -> bool:
@@ -81,98 +52,81 @@ def _has_main_guard() -> bool:
 class Builds:
     def __init__(self, journal: Journal, orders: Orders, has_backends: bool) -> None:
         self._journal, self._orders, self._has_backends = journal, orders, has_backends
+        self._plain_envs: dict[Site, Watched] = {}
 
-    def watch(self, constructor: Method, api: str) -> Method:
-        signature = inspect.signature(constructor)
+    def watch(self, builder: Method, api: str) -> Method:
+        """`builder` is a vector env's constructor, or a function that returns one."""
+        signature = inspect.signature(builder)
 
-        @wraps(constructor)
-        def construct(vector: Any, /, *arguments: Any, **keywords: Any) -> None:
+        @wraps(builder)
+        def build(owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
             if thread.is_inside:
-                constructor(vector, *arguments, **keywords)
-                return
-            bound, site = signature.bind(vector, *arguments, **keywords), _site(sys._getframe(1))
-            env_fns = bound.arguments.get("env_fns")
-            unsaved_because = self._prepare_factories(bound.arguments)
+                return builder(owner, *arguments, **keywords)
+            bound = signature.bind(owner, *arguments, **keywords)
+            env_fns = anatomy.factories(bound.arguments)
+            if self._orders.describes_layers and env_fns and "env_fns" in bound.arguments:
+                bound.arguments["env_fns"] = self._describing(env_fns)
             thread.is_inside = True
             try:
-                if self._orders.swap and self._orders.swap[0] == site:
-                    _construct_as(self._orders.swap[1], vector, bound.arguments)
-                else:
-                    constructor(*bound.args, **bound.kwargs)
+                result = builder(*bound.args, **bound.kwargs)
             finally:
                 thread.is_inside = False
-            if isinstance(getattr(vector, "num_envs", None), int):
-                build = self._describe(vector, api, site, bound.arguments, unsaved_because)
-                self._journal.note_build(vector, build, self._examiner(vector, build, env_fns))
+            if num_envs := anatomy.num_envs(vector := owner if result is None else result, api):
+                self._note(vector, self._describe_vector(vector, api, num_envs, bound.arguments), env_fns)
+            return result
 
-        return construct
+        return build
 
-    def _examiner(self, vector: Any, build: Build, env_fns: Any) -> Examiner | None:
-        if not (self._orders.transcribes and isinstance(env_fns, Sequence) and build.number < _MOST_SAVED):
-            return None
-        folder, first = self._journal.folder, None
-        if (path := folder / messages.TRANSCRIPTS_FILE).exists():
-            first = pickle.loads(path.read_bytes()).get(build.number, [])
+    def adopt(self, env: Any, api: str) -> Watched | None:
+        """An env that the script resets by itself. All those of one line count as one, as it may make many."""
+        if multiprocessing.parent_process() and "torch._dynamo" not in sys.modules:  # An optimizer imports that.
+            return None  # It is in a worker.
+        build = self._describe(env, api, len(env.batch_size) and env.batch_size.numel() if api == "torchrl" else 1)
+        if build.site not in self._plain_envs:
+            if self._orders.describes_layers and api != "torchrl":
+                _describe_layers(env, self._layers_path(0))
+            self._plain_envs[build.site] = self._note(env, build, None)
+        self._journal.alias(env, self._plain_envs[build.site])
+        return self._plain_envs[build.site]
 
-        def layers() -> list[Layer]:
-            return [layer for env in messages.read_layers(folder, os.getpid(), build.number) for layer in env]
+    def _layers_path(self, rank: int) -> Path:
+        return self._journal.folder / f"{messages.layers_prefix(os.getpid(), self._journal.count)}{rank}"
 
-        subject = (
-            Subject(vector, env_fns, list(stack(sys._getframe())), build.site) if self._orders.looks_for_ties else None
-        )
-        save_policy = partial(in_memory.save, str(folder), messages.policy_name(os.getpid(), build.number))
-        recorder = PolicyRecorder(save_policy) if self._orders.saves_factories else None
-        return Examiner(Transcript(vector, build.api, first), subject, layers, recorder)
+    def _describing(self, env_fns: Sequence[Any]) -> list[Any]:
+        """With `isolate=False` the last is in a worker, whose copy of a class has another file name."""
+        described = list(env_fns)
+        for rank in {0, len(env_fns) - 1}:
+            described[rank] = partial(_make_and_describe, env_fns[rank], self._layers_path(rank))
+        return described
 
-    def _prepare_factories(self, arguments: dict[str, Any]) -> str | None:
-        """Returns why they could not be saved."""
-        env_fns, own = arguments.get("env_fns"), (os.getpid(), self._journal.count)
-        if not (isinstance(env_fns, Sequence) and env_fns):
-            return "it is not built from a list of env factories"
-        if self._orders.describes_layers:
-            # With `isolate=False` the last is in a worker, whose copy of a class has another file name.
-            arguments["env_fns"] = described = list(env_fns)
-            for rank in {0, len(env_fns) - 1}:
-                path = self._journal.folder / f"{messages.layers_prefix(*own)}{rank}"
-                described[rank] = partial(_make_and_describe, env_fns[rank], path)
-        if not self._orders.saves_factories:
-            return None
-        if self._journal.count >= _MOST_SAVED:
-            return f"the script built over {_MOST_SAVED} others before it"
-        try:
-            in_memory.save(str(self._journal.folder), messages.factories_name(*own), lambda rank: env_fns[rank]())
-        except Exception as error:
-            return f"its factories can't be sent to another process ({type(error).__name__}: {error})"
-        return None
+    def _note(self, env: Any, build: Build, env_fns: Sequence[Any] | None) -> Watched:
+        examiner = None
+        if self._orders.transcribes and build.number < _MOST_EXAMINED:
+            folder, first, subject = self._journal.folder, None, None
+            if (path := folder / messages.TRANSCRIPTS_FILE).exists():
+                first = pickle.loads(path.read_bytes()).get(build.number, [])
+            if self._orders.surveys_code and env_fns:
+                subject = Subject(env, env_fns, list(stack(sys._getframe())), build.site)
 
-    def _describe(self, vector: Any, api: str, site: Site, given: dict[str, Any], unsaved_because: str | None) -> Build:
-        workers, start_method = _workers(vector)
-        mode = (getattr(vector, "metadata", None) or {}).get("autoreset_mode")
-        is_dummy = type(vector).__name__ == "DummyVecEnv"
-        options = given | given.get("options", {})
-        path = [str(Path(folder).absolute()) for folder in sys.path]
-        return Build(
-            number=self._journal.count,
-            at_s=time.time(),
-            process=Process(
-                os.getpid(), sys.executable, path, str(Path.cwd()), dict(os.environ), sys.argv, self._has_backends
-            ),
-            site=site,
-            kind=type(vector).__name__,
-            api=api,
-            num_envs=vector.num_envs,
-            steps_per_call=vars(vector).get("batch_size") or vector.num_envs,
-            workers=workers,
-            start_method=start_method or given.get("start_method") or given.get("context"),
-            autoreset_mode=getattr(mode, "value", mode),
-            has_main_guard=_has_main_guard(),
-            steps_in_caller="envs" in vars(vector) or options.get("isolate") is False,
-            casts=is_dummy or bool(options.get("cast")),
-            unsaved_because=unsaved_because,
-        )
+            def layers() -> list[Layer]:
+                return [layer for own in messages.read_layers(folder, os.getpid(), build.number) for layer in own]
 
+            examiner = Examiner(Transcript(build.api, build.num_envs, first), subject, layers)
+        return self._journal.note_build(env, build, examiner)
 
-def _construct_as(replacement: Replacement, vector: Any, given: dict[str, Any]) -> None:
-    vector.__class__ = getattr(importlib.import_module(replacement.module), replacement.name)
-    kept = {name: given[name] for name in messages.KEPT_ARGUMENTS if name in given}
-    vector.__init__(**kept, **replacement.keywords)
+    def _describe(self, env: Any, api: str, num_envs: int) -> Build:
+        is_child = multiprocessing.parent_process() is not None
+        process = Process(os.getpid(), dict(os.environ), sys.argv, self._has_backends, is_child)
+        kind = type(getattr(env, "unwrapped", env) if api in messages.PLAIN_APIS else env).__name__
+        num_envs = num_envs or 1
+        return Build(self._journal.count, time.time(), process, sites.callers(), kind, api, num_envs, num_envs)
+
+    def _describe_vector(self, vector: Any, api: str, num_envs: int, given: dict[str, Any]) -> Build:
+        build, options = self._describe(vector, api, num_envs), given | given.get("options", {})
+        build.steps_per_call = anatomy.steps_per_call(vector, api) or num_envs
+        build.workers, start_method = anatomy.workers(vector, api)
+        build.start_method = start_method or given.get("start_method") or given.get("context")
+        build.has_main_guard = _has_main_guard()
+        build.steps_in_caller = anatomy.steps_in_caller(vector) or options.get("isolate") is False
+        build.casts = build.kind == "DummyVecEnv" or bool(options.get("cast"))
+        return build

@@ -1,5 +1,6 @@
-"""A watched process's vector envs, and the files in which it reports on them."""
+"""A watched process's envs and learner, and the files in which it reports on them."""
 
+import multiprocessing
 import os
 import pickle
 import sys
@@ -8,12 +9,13 @@ import traceback
 import weakref
 from contextlib import suppress
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, time
 
 from vecbench import sealing
 from vecbench.training.protection.replacing import directly
+from vecbench.training.watch import learning, sites
 from vecbench.training.watch.examiner import Examiner
-from vecbench.training.watch.messages import Build, Calls
+from vecbench.training.watch.messages import Build, Calls, Learning, Orders
 from vecbench.training.watch.turns import Turns
 
 _FLUSH_S = 0.25
@@ -30,12 +32,20 @@ def _is_evaluating() -> bool:
     return any(name.startswith(("eval", "test")) for name in names)
 
 
+def _wait_for_gpu() -> None:
+    """Or its queue would be worked off the clock."""
+    if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized() and not cuda.is_current_stream_capturing():
+        cuda.synchronize()
+
+
 class Journal:
-    def __init__(self, folder: Path, turns: Turns | None = None) -> None:
-        self.folder, self._turns = folder, turns
+    def __init__(self, folder: Path, orders: Orders) -> None:
+        self.folder, self._orders = folder, orders
+        self._turns = Turns(orders.turns) if orders.turns else None
+        self._observer = learning.Observer() if orders.surveys_code else None
         self.updates = 0
         self.by_id: dict[int, Watched] = {}
-        """By the `id` of the vector env, which gets no attribute of ours, since a script may pickle it."""
+        """By the `id` of the env, which gets no attribute of ours, since a script may pickle it."""
         self._all: list[Watched] = []
         self.paused_s = 0.0
         """The time that examiners have taken, and that other scripts' turns have."""
@@ -43,53 +53,82 @@ class Journal:
         self.forget()
 
     def forget(self) -> None:
-        """A fork has files of its own, if it builds a vector env."""
+        """A fork has files of its own, if it builds an env."""
         self.by_id.clear()
         self._all.clear()
+        self._learning = Learning()
         self._name, self._files, self._writing = os.urandom(8).hex(), 0, threading.RLock()
 
     @property
     def count(self) -> int:
         return len(self._all)
 
-    def note_update(self, *_: object) -> None:
+    def note_update(self, optimizer: object = None, *_: object) -> None:
         self.updates += 1
-        if self._turns:
-            self._end_turn_if_due(self._turns)
+        if optimizer and self._orders.transcribes:
+            self._examine(optimizer)
+        if self._turns and self._turns.note_update(perf_counter() - self.paused_s):
+            self._end_turn(self._turns)
 
-    def _end_turn_if_due(self, turns: Turns) -> None:
-        if (now_s := perf_counter()) > turns.ends_s:
-            self.flush()
-            turns.wait_for_next()
-            self.paused_s += perf_counter() - now_s
+    def _examine(self, optimizer: object) -> None:
+        if is_due := learning.weights_are_due(self.updates):
+            _wait_for_gpu()
+        start_s = perf_counter()
+        with suppress(Exception):  # Weights that are sharded or sparse can't be compared.
+            if self._observer and (use := self._observer.after_update(optimizer)):
+                self._learning.use = use
+            if is_due:
+                self._learning.checksums[self.updates] = learning.checksum(optimizer)
+        self.paused_s += perf_counter() - start_s
 
-    def note_build(self, vector: object, build: Build, examiner: Examiner | None) -> None:
-        self._all.append(Watched(build.number, examiner))
-        self.by_id[id(vector)] = self._all[-1]
-        weakref.finalize(vector, self.by_id.pop, id(vector), None).atexit = False
+    def _end_turn(self, turns: Turns) -> None:
+        assert self._orders.turns
+        if self._orders.turns.is_in_a_child != (multiprocessing.parent_process() is not None):
+            self._turns = None
+            return
+        start_s = perf_counter()
+        _wait_for_gpu()
+        waited_s = perf_counter() - start_s
+        self.flush()
+        turns.wait_for_next(waited_s)
+        self.paused_s += perf_counter() - start_s - waited_s
+
+    def note_build(self, env: object, build: Build, examiner: Examiner | None) -> Watched:
+        self._all.append(watched := Watched(build.number, examiner))
+        self.alias(env, watched)
         self._write([build])
+        return watched
+
+    def alias(self, env: object, watched: Watched) -> None:
+        self.by_id[id(env)] = watched
+        weakref.finalize(env, self.by_id.pop, id(env), None).atexit = False
 
     def note_step(self, watched: Watched, end_s: float, spent_s: float) -> None:
-        calls = watched.calls
-        calls.ends_s.append(end_s - self.paused_s)
-        calls.spent_s.append(watched.pending_s + spent_s)
+        calls, now_s, spent_s = watched.calls, end_s - self.paused_s, watched.pending_s + spent_s
+        calls.ends_s.append(now_s)
+        calls.spent_s.append(spent_s)
         calls.updates.append(self.updates)
         watched.pending_s = 0.0
         if end_s > watched.due_s:
             watched.due_s, calls.is_evaluating = end_s + _FLUSH_S, _is_evaluating()
+            calls.looked_at_s = time()
+            calls.stack = sites.callers() if self._observer else ()
             self.flush()
-        if self._turns:
-            self._end_turn_if_due(self._turns)
+        if self._turns and self._turns.note_step(calls.number, now_s, spent_s):
+            self._end_turn(self._turns)
 
     def flush(self) -> None:
         full = [watched for watched in self._all if watched.calls.ends_s or watched.calls.exchanges]
-        messages: list[Build | Calls] = [watched.calls for watched in full]
+        messages: list[Build | Calls | Learning] = [watched.calls for watched in full]
         for watched in full:
             watched.calls = Calls(watched.calls.number)
+        if self._learning != Learning():
+            messages.append(self._learning)
+            self._learning = Learning()
         if messages:
             self._write(messages)
 
-    def _write(self, messages: list[Build | Calls]) -> None:
+    def _write(self, messages: list[Build | Calls | Learning]) -> None:
         """The runner deletes each file that it has read. A build holds the script's variables, so it is sealed."""
         draft = self.folder / f"{self._name}.draft"
         with self._writing, suppress(OSError), directly():  # The runner may be gone.

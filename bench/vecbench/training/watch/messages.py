@@ -5,23 +5,25 @@ from array import array
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 VARIABLE = "VECBENCH_WATCH"
 ORDERS_FILE, TRANSCRIPTS_FILE = "orders", "transcripts"
 ACTIONS, OBSERVATIONS, REWARDS, EPISODE_ENDS = "actions", "observations", "rewards", "episode ends"
-KEPT_ARGUMENTS = ("env_fns", "copy", "observation_mode", "autoreset_mode")
-"""Of a vector env's arguments, those that go on to the class that replaces it."""
+EXACT = "rounding"
+"""The other digests are of numbers in single precision. This one is of the observations and rewards as they are."""
+STEP_ENDS = ("step", "step_wait", "recv", "step_and_maybe_reset")
+PLAIN_APIS = ("plain", "pettingzoo")
 
 
 class Site(NamedTuple):
-    """The call that builds a vector env. Its span is that of its `ast` node."""
+    """A call. Its span is that of its `ast` node."""
 
     file: str
     span: tuple[int, int, int, int]
     """The first line and column, and the last."""
     helper: str | None
-    """make_vec_env or make_vec, if it calls that rather than the class."""
+    """The qualified name of a library's function, such as make_vec_env, that lies between it and what was watched."""
 
 
 class Layer(NamedTuple):
@@ -61,65 +63,95 @@ class Tie(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Replacement:
-    module: str
-    name: str
-    keywords: dict[str, Any]
+class TurnTaking(NamedTuple):
+    """The script works only when the runner says so, which lets several share the same minutes."""
+
+    address: tuple[str, int]
+    token: bytes
+    envs: frozenset[int]
+    """The numbers of those that it trains on, or none for all."""
+    is_in_a_child: bool
+    """Of multiprocessing's."""
 
 
 @dataclass(frozen=True)
 class Orders:
-    saves_factories: bool = False
-    """With `transcribes`, it saves the policy's calls too."""
     describes_layers: bool = False
-    swap: tuple[Site, Replacement] | None = None
     transcribes: bool = False
     """It also seeds what the script doesn't. If there is a `TRANSCRIPTS_FILE`, the envs are given what that holds."""
-    looks_for_ties: bool = False
-    takes_turns: bool = False
-    """It works only when the runner says so, which lets several scripts share the same minutes."""
+    surveys_code: bool = False
+    """With `transcribes`, it looks for ties, and notes how torch is used."""
+    edited: dict[str, bytes] = field(default_factory=dict)
+    """What runs in place of these files."""
+    turns: TurnTaking | None = None
 
 
 @dataclass(frozen=True)
 class Process:
-    """What it takes to run the script's factories elsewhere."""
-
     pid: int
-    python: str
-    import_path: list[str]
-    folder: str
     variables: dict[str, str]
     arguments: list[str]
     has_backends: bool
     """`vecbackends` is installed there."""
+    is_child: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class Build:
+    """A vector env, or the plain envs that one line resets."""
+
     number: int
     at_s: float
     process: Process
-    site: Site
+    stack: tuple[Site, ...]
+    """Innermost first, without the libraries' frames."""
     kind: str
     api: str
     num_envs: int
     steps_per_call: int
-    workers: int
-    start_method: str | None
-    autoreset_mode: str | None
-    has_main_guard: bool
+    workers: int = 1
+    start_method: str | None = None
+    has_main_guard: bool = True
     """A worker that imports the script would not come to this line."""
-    steps_in_caller: bool
-    casts: bool
+    steps_in_caller: bool = True
+    casts: bool = False
     """It rounds rewards to float32, as `DummyVecEnv` does."""
-    unsaved_because: str | None
-    """Why its factories were not saved, if they were to be."""
+
+    @property
+    def site(self) -> Site:
+        return self.stack[0]
+
+
+@dataclass
+class TorchUse:
+    threads: int = 1
+    threads_set_at: Site | None = None
+    validates: bool = False
+    """It builds distributions, and they check their arguments."""
+    looping_optimizers: list[Site] = field(default_factory=list)
+    """Where those were built that update one tensor at a time. If the line names the class, there is no helper."""
+    device: str = "cpu"
+    has_gpu: bool = False
+    gpu_memory_share: float = 0.0
+    update_stack: tuple[Site, ...] = ()
+    model_at: Site | None = None
+    """Of Stable-Baselines3, as are the next two."""
+    sb3_optimizers: list[str] = field(default_factory=list)
+    """Their paths from the model."""
+    callback: str = ""
+    """What `learn` was given: an "object", or else the name of its type."""
+
+
+@dataclass
+class Learning:
+    use: TorchUse | None = None
+    checksums: dict[int, int] = field(default_factory=dict)
+    """Of the weights after so many updates."""
 
 
 @dataclass
 class Calls:
-    """A vector env's steps since its last message. Each array has one entry a step."""
+    """An env's steps since its last message. Each array has one entry a step."""
 
     number: int
     ends_s: "array[float]" = field(default_factory=lambda: array("d"))
@@ -130,19 +162,13 @@ class Calls:
     wrappers_s: dict[str, float] = field(default_factory=dict)
     is_evaluating: bool | None = None
     """Whether the latest step came from a function that is named so. None if that was not looked at."""
-    asks_for_masks: bool = False
+    looked_at_s: float = 0.0
+    """When that was, by the calendar."""
+    stack: tuple[Site, ...] = ()
+    """Of the latest step, if the code is surveyed."""
     exchanges: list[Exchange] = field(default_factory=list)
     ties: list[Tie] | None = None
     """None if they were not looked for."""
-
-
-def factories_name(pid: int, number: int) -> str:
-    """For `in_memory`."""
-    return f"make_env_{pid}_{number}"
-
-
-def policy_name(pid: int, number: int) -> str:
-    return f"policy_{pid}_{number}"
 
 
 def layers_prefix(pid: int, number: int) -> str:

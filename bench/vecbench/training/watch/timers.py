@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from vecbench.training.watch.journal import Journal, Watched
+from vecbench.training.watch.messages import STEP_ENDS
 
 Method = Callable[..., Any]
 
@@ -21,29 +22,27 @@ class _Thread(threading.local):
 thread = _Thread()
 
 
-def time_env(method: Method, journal: Journal, *, ends_step: bool) -> Method:
+def time_env(method: Method, journal: Journal, adopt: Callable[[Any], Watched | None] | None = None) -> Method:
+    """`adopt` is for an env whose constructor is not watched."""
     by_id, name = journal.by_id, method.__name__
-    takes_a_name = name in ("call", "env_method")
+    ends_step = name in STEP_ENDS
 
     @wraps(method)
     def in_vector_env(self: object, /, *arguments: Any, **keywords: Any) -> Any:
-        watched = by_id.get(id(self))
-        if watched is None or thread.is_inside:
+        if thread.is_inside or not (watched := by_id.get(id(self)) or (adopt and adopt(self))):
             return method(self, *arguments, **keywords)
-        if takes_a_name and arguments[:1] == ("action_masks",):
-            watched.calls.asks_for_masks = True
         examiner, began_s = watched.examiner, perf_counter()
-        if examiner:
-            arguments = examiner.before(self, name, arguments, keywords)
-        thread.is_inside, start_s = True, perf_counter() if examiner else began_s
+        thread.is_inside, start_s = True, began_s
         try:
+            if examiner:
+                arguments, start_s = examiner.before(self, name, arguments, keywords), perf_counter()
             result = method(self, *arguments, **keywords)
         finally:
             thread.is_inside = False
         end_s = perf_counter()
         spent_s = end_s - start_s
         if examiner:
-            examiner.after(name, result, watched.calls)
+            examiner.after(self, name, result, watched.calls)
             watched.examiner, end_s = None if examiner.is_done else examiner, perf_counter()
             journal.paused_s += end_s - began_s - spent_s
         if ends_step:

@@ -12,6 +12,7 @@ from vecbench.training.watch.ties.values import Stand, is_vector_env
 _IN_EVERY_CLASS = {
     *("num_envs", "observation_space", "action_space", "single_observation_space", "single_action_space", "metadata"),
     *("render_mode", "spec", "reset_infos", "env_fns", "copy", "observation_mode", "autoreset_mode", "closed"),
+    *("env_num", "is_async", "is_closed", "num_workers", "training"),
 }
 _TELLING = {"envs", "buf_obs", "buf_rews", "buf_dones", "buf_infos", "remotes", "work_remotes", "parent_pipes"}
 """On an object that is not at hand, only these attributes show that it is a vector env."""

@@ -17,12 +17,14 @@ Variable = tuple[int, str]
 CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
 FRAMEWORKS = {
     *("vecbench", "vecbackends", "gymnasium", "gym", "stable_baselines3", "sb3_contrib", "rl_zoo3"),
+    *("tianshou", "torchrl", "tensordict", "supersuit", "pettingzoo", "envpool"),
     *("numpy", "torch", "scipy", "pandas", "matplotlib"),
 }
 """Their own module state is taken to tie nothing."""
 _VALUES = (str, bytes, int, float, complex, type(None), range, CodeType, FrameType, ModuleType, os.PathLike)
 _OPAQUE_PACKAGES = ("logging", "multiprocessing", "weakref", "enum", "vecbench.training.watch")
-_OPAQUE_CLASSES = {"VecEnv", "VectorEnv", "EnvSpec", "Space", "Thread"}
+VECTOR_CLASSES = {"VecEnv", "VectorEnv", "BaseVectorEnv", "BatchedEnvBase"}
+_OPAQUE_CLASSES = {*VECTOR_CLASSES, "EnvSpec", "Space", "Thread"}
 _PYTHONS_FOLDER = str(Path(os.__file__).parent)
 _MOST_OBJECTS, _MOST_ITEMS = 200_000, 2000
 
@@ -41,6 +43,11 @@ def _is_opaque(kind: type) -> bool:
     return (
         issubclass(kind, _VALUES) or bool(names & _OPAQUE_CLASSES) or str(kind.__module__).startswith(_OPAQUE_PACKAGES)
     )
+
+
+def untimed(member: Any) -> Any:
+    """A class's attribute, without the timer that the watch may have put around it."""
+    return member.__wrapped__ if type(member).__module__ == "vecbench.training.watch.plain" else member
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -90,7 +97,7 @@ class Reach:
         return [type(value), *gc.get_referents(value)[:_MOST_ITEMS]]
 
     def _of_class(self, kind: type) -> Iterator[Any]:
-        members = [(name, own) for name, own in vars(kind).items() if name not in self._skipped]
+        members = [(name, untimed(own)) for name, own in vars(kind).items() if name not in self._skipped]
         if self._follows(kind.__module__):
             yield from kind.__bases__
             self.class_attributes += [(kind, own) for name, own in members if name != "metadata"]

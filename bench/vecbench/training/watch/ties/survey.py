@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from vecbench.training.watch import anatomy
 from vecbench.training.watch.messages import Site, Tie, TieKind
 from vecbench.training.watch.ties.reach import CONSTRUCTORS, Namespace, Reach, is_framework
 from vecbench.training.watch.ties.source import Part, Scope, Source
@@ -85,7 +86,7 @@ class Survey:
 
     def __init__(self, subject: Subject, classes: list[type], now: list[Call]) -> None:
         self.subject = subject
-        self.envs = list(vars(subject.vector).get("envs", ()))
+        self.envs = anatomy.envs_in_caller(subject.vector)
         """Empty if they are in workers."""
         self.source = Source(call.namespace for call in subject.stack)
         self.running = Reach([*self.envs, *classes], _outside_frameworks, CONSTRUCTORS)

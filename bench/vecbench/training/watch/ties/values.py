@@ -13,6 +13,7 @@ from itertools import islice
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from vecbench.training.watch.ties.reach import VECTOR_CLASSES, untimed
 from vecbench.training.watch.ties.source import Part, Scope, Source
 
 _FETCHERS = ("get_attr", "env_method", "call")
@@ -31,7 +32,7 @@ class Stand(Enum):
 
 
 def is_vector_env(value: object) -> bool:
-    return any(base.__name__ in ("VecEnv", "VectorEnv") for base in type(value).__mro__)
+    return any(base.__name__ in VECTOR_CLASSES for base in type(value).__mro__)
 
 
 def _distinct(values: Iterable[Any]) -> list[Any]:
@@ -159,7 +160,7 @@ class Values:
         if name == "__class__":
             yield holder if type(owner) is Unbuilt else type(owner)
             return
-        found = inspect.getattr_static(holder, name, _ABSENT)
+        found = untimed(inspect.getattr_static(holder, name, _ABSENT))
         is_computed = found is _ABSENT and hasattr(type(owner), "__getattr__") and not is_vector_env(owner)
         is_computed |= name in _PLAIN_PROPERTIES and holder is owner
         if is_computed or type(found) is MemberDescriptorType or (found is _ABSENT and type(owner) is ModuleType):
