@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vecbackends.ale_vector import ale_vector_env
     from vecbackends.envpool.vec_env import EnvPoolVecEnv
     from vecbackends.joint_env import JointEnv
     from vecbackends.one_thread_callback import OneThreadCallback
@@ -19,6 +20,7 @@ __all__ = [
     "ShardedVecEnv",
     "ShardedVectorEnv",
     "WorkerError",
+    "ale_vector_env",
     "on_one_torch_thread",
     "one_torch_thread",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "ShardedVecEnv": ("sharded.vec_env", "stable-baselines3"),
     "ShardedVectorEnv": ("sharded.vector_env", "gymnasium"),
     "WorkerError": ("sharded.errors", "cloudpickle"),
+    "ale_vector_env": ("ale_vector", "ale-py opencv-python-headless"),
     "on_one_torch_thread": ("torch_threads", "torch"),
     "one_torch_thread": ("torch_threads", "torch"),
 }

@@ -7,7 +7,7 @@ from vecbench.training.changes import threads, vector_env
 from vecbench.training.changes.change import Change
 from vecbench.training.records import Contender, Outcome, Script
 
-_LEAST_GAIN, _MOST_OFFERS = 1.02, 2
+_LEAST_GAIN, _CLEARLY_SHORTER, _MOST_OFFERS = 1.02, 0.94, 2
 
 
 def _gains(script: Script, outcome: Outcome) -> dict[str, float]:
@@ -24,6 +24,11 @@ def _gain(script: Script, names: list[str]) -> float:
     return gains.gain_of(script, gains.predicted_ratios(script, names))
 
 
+def _switch_helps(script: Script, name: str) -> bool:
+    """It only removes work. So a clear gain in one phase counts, even where noise in another hides it."""
+    return _gain(script, [name]) > 1 or min(gains.predicted_ratios(script, [name]).values()) < _CLEARLY_SHORTER
+
+
 def _adding(script: Script, changes: Mapping[str, Change], chosen: list[str], name: str, usable: set[str]) -> list[str]:
     """It displaces another of its group. A backend with workers brings the threads that it was tried with."""
     added, backend = [name], changes[name].described.backend
@@ -37,10 +42,10 @@ def _adding(script: Script, changes: Mapping[str, Change], chosen: list[str], na
 
 
 def identical(script: Script, changes: Mapping[str, Change]) -> list[str]:
-    """The best of each group. A switch can hardly slow a script, so any gain counts there."""
+    """The best of each group."""
     found, chosen = _gains(script, Outcome.IDENTICAL), list[str]()
     for name in sorted(found, key=lambda own: (changes[own].group == vector_env.GROUP, found[own])):
-        if found[name] > (_LEAST_GAIN if changes[name].group else 1):
+        if found[name] > _LEAST_GAIN if changes[name].group else _switch_helps(script, name):
             chosen = _adding(script, changes, chosen, name, set(found))
     return chosen if _gain(script, chosen) > _LEAST_GAIN else []
 
@@ -49,7 +54,7 @@ def finalists(script: Script, changes: Mapping[str, Change]) -> list[list[str]]:
     """The best with identical results first, and then the best of each group that only keeps the task."""
     chosen, others = identical(script, changes), _gains(script, Outcome.SAME_TASK)
     usable = {*others, *_gains(script, Outcome.IDENTICAL)}
-    switches = [name for name, gain in others.items() if not changes[name].group and gain > 1]
+    switches = [name for name in others if not changes[name].group and _switch_helps(script, name)]
     base = [name for name in changes if name in (*chosen, *switches)]
     best = {changes[name].group: name for name in sorted(others, key=others.__getitem__) if changes[name].group}
     offers = [_adding(script, changes, base, name, usable) for name in best.values()]

@@ -159,6 +159,12 @@ def offers(script: Script) -> list[Contender]:
     ]
 
 
+def lacks_proof(script: Script) -> bool:
+    """Whether the time ran out before the results of a promising contender could be compared."""
+    promising = [own for own in script.survey if (own_gain(script, own) or 0) > figures.WORTHWHILE] + script.finalists
+    return any(own.proof and own.proof.outcome is Outcome.UNTESTED and not own.failure for own in promising)
+
+
 def settling_factor(script: Script, contender: Contender) -> float | None:
     """How many times as long the finals must be to settle whether it is faster. None if that is settled."""
     gain = measured_gain(script, contender)

@@ -18,7 +18,7 @@ from vecbench.training.watch.messages import Orders
 
 _BLOCKS, _LONGEST_TURN_S, _FEWEST_TURNS = 5, 0.25, 10
 _SLOWEST, _HOPELESS = 3.0, 1.4
-"""A turn may take the first times as long as the unchanged script's. In a survey, the second ends a contender's run."""
+"""A turn may take the first times as long as the unchanged script's. At the second, a run may be dropped."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,6 @@ class Course:
     patience_s: float
     """A turn that overruns by so much has hung."""
     transcribes: bool = True
-    drops_slow_ones: bool = False
 
 
 def _total(laps: list[Lap]) -> Lap:
@@ -46,6 +45,8 @@ class Entrant:
     edited: dict[str, bytes]
     has_other_cycles: bool = False
     """Then it can't do the same work, so it gets the same time, until it has made a whole cycle."""
+    may_be_dropped: bool = False
+    """Once it is clearly slow."""
     laps: list[Lap] = field(default_factory=list)
     """Without the warm-up."""
     ticks: int = 0
@@ -132,7 +133,7 @@ class Heat:
             self._turn(entrant, None, self._turn_s, self._course.ends_s)
             return
         self._turn(entrant, tick, _SLOWEST * max(took_s, self._turn_s), 10 * took_s + self._course.patience_s)
-        if self._course.drops_slow_ones and len(entrant.laps) == _BLOCKS - 1:
+        if entrant.may_be_dropped and len(entrant.laps) == _BLOCKS - 1:
             theirs_s = sum(sum(lap.phases_s.values()) for lap in self._leader.laps[: _BLOCKS - 1])
             entrant.is_out |= entrant.timed_s > _HOPELESS * theirs_s
 

@@ -46,10 +46,10 @@ class Schedule:
         shares = (self._first.memory_mb / self._budget.memory_mb, self._first.torch.gpu_memory_share)
         return self.may_share and count * max(shares) < _MEMORY_SHARE
 
-    def course(self, seconds: float, ends_s: float, *, learns: bool, transcribes: bool, is_final: bool) -> Course:
+    def course(self, seconds: float, ends_s: float, *, learns: bool, transcribes: bool) -> Course:
         sees_updates = learns and self._first.watch.updates_per_step
         learning_s = min(seconds, self._learning_s) / 2 if sees_updates else 0
-        return Course(seconds, learning_s, self._skips_first_cycle, ends_s, self._patience_s, transcribes, not is_final)
+        return Course(seconds, learning_s, self._skips_first_cycle, ends_s, self._patience_s, transcribes)
 
     def _heat_s(self, contenders: int, seconds: float, *, learns: bool) -> float:
         count, until_update_s = contenders + 1, self._first.until_update_s
@@ -75,6 +75,10 @@ class Schedule:
             return found, True
         rungs = kinds.ladder(change for change in changes if Phase.LEARNING not in change.described.phases)
         return affordable(rungs, False) or rungs[:2], False
+
+    def survey_seconds(self, contenders: int, *, learns: bool) -> float:
+        is_cheap = self._heat_s(contenders, 2 * self.least_s, learns=learns) < _SURVEY_SHARE * self._left_s()
+        return self.least_s * (2 if is_cheap else 1)
 
     def survey_ends_s(self) -> float:
         return time.monotonic() + 0.7 * self._left_s()

@@ -59,13 +59,15 @@ class Search:
     ) -> dict[str, Entrant]:
         """All at once if they can be. Copies of a script may clash, as over a port or the GPU's memory."""
         transcribes = any(id(own) not in self._pairs for own in contenders)
-        course = self._schedule.course(seconds, ends_s, learns=learns, transcribes=transcribes, is_final=is_final)
+        course = self._schedule.course(seconds, ends_s, learns=learns, transcribes=transcribes)
         while True:
             entrants = {UNCHANGED: Entrant({})}
             for contender in contenders:
                 changes = self.combination(contender)
                 entrants[contender.key] = Entrant(
-                    kinds.applied(changes).contents(), any(own.num_envs for own in changes)
+                    kinds.applied(changes).contents(),
+                    has_other_cycles=any(own.num_envs for own in changes),
+                    may_be_dropped=not is_final and all(own.parent != contender.key for own in contenders),
                 )
             together = self._schedule.fit_together(len(entrants))
             Heat(self._first, self._harness.progress, course, entrants).run(together=together)
@@ -115,10 +117,7 @@ class Search:
     def run(self, save: Callable[[], None]) -> None:
         """`save` is called after each heat."""
         self._save, script = save, self._script
-        is_untested = any(
-            own.proof and own.proof.outcome is Outcome.UNTESTED and not own.failure for own in script.survey
-        )
-        if script.untried or is_untested or not script.finalists:
+        if script.untried or gains.lacks_proof(script) or not script.finalists:
             self._survey()
             self._what_if()
         self._finals()
@@ -128,13 +127,12 @@ class Search:
         script = self._script
         changes = [change for change in self._changes.values() if not change.num_envs]
         rungs, learns = self._schedule.survey(changes)
+        seconds = self._schedule.survey_seconds(len(rungs), learns=learns)
         script.survey = list(filter(None, (self._contender([own.name for own in rung]) for rung in rungs)))
         script.heats = [heat for heat in script.heats if heat.is_final]
         if script.survey:
             self._harness.progress.begin(f"Trying {len(script.survey)} changes")
-            self._heat(
-                script.survey, self._schedule.least_s, self._schedule.survey_ends_s(), learns=learns, is_final=False
-            )
+            self._heat(script.survey, seconds, self._schedule.survey_ends_s(), learns=learns, is_final=False)
         tried = {own.changes[-1] for own in script.survey if own.failure or gains.own_gain(script, own)}
         script.untried = [change.name for change in changes if change.name not in tried]
         known = {own.key: own for own in script.finalists}

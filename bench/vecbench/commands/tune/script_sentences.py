@@ -119,12 +119,8 @@ def why_nothing(script: Script) -> list[str]:
 def what_would_settle_it(folder: Path, run: ScriptRun) -> list[str]:
     script = run.script
     factors = [gains.settling_factor(script, own) for own in script.finalists[:1] if own.proof]
-    is_untested = any(
-        own.proof and own.proof.outcome is Outcome.UNTESTED and not own.failure
-        for own in (*script.survey, *script.finalists)
-    )
     sees_nothing = script.watches[0].coverage is Coverage.NO_CYCLE
-    if not (script.untried or any(factors) or is_untested or sees_nothing):
+    if not (script.untried or any(factors) or gains.lacks_proof(script) or sees_nothing):
         return []
     budget_s = max([2.0, *filter(None, factors)]) * max(run.elapsed_s, 30)
     what = f"There was no time to try {title(script, script.untried)}." if script.untried else "That is still open."

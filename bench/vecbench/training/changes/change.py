@@ -60,5 +60,7 @@ class Change:
     """Any other says beforehand that the results will differ."""
     moves_envs: bool = False
     """To other processes."""
+    frees_cpus: bool = False
+    """For the workers, while they step."""
     num_envs: int | None = None
     """If it changes that."""

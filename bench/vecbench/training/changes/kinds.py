@@ -50,7 +50,7 @@ def propose(seen: Seen) -> Proposals:
 def ladder(changes: Iterable[Change]) -> list[Combination]:
     """One contender for each change, which adds it to an earlier contender. The most promising come first.
 
-    A backend that loses beside torch's idle threads may win without them, so it gets the first change of threads.
+    A backend that loses beside torch's idle threads may win without them, so it gets the first change that ends them.
     """
     rungs: list[Combination] = []
     switches: Combination = ()
@@ -64,7 +64,7 @@ def ladder(changes: Iterable[Change]) -> list[Combination]:
             rung = (*(with_threads or switches), change)
         else:
             rung = (*switches, change)
-            with_threads = with_threads or (rung if change.group == threads.GROUP else None)
+            with_threads = with_threads or (rung if change.frees_cpus else None)
         (later if change.group and change.group in groups else rungs).append(rung)
         groups.add(change.group)
     return rungs + later

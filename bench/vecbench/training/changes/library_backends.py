@@ -72,7 +72,7 @@ def propose(seen: Seen) -> Iterator[Change]:
         for count in (own for own in counts if own != build.workers):
             backend = Backend("supersuit", count, children.current_start_method() if count > 1 else None)
             edit = partial(_set_count, seen, ("concat_vec_envs_v1",), "num_cpus", 2, count)
-            yield _change(seen, f"SuperSuit with num_cpus={count}", backend, edit)
+            yield _change(seen, f"SuperSuit on {counted(count, 'worker')}", backend, edit)
     elif build.api == "envpool":
         for count in (own for own in counts if own != (build.workers or min(seen.cpus, build.steps_per_call))):
             edit = partial(

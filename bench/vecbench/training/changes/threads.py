@@ -70,10 +70,18 @@ def propose(seen: Seen) -> Iterator[Change]:
     ):
         how = "Put the collecting under vecbackends.one_torch_thread()."
         edit = partial(_add_callback if seen.torch.sb3_optimizers else _wrap_loop, seen)
-        yield Change("one-thread-collecting", Described("One torch thread while collecting", ROLLOUT, how), edit, GROUP)
+        yield Change(
+            "one-thread-collecting",
+            Described("One torch thread while collecting", ROLLOUT, how),
+            edit,
+            GROUP,
+            frees_cpus=True,
+        )
     if seen.torch.update_stack and seen.share(LEARNER) > LEAST_SHARE:
         counts = [1] if seen.torch.device != "cpu" else [1, min(4, seen.cpus), seen.cpus]
         for count in (own for own in dict.fromkeys(counts) if own != now):
             title, how = f"{counted(count, 'torch thread')} throughout", f"Call torch.set_num_threads({count})."
             described = Described(title, [Phase.ENV, *LEARNER], how)
-            yield Change(f"threads-{count}", described, partial(_set_threads, seen, count), GROUP)
+            yield Change(
+                f"threads-{count}", described, partial(_set_threads, seen, count), GROUP, frees_cpus=count == 1
+            )

@@ -111,7 +111,8 @@ class Builds:
             def layers() -> list[Layer]:
                 return [layer for own in messages.read_layers(folder, os.getpid(), build.number) for layer in own]
 
-            examiner = Examiner(Transcript(build.api, build.num_envs, first), subject, layers)
+            per_worker = len(getattr(env_fns[0], "data", ())) if env_fns and build.kind == "ProcConcatVec" else 0
+            examiner = Examiner(Transcript(build.api, build.num_envs, first, per_worker), subject, layers)
         return self._journal.note_build(env, build, examiner)
 
     def _describe(self, env: Any, api: str, num_envs: int) -> Build:

@@ -103,12 +103,22 @@ def _parts(env: Any, api: str, result: Any, *, is_step: bool) -> tuple[Any, Any,
     return observations, None, [], infos
 
 
-class Transcript:
-    """Of one env. `first` is the first run's, if this is a later one."""
+class _SeedOfWorkers:
+    """SuperSuit gives worker i `seed + i`, and that counts on from there. This gives each env the seed it has alone."""
 
-    def __init__(self, api: str, num_envs: int, first: list[Exchange] | None) -> None:
+    def __init__(self, seed: int, envs_per_worker: int) -> None:
+        self._seed, self._envs_per_worker = seed, envs_per_worker
+
+    def __add__(self, worker: int) -> int:
+        return self._seed + worker * self._envs_per_worker
+
+
+class Transcript:
+    """Of one env. `first` is the first run's, if this is a later one. `per_worker` is for SuperSuit's processes."""
+
+    def __init__(self, api: str, num_envs: int, first: list[Exchange] | None, per_worker: int = 0) -> None:
         self._api, self._num_envs, self._is_first, self._first = api, num_envs, first is None, first or []
-        self._count = self._bytes = 0
+        self._count, self._bytes, self._per_worker = 0, 0, per_worker
         self._given, self._digests = b"", dict[str, int]()
         self.is_open, self._is_seeded = True, False
 
@@ -148,7 +158,7 @@ class Transcript:
         elif self._api != "envpool" and not arguments:  # EnvPool has a seed from the start.
             unseeded = is_first and keywords.get("seed") is None and _takes_a_seed(env.reset)
             if (seed := self._seeds(_SEED if unseeded else keywords.get("seed"))) is not None:
-                keywords["seed"] = seed
+                keywords["seed"] = _SeedOfWorkers(seed, self._per_worker) if unseeded and self._per_worker else seed
 
     def _seeds(self, own: Any) -> Any:
         self._keep(own)
@@ -171,10 +181,11 @@ class Transcript:
         observations, rewards, ends, infos = _parts(env, self._api, result, is_step=is_step)
         for name, part in ((OBSERVATIONS, observations), (REWARDS, rewards)):
             digests[name] = _digest(_single_precision(part))
-        digests |= {EPISODE_ENDS: _digest(ends), EXACT: _digest([observations, rewards])}
+        flags = np.array([[all(own.values())] if isinstance(own, Mapping) else own for own in ends], bool)
+        digests |= {EPISODE_ENDS: _digest(flags), EXACT: _digest([observations, rewards])}
         for info in [infos] if isinstance(infos, Mapping) else infos:
-            _digest_infos(info, (), digests)
-        flags = [[all(own.values())] if isinstance(own, Mapping) else own for own in ends]
+            if isinstance(info, Mapping):  # SuperSuit's workers return those of a reset in a packed form.
+                _digest_infos(info, (), digests)
         earlier = self._earlier(is_reset=not is_step)
         self._count, self._digests = self._count + 1, {}
         if self._is_first:
