@@ -13,11 +13,13 @@ from hypothesis import strategies as st
 
 import vecbench
 from support import BRIEF_FLAGS, FIXTURES, invoke, made_up_run
+from vecbackends.protocol import Constructor
 from vecbench import InputError, privacy, sealing
 from vecbench.commands.run.resuming import open_run
 from vecbench.storage import store
-from vecbench.training.changes import edits
-from vecbench.training.watch.messages import Replacement, Site
+from vecbench.training.changes import constructors
+from vecbench.training.changes.edits import Edits, NoEditError
+from vecbench.training.watch.messages import Site
 
 ENV = """
 import os
@@ -195,11 +197,12 @@ def test_a_run_that_an_earlier_release_stored_is_shown_without_its_secrets():
 def test_a_diff_quotes_no_secret():
     def diff(*lines):
         Path("train.py").write_text("\n".join(["import gymnasium as gym", "a = b = 1", *lines, "c = d = 1", ""]))
-        site = Site("train.py", (0, 0, 2 + len(lines), len(lines[-1])), None)
-        return edits.diff(site, Replacement("vecbackends", "ShardedVectorEnv", {})).decode()
+        site = Site("train.py", (2 + len(lines), 0, 2 + len(lines), len(lines[-1])), None)
+        constructors.swap((edits := Edits()).source(site), site, Constructor("vecbackends", "ShardedVectorEnv"))
+        return edits.diff().decode()
 
     build = "envs = gym.vector.SyncVectorEnv(fns)"
     assert "abc123" not in diff("x = 1", "y = 1", 'login(token="abc123")', "z = 1", build)
     assert "args.token" in diff("login(token=args.token)", build)
-    with pytest.raises(edits.NoEditError):
+    with pytest.raises(NoEditError):
         diff('login(token="abc123")', build)

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from ale_py import AtariEnv
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium import wrappers
@@ -36,7 +37,9 @@ def _options(env: Any) -> tuple[dict[str, Any], bool]:
     others += [name for name in given.keys() - {*_PASSED_ON, "frameskip", "obs_type"} if given[name] is not None]
     others += [name for layer in layers for name in (*edits.replaced_methods(layer), *edits.in_class(type(layer)))]
     with closing(AtariEnv(**given)) as stock:
-        core.reset(seed=0), stock.reset(seed=0)
+        for own in (core, stock):  # A seed would make the emulator forget its settings.
+            own.np_random = np.random.default_rng(0)
+            own.reset()
         others += edits.in_env(core, stock)
     if others:
         raise _refuse(f"it differs from the usual one in {', '.join(others[:3])}")

@@ -2,7 +2,8 @@
 
 from contextlib import ExitStack
 
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.type_aliases import MaybeCallback
 
 from vecbackends.torch_threads import one_torch_thread
 
@@ -13,6 +14,13 @@ class OneThreadCallback(BaseCallback):
     def __init__(self) -> None:
         super().__init__()
         self._rollout = ExitStack()
+
+    @classmethod
+    def added_to(cls, callback: MaybeCallback) -> list[BaseCallback]:
+        """Beside whatever else `learn` may be given: a callback, a list of them, a function or None."""
+        if callback is None or isinstance(callback, list):
+            return [*(callback or ()), cls()]
+        return [callback if isinstance(callback, BaseCallback) else ConvertCallback(callback), cls()]
 
     def _on_rollout_start(self) -> None:
         self._rollout.enter_context(one_torch_thread())

@@ -35,7 +35,7 @@ CALLS_A_TURN, _BEST_RUNS = 128, 20
 
 
 class Trainer(NamedTuple):
-    """`timers` are the arguments of `add_timers`, which goes before the `line`. `calls` are a number of whole cycles."""
+    """`timers` are the arguments of `add_timers`, which goes before the `line`. `calls` make whole cycles."""
 
     file: str
     line: str

@@ -3,7 +3,7 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import ConvertCallback
 
-from vecbackends import OneThreadCallback, one_torch_thread, torch_threads
+from vecbackends import OneThreadCallback, on_one_torch_thread, one_torch_thread, torch_threads
 
 
 @pytest.fixture(autouse=True)
@@ -41,3 +41,19 @@ def test_mkl_still_chooses_its_threads_afterwards_which_set_num_threads_alone_en
     with one_torch_thread():
         assert mkl.mkl_serv_get_dynamic() == 0
     assert mkl.mkl_serv_get_dynamic() == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "count"), [(None, 1), (ConvertCallback(None), 2), ([ConvertCallback(None)] * 2, 3), (print, 2)]
+)
+def test_the_callback_goes_beside_whatever_learn_takes(given, count):
+    *others, ours = OneThreadCallback.added_to(given)
+    assert ([type(own) for own in others], type(ours)) == ([ConvertCallback] * (count - 1), OneThreadCallback)
+
+
+def test_a_loop_has_one_thread_until_it_ends_or_is_left():
+    before = torch.get_num_threads()
+    for _ in on_one_torch_thread(range(3)):
+        inside = torch.get_num_threads()
+        break
+    assert (inside, torch.get_num_threads()) == (1, before)

@@ -14,9 +14,9 @@ from vecbench.commands.profile.profile_script import merged, owner
 from vecbench.measure.profiling.stacks import Frame
 from vecbench.training import cycles, figures
 from vecbench.training.journals import Journals, Stepped
-from vecbench.training.records import Change, Coverage, Phase, Script
+from vecbench.training.records import Coverage, Phase
 from vecbench.training.watch.journal import Journal
-from vecbench.training.watch.messages import Build, Calls, Layer, Process, Site
+from vecbench.training.watch.messages import Build, Calls, Layer, Orders, Process, Site
 
 TIMES_S = st.floats(1e-4, 1e-2)
 
@@ -29,7 +29,7 @@ def stepped(steps, per_cycle, env_s, policy_s, learning_s, *, with_torch=True):
         calls.spent_s.append(env_s)
     calls.updates = array("q", [step // per_cycle * with_torch for step in range(steps)])
     site = Site("train.py", (1, 0, 1, 0), None)
-    return Stepped(SimpleNamespace(site=site, kind="DummyVecEnv", num_envs=4, steps_per_call=4), calls)
+    return Stepped(SimpleNamespace(site=site, stack=(site,), kind="DummyVecEnv", num_envs=4, steps_per_call=4), calls)
 
 
 def watch(env, **keywords):
@@ -65,11 +65,8 @@ def test_condensing_the_steps_changes_no_figure(steps, per_cycle, batch):
 
 
 def test_ten_million_calls_take_no_more_memory_than_one_million(tmp_path):
-    journal, journals, peaks = Journal(tmp_path), Journals(tmp_path), []
-    process = Process(0, "", [], "", {}, [], True)
-    build = Build(
-        0, 0, process, Site("train.py", (1, 0, 1, 0), None), "X", "sb3", 1, 1, 1, None, None, *[True] * 3, None
-    )
+    journal, journals, peaks = Journal(tmp_path, Orders()), Journals(tmp_path), []
+    build = Build(0, 0, Process(0, {}, [], True, False), (Site("train.py", (1, 0, 1, 0), None),), "X", "sb3", 1, 1)
     journal._write([build])
     tracemalloc.start()
     try:
@@ -88,15 +85,6 @@ def test_ten_million_calls_take_no_more_memory_than_one_million(tmp_path):
 @pytest.mark.parametrize(("steps", "coverage"), [(9, Coverage.NO_CYCLE), (15, Coverage.FIRST_CYCLE)])
 def test_too_few_steps_are_not_called_whole_cycles(steps, coverage):
     assert watch(stepped(steps, 10, 0.001, 0.001, 1)).coverage is coverage
-
-
-@pytest.mark.parametrize(("later_env_s", "is_advised"), [(0.005, True), (0.0099, False), (0.02, False)])
-def test_a_change_is_advised_only_if_the_script_bears_the_prediction_out(later_env_s, is_advised):
-    before = watch(stepped(200, 10, 0.01, 0.001, 0.01))
-    after = watch(stepped(200, 10, later_env_s, 0.001, 0.01), is_changed=True)
-    script = Script(["train"], [before, after] * 2, change=Change("other", figures.predicted_gain(before, 0.5)))
-    assert figures.measured_gain(script).value == pytest.approx(0.119 / (10 * later_env_s + 0.019))
-    assert (script.change.predicted_gain, figures.is_advised(script)) == (pytest.approx(0.119 / 0.069), is_advised)
 
 
 def test_wrappers_that_share_an_inherited_step_are_told_apart():

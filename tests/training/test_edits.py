@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from vecbench.training.changes import edits
-from vecbench.training.watch.messages import Replacement, Site
+from vecbackends.protocol import Constructor
+from vecbench.training.changes import constructors
+from vecbench.training.changes.edits import Edits, NoEditError
+from vecbench.training.watch.messages import Site
 
-SB3 = Replacement("vecbackends", "ShardedVecEnv", {"workers": 2})
-GYMNASIUM = Replacement("vecbackends", "ShardedVectorEnv", {"workers": 2})
+SB3 = Constructor("vecbackends", "ShardedVecEnv", {"workers": 2})
+GYMNASIUM = Constructor("vecbackends", "ShardedVectorEnv", {"workers": 2})
 CLASS = "vec_env_cls=ShardedVecEnv, vec_env_kwargs=dict(workers=2)"
 
 
@@ -22,7 +24,10 @@ def site(path, helper):
 
 def applied(content, helper, new, name="train.py"):
     (path := Path(name)).write_bytes(content)
-    subprocess.run(["git", "apply"], input=edits.diff(site(path, helper), new), check=True)
+    edits, where = Edits(), site(path, helper)
+    constructors.swap(edits.source(where), where, new)
+    subprocess.run(["git", "apply"], input=edits.diff(), check=True)
+    assert [path.read_bytes()] == list(edits.contents().values())
     return path.read_bytes()
 
 
@@ -58,7 +63,7 @@ def test_a_file_as_notepad_saves_it_stays_so():
     assert applied(before, None, SB3, "my train.py") == after
 
 
-@pytest.mark.parametrize("call", ["DummyVecEnv(*given)", "DummyVecEnv(fns, **options)"])
+@pytest.mark.parametrize("call", ["gym.make_vec(a, 2, wrappers=given)", "gym.make_vec(a, **options)"])
 def test_a_call_whose_arguments_are_not_written_out_gets_no_diff(call):
-    with pytest.raises(edits.NoEditError):
-        applied(f"import gym\nenv = {call}\n".encode(), None, SB3)
+    with pytest.raises(NoEditError):
+        applied(f"import gym\nenv = {call}\n".encode(), "make_vec", GYMNASIUM)

@@ -4,18 +4,39 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from support import invoke, made_up_run, nothing_left
+from support import invoke, nothing_left
+from vecbackends.protocol import Constructor
 from vecbench.measure.progress import Progress
-from vecbench.training import candidates, launching
-from vecbench.training.proof import Evidence
-from vecbench.training.records import Coverage, Outcome, Phase, Script, ScriptRun, Stretch, Watch
-from vecbench.training.watch.messages import Orders, Replacement
+from vecbench.storage import store
+from vecbench.training import launching
+from vecbench.training.changes import constructors
+from vecbench.training.changes.change import Change
+from vecbench.training.changes.edits import Edits
+from vecbench.training.journals import Stepped
+from vecbench.training.proof import Evidence, Trace
+from vecbench.training.records import Backend, Described, Outcome, Phase, ScriptRun
+from vecbench.training.watch.messages import (
+    ACTIONS,
+    EXACT,
+    OBSERVATIONS,
+    Build,
+    Calls,
+    Exchange,
+    Learning,
+    Orders,
+    Site,
+)
 
+SHARDED = Constructor("vecbackends", "ShardedVectorEnv", {"workers": 2})
+BACKEND = Change(
+    "sharded", Described("", [Phase.ENV], "", backend=Backend("sharded", 2, "fork")), None, moves_envs=True
+)
+SWITCH = Change("foreach", Described("", [Phase.LEARNING], ""), None)
 SIM = """
 import os, time
 import gymnasium as gym, numpy as np
@@ -97,6 +118,10 @@ def marked_line():
     return None
 
 
+def surveyed():
+    return store.read_as(ScriptRun, Path("run")).script.survey[0]
+
+
 def tune(budget_s, *flags):
     """The env needs a variable that only the shell script sets."""
     Path("train.sh").write_text(f'export STEP_S=0.006\nexec "{sys.executable}" train.py\n')
@@ -109,10 +134,9 @@ def tune(budget_s, *flags):
 
 
 @pytest.fixture(autouse=True)
-def _two_further_runs(monkeypatch):
-    monkeypatch.setattr("vecbench.training.confirming._MOST_FURTHER_RUNS", 2)
-    monkeypatch.setattr("vecbench.commands.tune.tune_script._SEARCH_SHARES", (0.1, 0.1))
-    monkeypatch.setattr("vecbench.training.confirming._ENOUGH_SHARE", 0.01)
+def _brief(monkeypatch):
+    monkeypatch.setattr("vecbench.training.schedule._HEATS", (1,))
+    monkeypatch.setattr("vecbench.training.changes.more_envs._USUAL", 1)
 
 
 @pytest.mark.slow
@@ -128,22 +152,18 @@ def test_what_only_a_long_run_would_show_withholds_the_diff(parts, code):
     write(**parts)
     found, output = tune(60, "--workers", 4)
     assert (found["is_change"], found["backend"], Path("run/change.diff").exists()) == (False, "gym-sync", False)
-    assert (found["proof"]["outcome"], found["measured_gain"] > 1.15) == ("tied", True)
+    assert surveyed().proof.outcome is Outcome.TIED
     assert f"At {marked_line()}, " in output and f"`{code}`" in output and "No diff" in output
 
 
 @pytest.mark.slow
 def test_a_simulator_with_its_state_in_a_global_keeps_its_processes(monkeypatch):
     """Sharing processes is made to look fast, as it is for a cheap env."""
-    monkeypatch.setattr("vecbench.training.figures.predicted_gain", lambda *_: 2.0)
-    monkeypatch.setattr("vecbench.measure.tuning._pick", lambda run: run.plan.cases[-1])
+    monkeypatch.setattr("vecbench.training.gains.own_gain", lambda *_: 2.0)
     write("SubprocVecEnv([sim.InAGlobal] * 4, start_method='fork')", before=SB3)
     found, output = tune(90, "--workers", 2)
-    assert (found["is_change"], found["proof"]["outcome"], Path("run/change.diff").exists()) == (
-        False,
-        "different",
-        False,
-    )
+    assert (found["is_change"], found["offers"], Path("run/change.diff").exists()) == (False, [], False)
+    assert surveyed().proof.outcome is Outcome.DIFFERENT
     assert f"At {marked_line()}, `position` changes state" in output
 
 
@@ -159,10 +179,10 @@ def test_a_diff_keeps_what_the_main_block_has_set_and_the_rounding_of_rewards():
         True,
     )
     assert "with identical results" in output and found["proof"]["episodes"] > 0
-    stored = json.loads(Path("run/run.json").read_text())
-    del stored["script"]["protection"], stored["script"]["change"]["proof"], stored["script"]["change"]["passed_over"]
-    Path("run/run.json").write_text(json.dumps(stored))  # As the last release stored it.
-    assert all(text in invoke("report", "run").output for text in ("did not compare", "+    envs = ShardedVecEnv("))
+    assert (found["backend"], found["workers"], found["speedup"] > 2) == ("sharded", 4, True)
+    done = invoke("tune", "--resume", "--out", "run", "--budget", 60)
+    script = store.read_as(ScriptRun, Path("run")).script
+    assert (done.exit_code, [heat.is_final for heat in script.heats]) == (0, [False, True, True]), done.output
     subprocess.run(["git", "apply", "run/change.diff"], check=True)
     Path("train.py").write_text(Path("train.py").read_text().replace(str(10**7), "1"))
     printed = subprocess.check_output([sys.executable, "train.py"], env=os.environ | {"STEP_S": "0"}, text=True)
@@ -181,7 +201,7 @@ def test_a_diff_keeps_what_the_main_block_has_set_and_the_rounding_of_rewards():
         ({"build": "TellsItsProcess"}, Outcome.DIFFERENT, "another info['is_worker'] in call 2"),
         (
             {"build": "gym.vector.SyncVectorEnv([lambda: (np.random.seed(7), sim.Sim())[1]] * 4)"},
-            Outcome.DIFFERENT,
+            Outcome.SAME_TASK,
             "the script chose other actions",
         ),
     ],
@@ -197,31 +217,39 @@ def test_two_runs_are_compared_from_the_same_seeds(tmp_path, monkeypatch, parts,
 
     monkeypatch.setenv("STEP_S", "0")
     write(cycles=3, **parts)
-    (first,) = run("first")
-    evidence, new = Evidence([first], first.build), Replacement("vecbackends", "ShardedVectorEnv", {"workers": 2})
-    assert evidence.proof("fork").outcome is Outcome.UNTESTED
-    evidence.add(run("changed", evidence.transcripts, swap=(first.build.site, new)), new.name)
-    evidence.add(run("again", evidence.transcripts), None)
-    proof = evidence.proof("fork")
+    (first,), edits = run("first"), Edits()
+    constructors.swap(edits.source(first.build.site), first.build.site, SHARDED)
+    evidence, before = Evidence([first], first.build), Path("train.py").read_bytes()
+    assert evidence.proof([BACKEND], []).outcome is Outcome.UNTESTED
+    (changed,) = run("changed", evidence.first.exchanges, edited=edits.contents())
+    evidence.add_unchanged(again := Trace.of(run("again", evidence.first.exchanges)))
+    proof = evidence.proof([BACKEND], [(again, Trace.of([changed]))])
+    assert (changed.build.kind, Path("train.py").read_bytes()) == ("ShardedVectorEnv", before)
     assert (proof.outcome, detail in repr(proof).replace("\\", "")) == (outcome, True), proof
 
 
-@pytest.mark.parametrize(("casts", "chosen"), [(False, "sharded"), (True, "dummy")])
-def test_a_backend_that_would_round_rewards_gives_way_to_the_next(casts, chosen):
-    times_s = {"subproc": 4.0, "dummy": 1.0, "sharded": 2.0}
-    run = made_up_run(lambda case: [8 / times_s[case.backend]], backends=list(times_s), workers=2)
-    stretch = Stretch(1, dict.fromkeys(Phase, 0.0) | {Phase.ENV: 4.0})
-    script = Script([], [Watch([], Coverage.CYCLES, 1, [stretch], 8, 0)])
-    build = SimpleNamespace(casts=casts, steps_in_caller=False, start_method="forkserver")
-    run = ScriptRun(**vars(run), script=script)
-    assert candidates._choose(run, run.plan.cases[1], build, Evidence([], build)).backend == chosen
-    assert script.change.predicted_gain == pytest.approx(4 / times_s[chosen])
-    assert ("float32" in script.change.passed_over) == (not casts)
+def trace(weights=0, updates=8, **digests):
+    step = Exchange(b"", dict.fromkeys([ACTIONS, OBSERVATIONS, EXACT], 0) | digests, 0)
+    return Trace({0: [step] * 200}, dict.fromkeys(range(1, updates + 1), weights))
 
 
-def test_a_prediction_counts_the_policys_time_that_the_trials_had_too():
-    """Of the script's 4 s, 1 is stepping and 1 the policy. In the trials, those two took half as long."""
-    run = made_up_run(lambda case: [100 * case.workers], backends=["dummy", "sharded"], workers=2, policy_ms=1000)
-    stretch = Stretch(1, dict.fromkeys(Phase, 0.0) | {Phase.ENV: 1.0, Phase.COLLECTING: 1.0, Phase.LEARNING: 2.0})
-    run = ScriptRun(**vars(run), script=Script([], [Watch([], Coverage.CYCLES, 1, [stretch], 8, 1.0)]))
-    assert candidates._predicted_gain(run, run.plan.cases[1]) == pytest.approx(4 / 3)
+@pytest.mark.parametrize(
+    ("change", "again", "changed", "outcome"),
+    [
+        (SWITCH, trace(), trace(), Outcome.IDENTICAL),
+        (SWITCH, trace(), trace(weights=1), Outcome.SAME_TASK),
+        (SWITCH, trace(), trace(updates=1), Outcome.UNTESTED),
+        (SWITCH, trace(weights=1), trace(weights=2), Outcome.SAME_TASK),
+        (SWITCH, trace(observations=1), trace(observations=2), Outcome.SAME_TASK),
+        (BACKEND, trace(), trace(updates=0), Outcome.IDENTICAL),
+        (BACKEND, trace(weights=1), trace(weights=2), Outcome.IDENTICAL),
+        (BACKEND, trace(), trace(rounding=1), Outcome.SAME_TASK),
+        (BACKEND, trace(), trace(observations=1), Outcome.DIFFERENT),
+        (replace(SWITCH, at_best=Outcome.OTHER_LEARNING), trace(), trace(), Outcome.OTHER_LEARNING),
+    ],
+)
+def test_the_proof_decides_the_label(change, again, changed, outcome):
+    build = Build(0, 0, None, (Site("train.py", (1, 0, 1, 0), None),), "X", "sb3", 1, 1)
+    first = Stepped(build, Calls(0, exchanges=trace().exchanges[0]), Learning(checksums=trace().checksums))
+    (evidence := Evidence([first], build)).add_unchanged(again)
+    assert evidence.proof([change], [(again, changed)]).outcome is outcome

@@ -86,7 +86,7 @@ def test_every_file_is_as_it_was(folders, means, command, budget_s, monkeypatch,
     assert (done.exit_code, weeks_work.state(*folders)) == (0, before), done.output
     script = store.read_as(ScriptRun, folders[0].parent / "run").script
     assert (script.protection, script.watches[0].envs[0].place[:10]) == (means, "writer.py:")
-    assert command != "tune" or (len(script.watches) > 1 and "could not be" not in done.output), done.output
+    assert command != "tune" or (script.heats and "could not be" not in done.output), done.output
     assert done.output.count("Experiment trackers are off") == 1
     assert not any(SECRET.encode() in path.read_bytes() for path in folders[0].parent.glob("run/**/*.*"))
 
@@ -96,7 +96,7 @@ def test_a_killed_command_leaves_the_files_and_no_secret(folders, means):
     command = [*VECBENCH, *arguments("tune", 60, folders, "--protection", means)]
     with nothing_left(within_s=10):
         with subprocess.Popen(command, env=os.environ | {"SIM_TOKEN": SECRET}, stderr=subprocess.DEVNULL) as process:
-            while not list(temporary.glob("vecbench-*/messages/*.pickle")):
+            while not list(temporary.glob("vecbench-*/messages/transcripts")):
                 assert process.poll() is None
                 time.sleep(0.02)
             everything = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]

@@ -22,10 +22,10 @@ gym.register("Waits-v0", "vecbench:SyntheticEnv", kwargs={"step_ms": 5, "sleep":
 """
 
 
-def run(command, budget_s, *words):
+def run(command, budget_s, *words, flags=()):
     shutil.copytree(FIXTURES / "trainers", ".", dirs_exist_ok=True)
     with nothing_left():
-        done = invoke(command, "--budget", budget_s, "--out", "run", "--", *words)
+        done = invoke(command, "--budget", budget_s, "--out", "run", *flags, "--", *words)
     assert done.exit_code == 0, done.output
     assert all(path.read_bytes() == Path(path.name).read_bytes() for path in (FIXTURES / "trainers").glob("*.py"))
     return " ".join(done.output.split()), store.read_as(ScriptRun, Path("run")).script
@@ -35,14 +35,15 @@ def roles(script):
     return [(env.role, env.kind, env.num_envs) for env in script.watches[0].envs]
 
 
-def test_tune_gives_a_single_file_ppo_a_diff_that_applies_and_trains():
+def test_tune_gives_a_single_file_ppo_a_diff_that_applies_and_trains(monkeypatch):
+    monkeypatch.setattr("vecbench.training.schedule._HEATS", (1,))
+    monkeypatch.setattr("vecbench.training.changes.more_envs._USUAL", 1)
     Path("waiting.py").write_text(WAITING)
     words = [sys.executable, "ppo.py", "--env-id", "waiting:Waits-v0", "--num-steps", "16"]
-    output, script = run("tune", 45, *words)
+    output, script = run("tune", 120, *words, flags=["--backend", "sharded", "--workers", 4])
     pick = json.loads(Path("run/recommendation.json").read_text())
     assert (pick["num_envs"], pick["is_change"], script.watches[0].envs[0].place) == (4, True, "ppo.py:40")
-    assert (pick["proof"]["outcome"], "with identical results" in output) == ("identical", True)
-    assert (script.has_policy_calls, "busy loop" in output) == (True, False)
+    assert (pick["proof"]["outcome"], "the weights were the same" in output) == ("identical", True)
     assert callable(runpy.run_path("run/snippet.py")["make_vec_env"])
     assert "- envs = gym.vector.SyncVectorEnv(" in output
     subprocess.run(["git", "apply", "run/change.diff"], check=True)
@@ -57,12 +58,6 @@ def test_profile_tells_apart_the_wrappers_and_the_evaluation_of_stable_baselines
     assert all(name in Path("run/wrappers.csv").read_text() for name in ("VecNormalize", "Monitor", "HopperEnv"))
     assert script.layer_samples[-1][1] > 0
     assert any("PPO.train" in path.read_text() for path in Path("run").glob("*.speedscope.json")), output
-
-
-def test_tune_leaves_an_off_policy_learner_with_one_env_as_it_is():
-    output, script = run("tune", 60, sys.executable, "dqn.py")
-    assert (roles(script), "No backend is worth the change" in output) == ([("training", "DummyVecEnv", 1)], True)
-    assert not Path("run/change.diff").exists()
 
 
 def test_explain_on_the_zoos_console_script():

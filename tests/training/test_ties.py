@@ -276,7 +276,7 @@ if __name__ == "__main__":
 def test_exactly_the_marked_lines_are_found(tmp_path, body, kind):
     Path("config.py").write_text(CONFIG)
     Path("train.py").write_text(source := HEAD + body.replace("KIND", kind))
-    orders = Orders(describes_layers=True, transcribes=True, looks_for_ties=True)
+    orders = Orders(describes_layers=True, transcribes=True, surveys_code=True)
     with launching.running([sys.executable, "train.py"], orders, tmp_path / "scratch", Progress()) as script:
         script.wait(60)
     ties = [tie for env in script.envs for tie in env.calls.ties or ()]

@@ -84,7 +84,7 @@ def test_a_script_that_never_learns_is_said_to_have_no_cycle():
     ("source", "texts"),
     [
         ("print('loading')\n1 / 0", ["exited with code 1", "loading", "ZeroDivisionError"]),
-        ("print('[bold]hello')", ["built no vector env", "[bold]hello"]),
+        ("print('[bold]hello')", ["used no env of Gymnasium", "[bold]hello"]),
         (STEPS, ["SyncVectorEnv at train.py:2", "hardly stepped"]),
         (f"{STEPS}for _ in range(5): {STEP}\nprint('bye')", ["before a whole cycle", "bye"]),
     ],
@@ -140,8 +140,8 @@ def test_it_knows_whether_workers_can_import_the_script(tmp_path, layout, is_saf
 def test_tune_serves_a_script_without_a_main_guard():
     Path("train.py").write_text(TRAINS.replace('"step_ms": 2', '"step_ms": 20').replace("(0.2)", "(0.1)"))
     with nothing_left():
-        done = invoke("tune", "--budget", 40, "--out", "run", "--", sys.executable, "train.py")
+        done = invoke("tune", "--budget", 30, "--out", "run", "--", sys.executable, "train.py")
     assert (done.exit_code, json.loads(Path("run/recommendation.json").read_text())["is_change"]) == (0, True)
     assert 'lambda: gym.make("Waits-v0")' in Path("run/change.diff").read_text(), done.output
-    assert any(watch.is_changed for watch in store.read_as(ScriptRun, Path("run")).script.watches)
+    assert all(heat.is_interleaved for heat in store.read_as(ScriptRun, Path("run")).script.heats)
     assert invoke("report", shutil.move("run", "moved")).exit_code == 0

@@ -54,6 +54,8 @@ def from_format_2(run: dict[str, Any]) -> None:
     script["finalists"] = [
         {"changes": [name], "diff": "change.diff", **{key: change[key] for key in ("failure", "predicted_gain")}}
     ]
+    if proof := change.get("proof"):
+        script["finalists"][0]["proof"] = proof | {"updates": 0}
     alike = [own for own in script["watches"] if own["coverage"] == script["watches"][0]["coverage"]]
     before, after = ([own for own in alike if own["is_changed"] == changed] for changed in (False, True))
     script["heats"] = [

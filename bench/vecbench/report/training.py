@@ -26,7 +26,8 @@ def stepping(watch: Watch) -> str:
     share, gain = figures.stepping_share(watch), figures.most_gain(watch)
     if figures.is_too_uncertain(watch):
         return "The share of time spent stepping varied too much between cycles to state. Raise --budget."
-    bounds = "" if share.low is None or figures.share_width(watch) < 0.01 else f" ({share.low:.0%} to {share.high:.0%})"
+    has_interval = len(watch.stretches) >= figures.FEWEST_STRETCHES and figures.share_width(watch) >= 0.01
+    bounds = f" ({share.low:.0%} to {share.high:.0%})" if has_interval else ""
     time = "the time so far" if watch.coverage is Coverage.NO_CYCLE else "the training time"
     start = f"Stepping the envs is {'' if bounds else 'about '}{share.value:.0%}{bounds} of {time}"
     if gain.value > _LARGEST_BOUND:

@@ -7,7 +7,7 @@ from vecbench.stats.intervals import Estimate, Sample
 from vecbench.training.records import PARTS, Coverage, Phase, Stretch, Training, Watch
 
 WORTHWHILE = 1 + intervals.TIE_MARGIN
-_FEWEST_STRETCHES = 3
+FEWEST_STRETCHES = 3
 """An interval from two is too wide to say anything."""
 _WIDEST_SHARE = 0.3
 """A share whose interval is wider is no ground for advice."""
@@ -15,7 +15,7 @@ _WIDEST_SHARE = 0.3
 
 def _estimate(watch: Watch, value: float, of_stretch: Callable[[Stretch], float]) -> Estimate:
     samples = [Sample(max(1e-12, of_stretch(stretch))) for stretch in watch.stretches]
-    return intervals.around(value, intervals.error(samples) if len(samples) >= _FEWEST_STRETCHES else None)
+    return intervals.around(value, intervals.error(samples))
 
 
 def rate(watch: Watch) -> Estimate:
@@ -73,7 +73,7 @@ def share_width(watch: Watch) -> float:
 
 
 def is_too_uncertain(watch: Watch) -> bool:
-    return len(watch.stretches) >= _FEWEST_STRETCHES and share_width(watch) > _WIDEST_SHARE
+    return len(watch.stretches) >= FEWEST_STRETCHES and share_width(watch) > _WIDEST_SHARE
 
 
 def predicted_gain(watch: Watch, call_ratio: float) -> float:

@@ -33,6 +33,7 @@ class Course:
     patience_s: float
     """A turn that overruns by so much has hung."""
     transcribes: bool = True
+    fewest_steps: int = 0
 
 
 def _total(laps: list[Lap]) -> Lap:
@@ -80,7 +81,8 @@ class Heat:
     @contextmanager
     def _alive(self, entrants: list[Entrant]) -> Iterator[None]:
         first = self._first
-        transcripts = Trace.of(first.script.envs).exchanges if self._course.transcribes else {}
+        whole = Trace.of(first.script.envs).exchanges
+        seeds = {number: own[:1] for number, own in whole.items()}
         with ExitStack() as running:
             for entrant in entrants:
                 turnstile = running.enter_context(
@@ -90,6 +92,7 @@ class Heat:
                     Orders(transcribes=True, edited=entrant.edited),
                     running.enter_context(scratch.folder()),
                 )
+                transcripts = {} if entrant.has_other_cycles else whole if self._course.transcribes else seeds
                 start = first.request.running(orders, folder, self._progress, transcripts, turnstile)
                 self._scripts[id(entrant)] = running.enter_context(start)
             for entrant in entrants:
@@ -112,6 +115,8 @@ class Heat:
             entrant.error = script.error(f"hung for {patience_s:.0f} s.") if patience_s < left_s else None
         except launching.ScriptError as error:
             entrant.error = error
+        if script.exit_code == 0 and not entrant.ticks and self._leader.ticks > 1:
+            entrant.error = script.error("ended before it had trained.")
         entrant.is_out = lap is None
         if lap and seconds:
             entrant.ticks += lap.steps + lap.updates
@@ -145,7 +150,8 @@ class Heat:
             has_cycle = entrant.watch and entrant.watch.coverage is not Coverage.NO_CYCLE
             return not has_cycle or entrant.timed_s < course.seconds
         learning_s = sum(lap.phases_s[Phase.LEARNING] for lap in entrant.laps)
-        return entrant is self._leader and (entrant.timed_s < course.seconds or learning_s < course.learning_s)
+        is_short = entrant.timed_s < course.seconds or sum(lap.steps for lap in entrant.laps) < course.fewest_steps
+        return entrant is self._leader and (is_short or learning_s < course.learning_s)
 
     def run(self, *, together: bool) -> None:
         """Otherwise each runs alone, after the one before has ended."""

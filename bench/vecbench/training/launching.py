@@ -82,7 +82,7 @@ class RunningScript:
         self._progress, self._turnstile = progress, turnstile
         self._journals, self._start_s = Journals(folder), time.monotonic()
         self.exit_code: int | None = None
-        self.was_killed = self._is_interrupted = False
+        self.was_killed, self.interrupted_s = False, 0.0
         self._paused: list[int] = []
         self.started_s = time.time()
         self.envs: list[Stepped] = []
@@ -157,8 +157,8 @@ class RunningScript:
     def interrupt(self) -> None:
         """Once, as by Ctrl-C."""
         self._wake()
-        if not self._is_interrupted:
-            self._is_interrupted = True
+        if not self.interrupted_s:
+            self.interrupted_s = time.monotonic()
             with suppress(RemoteError):
                 self.remote.settle()
                 self.remote.ask(ScriptKeeper.interrupt, "the script", _ANSWER_S)
@@ -255,7 +255,8 @@ def running(
             finally:
                 script.interrupt()
                 with suppress(RemoteError):
-                    code = remote.ask(ScriptKeeper.exit_code, "the script", GRACE_S + _ANSWER_S, GRACE_S)
+                    left_s = max(0.0, script.interrupted_s + GRACE_S - time.monotonic())
+                    code = remote.ask(ScriptKeeper.exit_code, "the script", left_s + _ANSWER_S, left_s)
                     script.was_killed = code is None
         except RemoteError as error:
             raise ScriptError(f"can't be run: {error.fault.text}.", "") from None

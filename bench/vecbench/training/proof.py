@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from vecbench.training.changes.change import Change
 from vecbench.training.cycles import place, place_of
 from vecbench.training.journals import Stepped
-from vecbench.training.records import Objection, Outcome, Phase, Proof
+from vecbench.training.records import Objection, Outcome, Proof
 from vecbench.training.watch.messages import (
     ACTIONS,
     EPISODE_ENDS,
@@ -19,7 +19,7 @@ from vecbench.training.watch.messages import (
     TieKind,
 )
 
-_FEWEST_CALLS, _MOST_OBJECTIONS = 100, 5
+_FEWEST_CALLS, _FEWEST_UPDATES, _MOST_OBJECTIONS = 100, 8, 5
 _WEIGHTS = "weights"
 _ESSENTIAL, _OF_THE_LEARNER = (OBSERVATIONS, REWARDS, EPISODE_ENDS), (ACTIONS, _WEIGHTS, EXACT)
 
@@ -70,6 +70,8 @@ class Evidence:
         self._build, self._real_path, self.first = build, real_path, Trace.of(envs)
         self._envs = [env for env in envs if env.build.site == build.site]
         """A change reaches every vector env that its line builds."""
+        self.fewest_calls = max(1, min(_FEWEST_CALLS, len(self.first.exchanges[build.number]) // 2))
+        """For a final proof. A survey only sorts out what differs at once."""
         self._varying: dict[str, int] = {}
         """What differs between runs of the unchanged script."""
 
@@ -113,7 +115,9 @@ class Evidence:
             by_line.setdefault(where, Objection(where, tie.reason))
         return list(by_line.values())[:_MOST_OBJECTIONS]
 
-    def _judge(self, changes: Sequence[Change], longest: _Comparison, changed: dict[str, int]) -> tuple[Outcome, str]:
+    def _judge(
+        self, changes: Sequence[Change], longest: _Comparison, changed: dict[str, int], fewest_calls: int
+    ) -> tuple[Outcome, str]:
         for outcome in (Outcome.OTHER_LEARNING, Outcome.SAME_TASK):
             if any(change.at_best is outcome for change in changes):
                 return outcome, ""
@@ -128,19 +132,19 @@ class Evidence:
         varying = {part: call for part, call in self._varying.items() if part in (*_ESSENTIAL, *_OF_THE_LEARNER)}
         if varying and not all(change.moves_envs for change in changes):
             return Outcome.SAME_TASK, f"the script doesn't repeat itself: without any change, {_what_differs(varying)}"
-        recorded = sum(len(env.calls.exchanges) for env in self._envs)
-        needs_weights = any(Phase.LEARNING in change.described.phases for change in changes)
-        if longest.calls < max(1, min(_FEWEST_CALLS, recorded // 2)) or (needs_weights and not longest.updates):
+        fewest_updates = min(_FEWEST_UPDATES, max(self.first.checksums, default=1))
+        lacks_weights = longest.updates < fewest_updates and any(change.needs_weights for change in changes)
+        if lacks_weights or longest.calls < fewest_calls:
             return Outcome.UNTESTED, "too little could be compared"
         return Outcome.IDENTICAL, ""
 
-    def proof(self, changes: Sequence[Change], pairs: Sequence[tuple[Trace, Trace]]) -> Proof:
+    def proof(self, changes: Sequence[Change], pairs: Sequence[tuple[Trace, Trace]], *, is_final: bool = True) -> Proof:
         """Of runs with those changes and without. What no two runs share, such as a time in an info, is left out."""
         runs = [self._compare(*pair) for pair in pairs]
         changed = {part: call for run in runs for part, call in run.differences.items() if part not in self._varying}
         longest = max(runs, key=lambda run: run.calls, default=_Comparison())
         longest.updates = max((run.updates for run in runs if _WEIGHTS not in self._varying), default=0)
-        outcome, reason = self._judge(changes, longest, changed)
+        outcome, reason = self._judge(changes, longest, changed, self.fewest_calls if is_final else 2)
         backends = [change.described.backend for change in changes if change.described.backend]
         ties = [tie for backend in backends for tie in self.ties(backend.start_method)]
         return Proof(

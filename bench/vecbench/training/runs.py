@@ -32,7 +32,9 @@ BACKENDS = {
     "ShardedVecEnv": "sharded",
     "ShardedVectorEnv": "sharded",
 }
-_REPORT_S, _START_AND_END_S = 8.0, 1.0
+_REPORT_S = 8.0
+_USUAL_MB = 1000.0
+"""For a script that has ended before it could be asked."""
 _PROTECTED = {
     Means.OVERLAY: "Your files are safe: all that the script writes goes to an overlay, which is then thrown away.",
     Means.LANDLOCK: "Your files are safe: the script runs in a copy of this folder, and can write to nothing real.",
@@ -118,9 +120,10 @@ class FirstRun:
         self._progress.begin("Watching the script")
         with self.request.running(orders, self._folder, self._progress) as self.script:
             self.watch, self.build = self.script.watch(ends_s, is_enough), self.script.main.build
-            self.memory_mb = self.script.memory_mb()
+            self.memory_mb = self.script.memory_mb() if self.script.exit_code is None else _USUAL_MB
             yield self.script
             self.output, self.took_s = self.script.output(), self.script.elapsed_s
+        self._end_s = time.monotonic() - self.script.interrupted_s
 
     def watch_and_stop(self, orders: Orders, ends_s: float, is_enough: Callable[[Watch], bool]) -> None:
         with self.watching(orders, ends_s, is_enough):
@@ -139,7 +142,7 @@ class FirstRun:
     @property
     def start_s(self) -> float:
         """About how long it takes to come to its first step, and to end."""
-        return self.script.main.first_step_at_s - self.script.started_s + _START_AND_END_S
+        return self.script.main.first_step_at_s - self.script.started_s + self._end_s
 
     def numbers(self, role: Role) -> frozenset[int]:
         roles = cycles.roles_of(self.script.envs, self.script.main)

@@ -15,7 +15,7 @@ _SURVEY_SHARE, _WHAT_IF_SHARE, _MEMORY_SHARE = 0.45, 0.3, 0.6
 _LEAST_SHARE, _MOST_SHARE = 1 / 80, 1 / 30
 """Of the budget: how long a script is timed in one heat."""
 _SHORT_CYCLE_S, _FEWEST_RUNGS, _HEATS = 1.0, 4, (5, 4, 3)
-_PATIENCE_S = 30.0
+_PATIENCE_S, _WORKER_MB = 30.0, 400.0
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,15 @@ class Schedule:
     def _left_s(self) -> float:
         return self.ends_s - time.monotonic()
 
-    def fit_together(self, count: int) -> bool:
-        shares = (self._first.memory_mb / self._budget.memory_mb, self._first.torch.gpu_memory_share)
-        return self.may_share and count * max(shares) < _MEMORY_SHARE
+    def _fit(self, count: int, workers_mb: float = 0) -> bool:
+        memory_share = (count * self._first.memory_mb + workers_mb) / self._budget.memory_mb
+        return self.may_share and max(memory_share, count * self._first.torch.gpu_memory_share) < _MEMORY_SHARE
+
+    def fit_together(self, contenders: list[Combination]) -> bool:
+        """With the unchanged script. A worker that is no fork imports that script, and so torch."""
+        backends = [change.described.backend for own in contenders for change in own if change.described.backend]
+        workers = sum(own.workers for own in backends if own.start_method not in (None, "fork"))
+        return self._fit(len(contenders) + 1, workers * min(_WORKER_MB, self._first.memory_mb))
 
     def course(self, seconds: float, ends_s: float, *, learns: bool, transcribes: bool) -> Course:
         sees_updates = learns and self._first.watch.updates_per_step
@@ -53,7 +59,7 @@ class Schedule:
 
     def _heat_s(self, contenders: int, seconds: float, *, learns: bool) -> float:
         count, until_update_s = contenders + 1, self._first.until_update_s
-        starts = max(1.0, count / self._budget.cpus) if self.fit_together(count) else count
+        starts = max(1.0, count / self._budget.cpus) if self._fit(count) else count
         if self._skips_first_cycle:
             seconds += until_update_s
         elif learns:
@@ -70,10 +76,10 @@ class Schedule:
             ]
 
         rungs = kinds.ladder(changes)
-        needs_updates = any(Phase.LEARNING in change.described.phases for change in changes)
+        needs_updates = any(change.needs_weights for change in changes)
         if needs_updates and len(found := affordable(rungs, True)) >= min(len(rungs), _FEWEST_RUNGS):
             return found, True
-        rungs = kinds.ladder(change for change in changes if Phase.LEARNING not in change.described.phases)
+        rungs = kinds.ladder(change for change in changes if not change.needs_weights)
         return affordable(rungs, False) or rungs[:2], False
 
     def survey_seconds(self, contenders: int, *, learns: bool) -> float:

@@ -1,6 +1,7 @@
 """What `tune` leaves for a script's author to use: diffs, a snippet and recommendation.json."""
 
 import json
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ from vecbench.training import figures, gains, runs
 from vecbench.training.changes import kinds, vector_env
 from vecbench.training.changes.edits import NoEditError
 from vecbench.training.records import DIFF, OFFERS, Backend, Contender, Phase, Script, ScriptRun
-from vecbench.training.search import Search
+from vecbench.training.referee import Referee
 from vecbench.training.watch.messages import Build
+
+_DIFF_NAME = re.compile(rf"({OFFERS}/)?[\w.-]+\.diff")
 
 
 def _offer_name(advice: Contender | None, offer: Contender) -> str:
@@ -22,15 +25,15 @@ def _offer_name(advice: Contender | None, offer: Contender) -> str:
     return f"{OFFERS}/{slug(own[-1])}.diff"
 
 
-def write_diffs(folder: Path, run: ScriptRun, search: Search, build: Build) -> None:
-    """Those of a run that was resumed are replaced."""
+def write_diffs(folder: Path, run: ScriptRun, referee: Referee, build: Build, stored: list[str]) -> None:
+    """`stored` are those that the run had before it was resumed. More heats may have overturned them."""
     script, advice = run.script, gains.advice(run.script)
+    for name in filter(_DIFF_NAME.fullmatch, stored):
+        (folder / name).unlink(missing_ok=True)
     for contender in script.finalists:
-        if contender.diff:
-            (folder / contender.diff).unlink(missing_ok=True)
         contender.diff = None
     for contender in filter(None, [advice, *gains.offers(script)]):
-        edits = kinds.applied(search.combination(contender))
+        edits = kinds.applied(referee.combination(contender))
         try:
             content = edits.diff()
         except NoEditError as error:

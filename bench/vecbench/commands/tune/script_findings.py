@@ -72,10 +72,11 @@ def _summary(folder: Path, run: ScriptRun) -> list[Block]:
     script, advice = run.script, gains.advice(run.script)
     reasons = [*sentences.why_nothing(script), sentences.stepping(script)]
     reasons += [f"No other backend was tried, since {script.obstacle}."] if script.obstacle else []
+    reasons += sentences.failures(script, script.survey)[:1]
     reasons += [] if script.survey else [f"{text}." for text in script.refusals]
     doubts = [
         *sentences.withheld(script),
-        *sentences.failures(script, script.finalists),
+        *([] if advice else sentences.failures(script, script.finalists)),
         *sentences.what_would_settle_it(folder, run),
     ]
     return [
@@ -97,7 +98,11 @@ def _survey(script: Script) -> list[Block]:
         for own in script.survey
         if own.proof and own.proof.objections and not own.failure
     ]
-    notes = [*reasons, *sentences.failures(script, script.survey), *(f"Not tried. {text}." for text in script.refusals)]
+    notes = [
+        *reasons,
+        *sentences.failures(script, [*script.survey, *script.finalists]),
+        *(f"Not tried. {text}." for text in script.refusals),
+    ]
     note = "one short heat, so each gain may be off by a few percent"
     return (
         [Heading("Each change", note=note), Table(["change", "on top of", "results", "gain"], rows, 3), Bullets(notes)]

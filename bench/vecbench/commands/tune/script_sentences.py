@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from vecbench.model import command_line, counted
+from vecbench.report import training
 from vecbench.report.wording import listed, with_interval
 from vecbench.training import figures, gains
 from vecbench.training.records import Contender, Coverage, Outcome, Phase, Proof, Script, ScriptRun
@@ -99,7 +100,7 @@ def failures(script: Script, contenders: list[Contender]) -> list[str]:
 def why_nothing(script: Script) -> list[str]:
     """If no change with identical results is advised."""
     if script.watches[0].coverage is Coverage.NO_CYCLE:
-        return ["No learning was seen, so no change was tried."]
+        return [f"None was tried. {training.coverage(script.watches[0])}"]
     for own in script.finalists[:1]:
         is_identical = own.proof is None or own.proof.outcome is Outcome.IDENTICAL
         if is_identical and gains.measured_gain(script, own):
@@ -119,8 +120,7 @@ def why_nothing(script: Script) -> list[str]:
 def what_would_settle_it(folder: Path, run: ScriptRun) -> list[str]:
     script = run.script
     factors = [gains.settling_factor(script, own) for own in script.finalists[:1] if own.proof]
-    sees_nothing = script.watches[0].coverage is Coverage.NO_CYCLE
-    if not (script.untried or any(factors) or gains.lacks_proof(script) or sees_nothing):
+    if not (script.untried or any(factors) or gains.lacks_proof(script)):
         return []
     budget_s = max([2.0, *filter(None, factors)]) * max(run.elapsed_s, 30)
     what = f"There was no time to try {title(script, script.untried)}." if script.untried else "That is still open."

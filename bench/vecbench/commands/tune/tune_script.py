@@ -13,14 +13,14 @@ from vecbench.host.budget import read_budget
 from vecbench.measure.harness import Harness
 from vecbench.measure.progress import Progress
 from vecbench.model.settings import Settings, parse
-from vecbench.training import runs
+from vecbench.training import runs, search
 from vecbench.training.changes import kinds, vector_env
 from vecbench.training.changes.change import Seen
 from vecbench.training.proof import Evidence
 from vecbench.training.records import Coverage, ScriptRun, Watch
+from vecbench.training.referee import Referee
 from vecbench.training.runs import FirstRun
 from vecbench.training.schedule import Schedule
-from vecbench.training.search import Search
 from vecbench.training.watch import messages
 
 BUDGET_S = 240.0
@@ -69,12 +69,14 @@ def tune(
     proposals, script = kinds.propose(seen), run.script
     script.refusals, script.obstacle = proposals.refusals, vector_env.obstacle(seen)
     schedule = Schedule(first, run.machine.budget, asked.timeout, max_memory_mb)
-    search = Search(first, harness := Harness(run, progress), script, evidence, proposals.changes, schedule)
-    if not all(map(search.is_current, script.finalists)):
+    referee = Referee(first, harness := Harness(run, progress), script, evidence, proposals.changes, schedule)
+    if not all(map(referee.is_current, script.finalists)):
         raise InputError(f"Can't resume {request.out}, since the script or what suits it has changed. Start a new run.")
+    diffs = [own.diff for own in script.finalists if own.diff]
     with first.recording(harness) as folder:
+        referee.save = folder.checkpoint
         if first.watch.coverage is not Coverage.NO_CYCLE:
-            search.run(folder.checkpoint)
-        script_files.write_diffs(folder.path, run, search, first.build)
+            search.run(referee)
+        script_files.write_diffs(folder.path, run, referee, first.build, diffs)
     script_files.write_recommendation(folder.path, first.build)
     return folder.path

@@ -64,3 +64,8 @@ class Change:
     """For the workers, while they step."""
     num_envs: int | None = None
     """If it changes that."""
+
+    @property
+    def needs_weights(self) -> bool:
+        """To be proven. For a backend, equal results of the envs will do."""
+        return self.described.backend is None

@@ -65,9 +65,10 @@ class Source:
 
     @staticmethod
     def argument(call: ast.Call, name: str, place: int) -> ast.expr | None:
-        if any(isinstance(own, ast.Starred) for own in call.args[: place + 1]):
-            raise NoEditError("the arguments of the call are not all written out")
         named = next((own.value for own in call.keywords if own.arg == name), None)
+        is_unpacked = place >= len(call.args) and not all(own.arg for own in call.keywords)
+        if named is None and (is_unpacked or any(isinstance(own, ast.Starred) for own in call.args[: place + 1])):
+            raise NoEditError("the arguments of the call are not all written out")
         return call.args[place] if place < len(call.args) else named
 
     def replace(self, node: Node, text: str) -> None:
@@ -121,7 +122,7 @@ class Source:
         *_, statement = (own for own in ast.walk(self.tree) if isinstance(own, ast.stmt) and node in ast.walk(own))
         if len(indent := self._indent(statement.lineno)) != statement.col_offset:
             raise NoEditError("its statement shares a line with another")
-        start = self._offset(statement.lineno)
+        start, self._first_use = self._offset(statement.lineno), min(self._first_use, statement.lineno)
         text = "".join(f"{indent}{line}{self._newline}" for line in lines)
         self._edits[start, start] = text + self._edits.get((start, start), "")
 

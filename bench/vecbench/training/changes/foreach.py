@@ -10,6 +10,10 @@ from vecbench.training.records import Described, Phase
 
 def _in_stable_baselines3(edits: Edits, seen: Seen) -> None:
     """Its `optimizer_kwargs` would replace its own defaults, and a loaded model takes none."""
+    built_at = users([seen.torch.model_at])
+    algorithm = str(seen.torch.update_stack[0].helper).partition(".")[0]
+    if algorithm not in ast.unparse(edits.source(built_at).call_at(built_at).func):
+        raise NoEditError("the script may use another algorithm, which has other optimizers")
     source = edits.source(site := users(seen.torch.update_stack[:1]))
     match (learn := source.call_at(site)).func:
         case ast.Attribute(ast.Name() | ast.Attribute() as model, "learn"):

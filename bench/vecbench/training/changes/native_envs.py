@@ -10,6 +10,11 @@ from vecbench.training.changes import vector_env
 from vecbench.training.changes.change import ROLLOUT, Change, Seen
 from vecbench.training.records import Backend, Described, Outcome
 
+_CAVEATS = {
+    "envpool": "EnvPool has other infos, and no Python envs for `get_attr` or `env_method`.",
+    "ale": "ALE's vector env has other infos, and pads an episode's first stack of frames with zeros.",
+}
+
 
 def propose(seen: Seen) -> Iterator[Change]:
     module, build = seen.layers[-1].module if seen.layers else "", seen.build
@@ -21,5 +26,5 @@ def propose(seen: Seen) -> Iterator[Change]:
         return
     if build.kind in runs.BACKENDS and name in (seen.asked.backends or [name]) and not vector_env.obstacle(seen):
         backend = Backend(name, min(seen.cpus, build.num_envs), None)
-        described = Described(title, ROLLOUT, vector_env.instruction(seen, new, name), backend=backend)
+        described = Described(title, ROLLOUT, vector_env.instruction(seen, new, name), _CAVEATS[name], backend)
         yield Change(name, described, partial(vector_env.edit, seen, new), vector_env.GROUP, Outcome.SAME_TASK)

@@ -13,23 +13,17 @@ from vecbench.training.records import Described, Phase
 GROUP = "threads"
 _FEWEST_CALLS, _LEAST_POLICY_SHARE = 16, 0.02
 """In a cycle. Each switch of threads takes time."""
-_CALLBACKS = {"NoneType": "{new}", "object": "[{old}, {new}]", "list": "[*{old}, {new}]"}
 
 
 def _add_callback(seen: Seen, edits: Edits) -> None:
     source = edits.source(site := users(seen.torch.update_stack[:1]))
     learn = source.call_at(site)
-    if seen.torch.callback not in _CALLBACKS or not str(site.helper).endswith(".learn"):
-        raise NoEditError("`learn` can't take another callback")
-    old = source.argument(learn, "callback", 1)
-    if isinstance(old, ast.List):
-        callbacks = f"[{', '.join([*map(source.text, old.elts), 'OneThreadCallback()'])}]"
+    if not str(site.helper).endswith(".learn"):
+        raise NoEditError("a library calls `learn`")
+    if old := source.argument(learn, "callback", 1):
+        source.replace(old, f"OneThreadCallback.added_to({source.text(old)})")
     else:
-        callbacks = _CALLBACKS[seen.torch.callback].format(old=old and source.text(old), new="OneThreadCallback()")
-    if old is None:
-        source.set_keywords(learn, callback=callbacks)
-    else:
-        source.replace(old, callbacks)
+        source.set_keywords(learn, callback="OneThreadCallback()")
     source.add_import("vecbackends", "OneThreadCallback", site)
 
 

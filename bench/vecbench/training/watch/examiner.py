@@ -1,7 +1,6 @@
 """What `tune` has done around each call of an env. The time that it takes is left off the script's clock."""
 
 import importlib
-import pickle
 import sys
 import time
 from collections.abc import Callable
@@ -43,7 +42,7 @@ class Examiner:
         """Returns the arguments for the call, and may change its keywords."""
         try:
             return self._transcript.before(env, method, arguments, keywords) if self._transcript.is_open else arguments
-        except (pickle.PicklingError, TypeError, AttributeError, LookupError):  # An env may be of an unusual kind.
+        except Exception:  # An env may be of an unusual kind.
             self._transcript.is_open = False
             return arguments
 

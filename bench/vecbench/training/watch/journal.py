@@ -43,6 +43,7 @@ class Journal:
         self.folder, self._orders = folder, orders
         self._turns = Turns(orders.turns) if orders.turns else None
         self._observer = learning.Observer() if orders.surveys_code else None
+        self._optimizers: weakref.WeakKeyDictionary[object, None] = weakref.WeakKeyDictionary()
         self.updates = 0
         self.by_id: dict[int, Watched] = {}
         """By the `id` of the env, which gets no attribute of ours, since a script may pickle it."""
@@ -77,8 +78,9 @@ class Journal:
         with suppress(Exception):  # Weights that are sharded or sparse can't be compared.
             if self._observer and (use := self._observer.after_update(optimizer)):
                 self._learning.use = use
+            self._optimizers.setdefault(optimizer)
             if is_due:
-                self._learning.checksums[self.updates] = learning.checksum(optimizer)
+                self._learning.checksums[self.updates] = learning.checksum(self._optimizers)
         self.paused_s += perf_counter() - start_s
 
     def _end_turn(self, turns: Turns) -> None:

@@ -3,7 +3,7 @@
 import sys
 import traceback
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -23,9 +23,9 @@ def _weights(optimizer: Any) -> list[Any]:
     return [own for group in optimizer.param_groups for own in group["params"]]
 
 
-def checksum(optimizer: Any) -> int:
+def checksum(optimizers: Iterable[Any]) -> int:
     running, as_bytes = 0, sys.modules["torch"].uint8
-    for weights in _weights(optimizer):
+    for weights in (own for optimizer in optimizers for own in _weights(optimizer)):
         running = zlib.crc32(weights.detach().cpu().contiguous().flatten().view(as_bytes).numpy(), running)
     return running
 
@@ -79,11 +79,7 @@ class Observer:
         def note_model(*_: Any, **__: Any) -> None:
             self._use.model_at = sites.callers()[0]
 
-        def note_callback(_: Any, callback: Any, *__: Any, **___: Any) -> None:
-            self._use.callback = "object" if hasattr(callback, "on_step") else type(callback).__name__
-
         _before(module.BaseAlgorithm, "__init__", note_model)
-        _before(module.BaseAlgorithm, "_init_callback", note_callback)
 
     def after_update(self, optimizer: Any) -> TorchUse | None:
         """If there is news, as after an optimizer's first step."""
@@ -98,5 +94,5 @@ class Observer:
         if use.device == "cpu" and options.get("foreach", False) is None and not options.get("fused"):
             use.looping_optimizers.append(site)
         if model := _sb3_model():
-            use.sb3_optimizers = [name for name in model._get_torch_save_params()[0] if name.endswith("optimizer")]
+            use.sb3_optimizers = [name for name in model._get_torch_save_params()[0] if name.endswith(".optimizer")]
         return use

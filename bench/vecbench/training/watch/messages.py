@@ -135,11 +135,9 @@ class TorchUse:
     gpu_memory_share: float = 0.0
     update_stack: tuple[Site, ...] = ()
     model_at: Site | None = None
-    """Of Stable-Baselines3, as are the next two."""
+    """Of Stable-Baselines3, as is the next."""
     sb3_optimizers: list[str] = field(default_factory=list)
     """Their paths from the model."""
-    callback: str = ""
-    """What `learn` was given: an "object", or else the name of its type."""
 
 
 @dataclass

@@ -156,7 +156,7 @@ class Transcript:
                 with sys.modules["torch"].random.fork_rng(devices=[]):  # An env in this process would reseed torch.
                     env.set_seed(_SEED)
         elif self._api != "envpool" and not arguments:  # EnvPool has a seed from the start.
-            unseeded = is_first and keywords.get("seed") is None and _takes_a_seed(env.reset)
+            unseeded = is_first and keywords.get("seed") is None and _takes_a_seed(getattr(env, "unwrapped", env).reset)
             if (seed := self._seeds(_SEED if unseeded else keywords.get("seed"))) is not None:
                 keywords["seed"] = _SeedOfWorkers(seed, self._per_worker) if unseeded and self._per_worker else seed
 
@@ -191,5 +191,6 @@ class Transcript:
         if self._is_first:
             self.is_open = self._count < _MOST_CALLS and self._bytes < _MOST_BYTES
         else:
-            self.is_open = earlier is not None and earlier.digests[OBSERVATIONS] == digests[OBSERVATIONS]
+            is_same = earlier is not None and earlier.digests[OBSERVATIONS] == digests[OBSERVATIONS]
+            self.is_open = is_same and self._count < len(self._first)
         return Exchange(self._given, digests, int(np.any(flags, axis=0).sum()))
