@@ -119,7 +119,7 @@ class Builds:
         is_child = multiprocessing.parent_process() is not None
         process = Process(os.getpid(), dict(os.environ), sys.argv, self._has_backends, is_child)
         kind = type(getattr(env, "unwrapped", env) if api in messages.PLAIN_APIS else env).__name__
-        num_envs = num_envs or 1
+        kind, num_envs = f"gym.{kind}" if api == "gym" else kind, num_envs or 1  # Gymnasium has classes of those names.
         return Build(self._journal.count, time.time(), process, sites.callers(), kind, api, num_envs, num_envs)
 
     def _describe_vector(self, vector: Any, api: str, num_envs: int, given: dict[str, Any]) -> Build:

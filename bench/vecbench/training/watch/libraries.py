@@ -49,6 +49,7 @@ class Libraries:
             "gymnasium.vector.vector_env": lambda own: vectors(
                 "gymnasium", own.VectorEnv, getattr(own, "VectorWrapper", None) or own.VectorEnvWrapper
             ),
+            "gym.vector.vector_env": lambda own: vectors("gym", own.VectorEnv, own.VectorEnvWrapper),
             "tianshou.env.venv_wrappers": self._watch_tianshou,
             "torchrl.envs.batched_envs": self._watch_torchrl,
             "envpool.python.envpool": lambda own: _wrap(own.EnvPoolMixin, (*STEP_ENDS, *_OTHER_CALLS), self._timed),
