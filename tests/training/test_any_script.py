@@ -59,6 +59,12 @@ SCRIPTS = {
         "env.reset()\nfor _ in range(12): env.step(np.zeros(3, int))",
         ("CartPoleGymnasiumEnvPool", 3),
     ),
+    "EnvPool in place of Python's envs": (
+        "import gymnasium as gym, numpy as np\nfrom vecbackends import EnvPoolVecEnv\n"
+        "env = EnvPoolVecEnv.from_env_fns([lambda: gym.make('CartPole-v1')] * 2)  # here\n"
+        "env.reset()\nfor _ in range(12): env.step(np.zeros(2, int))",
+        ("EnvPoolVecEnv", 2),
+    ),
     "TorchRL": (
         "from torchrl.envs import *\nenv = SerialEnv(2, lambda: GymEnv('Pendulum-v1'))  # here\n"
         "TransformedEnv(env, RewardSum()).rollout(12)",
@@ -71,7 +77,11 @@ SCRIPTS = {
         ("DummyVectorEnv", 2),
     ),
 }
-MARKS = {"TorchRL": pytest.mark.slow, "Tianshou": pytest.mark.rivals}
+MARKS = {
+    "EnvPool in place of Python's envs": pytest.mark.slow,
+    "TorchRL": pytest.mark.slow,
+    "Tianshou": pytest.mark.rivals,
+}
 
 
 def run(folder, command=(sys.executable, "train.py"), means=None, transcripts=None, **orders):
@@ -90,7 +100,14 @@ def test_each_step_is_seen_and_written_down_at_the_users_own_line(tmp_path, name
     )
     line = next(number for number, text in enumerate(source.splitlines(), 1) if text.endswith("# here"))
     assert ((env.build.kind, env.build.num_envs), cycles.place_of(env.build)) == (described, f"train.py:{line}")
+    assert env.build.number == (name == "SuperSuit")
     assert (env.steps, sum("actions" in own.digests for own in env.calls.exchanges)) == (12, 12)
+
+
+def test_a_simulator_whose_classes_name_no_module_can_be_examined(tmp_path):
+    envs = "import gymnasium as gym\nenvs = gym.make_vec('LunarLander-v3', 2, 'sync')\nenvs.reset()\n"
+    Path("train.py").write_text(envs + "for _ in range(3): envs.step([0, 0])")
+    assert run(tmp_path / "a", transcribes=True, surveys_code=True)[0].calls.ties == []
 
 
 @pytest.mark.linux

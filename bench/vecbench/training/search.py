@@ -52,7 +52,10 @@ def _what_if(referee: Referee, change: Change) -> None:
     contender = referee.contender([*kept, change.name]) or referee.contender([change.name])
     ends_s = schedule.what_if_ends_s(change, has_finals=bool(script.finalists))
     label = f"Trying {change.described.title}"
-    if contender and ends_s and referee.hold(label, [contender], schedule.least_s, ends_s, learns=True, is_final=True):
+    has_run = (
+        contender and ends_s and referee.hold(label, [contender], schedule.least_s, ends_s, learns=True, is_final=True)
+    )
+    if contender and (has_run or contender.failure):
         script.finalists.append(contender)
     else:
         script.untried.append(change.name)

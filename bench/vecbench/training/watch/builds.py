@@ -59,10 +59,10 @@ class Builds:
         signature = inspect.signature(builder)
 
         @wraps(builder)
-        def build(owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        def build(*arguments: Any, **keywords: Any) -> Any:
             if thread.is_inside:
-                return builder(owner, *arguments, **keywords)
-            bound = signature.bind(owner, *arguments, **keywords)
+                return builder(*arguments, **keywords)
+            bound = signature.bind(*arguments, **keywords)
             env_fns = anatomy.factories(bound.arguments)
             if self._orders.describes_layers and env_fns and "env_fns" in bound.arguments:
                 bound.arguments["env_fns"] = self._describing(env_fns)
@@ -71,7 +71,8 @@ class Builds:
                 result = builder(*bound.args, **bound.kwargs)
             finally:
                 thread.is_inside = False
-            if num_envs := anatomy.num_envs(vector := owner if result is None else result, api):
+            vector = arguments[0] if result is None else result.unwrapped if api == "gymnasium" else result
+            if num_envs := anatomy.num_envs(vector, api):
                 self._note(vector, self._describe_vector(vector, api, num_envs, bound.arguments), env_fns)
             return result
 

@@ -54,6 +54,8 @@ class Libraries:
             "torchrl.envs.batched_envs": self._watch_torchrl,
             "envpool.python.envpool": lambda own: _wrap(own.EnvPoolMixin, (*STEP_ENDS, *_OTHER_CALLS), self._timed),
             "envpool.registration": self._watch_envpools_registry,
+            "vecbackends.envpool.vec_env": lambda own: self._watch_function(own.EnvPoolVecEnv, "from_env_fns", "sb3"),
+            "vecbackends.ale_vector": lambda own: self._watch_function(own, "ale_vector_env", "gymnasium"),
             "gymnasium.core": lambda own: plain_envs("plain", own.Env),
             "gym.core": lambda own: plain_envs("plain", own.Env),
             "pettingzoo.utils.env": lambda own: plain_envs("pettingzoo", own.ParallelEnv, own.AECEnv),
@@ -92,6 +94,11 @@ class Libraries:
     def _watch_envpools_registry(self, module: Any) -> None:
         _wrap(module.EnvRegistry, ["make"], partial(self._builds.watch, api="envpool"))
         module.make = module.registry.make
+
+    def _watch_function(self, owner: object, name: str, api: str) -> None:
+        """Of ours. The envs that it builds to look at are none of the script's."""
+        watched = self._builds.watch(getattr(owner, name), api)
+        setattr(owner, name, staticmethod(watched) if isinstance(owner, type) else watched)
 
     def _watch_plain_envs(self, api: str, *bases: type) -> None:
         """`step` is timed only once the script has reset such an env by itself, so a vector env's pay nothing."""

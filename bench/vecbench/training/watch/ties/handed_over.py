@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from vecbench.training.watch.messages import Tie, TieKind
-from vecbench.training.watch.ties.reach import Reach
+from vecbench.training.watch.ties.reach import Reach, module_of
 from vecbench.training.watch.ties.source import Part
 from vecbench.training.watch.ties.survey import Survey, tie
 from vecbench.training.watch.ties.values import Stand
@@ -39,8 +39,8 @@ def objects(survey: Survey) -> list[Any]:
 
 def _is_data(survey: Survey, value: Any) -> bool:
     kind = type(value)
-    is_users = any(scope.namespace["__name__"] == kind.__module__ for scope in survey.source.scopes)
-    is_plain = kind.__module__.partition(".")[0] in _DATA_PACKAGES or kind.__name__ == "Tensor"
+    is_users = any(scope.namespace["__name__"] == module_of(kind) for scope in survey.source.scopes)
+    is_plain = module_of(kind).partition(".")[0] in _DATA_PACKAGES or kind.__name__ == "Tensor"
     return kind is not FunctionType and (is_users or is_plain or kind is Stand or issubclass(kind, type))
 
 

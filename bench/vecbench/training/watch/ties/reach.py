@@ -37,17 +37,20 @@ def is_framework(module: object) -> bool:
     return package in FRAMEWORKS or (is_pythons and package != "__main__")
 
 
+def module_of(kind: type) -> str:
+    """A class from C, such as one of Box2D's, may name none."""
+    return str(getattr(kind, "__module__", ""))
+
+
 @cache
 def _is_opaque(kind: type) -> bool:
     names = {base.__name__ for base in kind.__mro__}
-    return (
-        issubclass(kind, _VALUES) or bool(names & _OPAQUE_CLASSES) or str(kind.__module__).startswith(_OPAQUE_PACKAGES)
-    )
+    return issubclass(kind, _VALUES) or bool(names & _OPAQUE_CLASSES) or module_of(kind).startswith(_OPAQUE_PACKAGES)
 
 
 def untimed(member: Any) -> Any:
     """A class's attribute, without the timer that the watch may have put around it."""
-    return member.__wrapped__ if type(member).__module__ == "vecbench.training.watch.plain" else member
+    return member.__wrapped__ if module_of(type(member)) == "vecbench.training.watch.plain" else member
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -98,11 +101,11 @@ class Reach:
 
     def _of_class(self, kind: type) -> Iterator[Any]:
         members = [(name, untimed(own)) for name, own in vars(kind).items() if name not in self._skipped]
-        if self._follows(kind.__module__):
+        if self._follows(module_of(kind)):
             yield from kind.__bases__
             self.class_attributes += [(kind, own) for name, own in members if name != "metadata"]
             yield from (own for name, own in members if name != "metadata")
-        elif kind.__module__ != "builtins":
+        elif module_of(kind) != "builtins":
             self.names.update(name for _, own in members if type(own) is FunctionType for name in own.__code__.co_names)
 
     def _of_function(self, function: FunctionType) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from vecbench.training.watch.messages import Tie, TieKind
 from vecbench.training.watch.ties import handed_over
-from vecbench.training.watch.ties.reach import Reach, Variable
+from vecbench.training.watch.ties.reach import Reach, Variable, module_of
 from vecbench.training.watch.ties.source import Part, Scope
 from vecbench.training.watch.ties.survey import Survey, tie
 from vecbench.training.watch.ties.values import Stand
@@ -129,7 +129,7 @@ class SharedState:
         """A worker that starts afresh imports every module again. It is sent only what the factories hold by value."""
         ever, sent = self._survey.ever, Reach(self._survey.subject.env_fns, "__main__".__eq__)
         variables = ever.variables.keys() - sent.variables.keys()
-        classes = [pair for pair in ever.class_attributes if pair[0].__module__ != "__main__" or pair[0] not in sent]
+        classes = [pair for pair in ever.class_attributes if module_of(pair[0]) != "__main__" or pair[0] not in sent]
         lost = Reach([*(ever.variables[own] for own in variables), *(own for pair in classes for own in pair)])
         for part, write in self._writes(self._survey.code_before_the_build()):
             is_lost = _variable(write) in variables or (write.target in lost and write.target is not os.environ)

@@ -13,7 +13,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from vecbench.envs.redirect import is_installed
-from vecbench.training.watch.ties.reach import CONSTRUCTORS, FRAMEWORKS, Namespace
+from vecbench.training.watch.ties.reach import CONSTRUCTORS, FRAMEWORKS, Namespace, module_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -146,7 +146,7 @@ class Source:
         """Those that have that method, with their instances."""
         wanted = (method.namespace["__name__"], method.owner)
         return [
-            own for own in self._classes if any((base.__module__, base.__name__) == wanted for base in own[0].__mro__)
+            own for own in self._classes if any((module_of(base), base.__name__) == wanted for base in own[0].__mro__)
         ]
 
     def is_called_by_a_library(self, method: Scope) -> bool:
