@@ -23,6 +23,10 @@ def breakdowns(run: Run) -> Iterator[tuple[Case, Breakdown]]:
             yield from ((case, part) for part in profile.breakdowns)
 
 
+def _who(run: Run, part: Breakdown) -> str:
+    return "script" if part.role == "caller" and hasattr(run, "script") else part.role
+
+
 def _leading(part: Breakdown, count: int) -> str:
     return "; ".join(f"{name} {share:.0%}" for name, share in part.leading[:count])
 
@@ -31,7 +35,7 @@ def _table(run: Run, name_of: Callable[[Case], str]) -> Table:
     parts = list(breakdowns(run))
     shown = [name for name in Activity if any(part.shares[name] >= 0.005 for _, part in parts)]
     rows = [
-        [name_of(case), part.role, *(f"{part.shares[name]:.0%}" for name in shown), f"{part.cpu_cores:.1f}"]
+        [name_of(case), _who(run, part), *(f"{part.shares[name]:.0%}" for name in shown), f"{part.cpu_cores:.1f}"]
         for case, part in parts
     ]
     return Table(["case", "who", *(name.replace("_", " ") for name in shown), "CPUs"], rows)
@@ -42,7 +46,7 @@ def shares(
 ) -> list[Block]:
     """The table, and what to know about it. `if_no_native` says why a flame graph may lack native frames."""
     lines, parts = [], list(breakdowns(run))
-    lines += [f"{name_of(case)}, {part.role}: {_leading(part, 3)}." for case, part in parts if part.leading]
+    lines += [f"{name_of(case)}, {_who(run, part)}: {_leading(part, 3)}." for case, part in parts if part.leading]
     if any(part.samples == 0 for _, part in parts):
         lines.append("py-spy can't see native threads. Their env step is their CPU time, resets and spinning included.")
     if any(case.workers > run.machine.budget.cpus for case, _ in parts):
@@ -75,7 +79,7 @@ def _draw(out: style.Output, run: Run) -> Chart:
                 (name.replace("_", " "), COLOURS[name]): [part.shares[name] for _, part in own] for name in Activity
             }
             style.stacked_bars(axes, {look: lengths for look, lengths in spans.items() if any(lengths)})
-            labels = [f"{case}: {part.role}" + ("" if part.samples else ", by CPU time") for case, part in own]
+            labels = [f"{case}: {_who(run, part)}" + ("" if part.samples else ", by CPU time") for case, part in own]
             style.name_rows(axes, labels)
             axes.set_xlim(0, 1)
             axes.set_title(env[:80], loc="left", fontweight="bold")

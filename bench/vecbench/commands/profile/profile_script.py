@@ -27,6 +27,7 @@ BUDGET_S = 90.0
 _WATCH_SHARE, _ENOUGH_SHARE, _RECORDING_SHARE = 0.45, 0.05, 0.25
 """Of the budget: the most and the least for the timers alone, and the least for py-spy."""
 _CYCLES_RECORDED = 4
+_NO_ENVS = {"vector", "torchrl", "torch", "envpool", "stable_baselines3", "vecbackends"}
 
 
 def merged(envs: list[list[Layer]]) -> list[Layer]:
@@ -50,9 +51,16 @@ def owner(frames: Sequence[Frame], layers: Sequence[Layer]) -> int | None:
     return reached if reached >= 0 else None
 
 
+def _guessed_env_code(stacks: list[Stack]) -> set[tuple[str, str]]:
+    """Where a library makes the envs itself: each `step` and `reset` that is not a vector env's or a learner's."""
+    frames = {frame[:2] for stack in stacks for frame in stack.frames}
+    named = {own for own in frames if own[1].rpartition(".")[2] in ("step", "reset")}
+    return {own for own in named if _NO_ENVS.isdisjoint(Path(own[0]).parts)}
+
+
 def _samples(stacks: list[Stack], pid: int, layers: list[Layer]) -> list[Sample]:
     """The caller is whichever thread of the script steps the envs. Our timers are taken out of its stacks."""
-    classifier = Classifier([place for layer in layers for place in layer.code])
+    classifier = Classifier([place for layer in layers for place in layer.code] or _guessed_env_code(stacks))
 
     def depth(stack: Stack) -> int | None:
         names = (frame.function.rpartition(".")[2] if frame.file == timers.__file__ else "" for frame in stack.frames)

@@ -1,6 +1,7 @@
 """Where a profiled script spent its time, and what each wrapper costs."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,10 +15,15 @@ from vecbench.training.records import Script, ScriptRun
 _FEW_SAMPLES = 200
 
 
+def _cost(row: dict[str, Any]) -> str:
+    is_timed = row["ms_per_call"] is not None
+    return f"{row['ms_per_call']:.2g} ms a call" if is_timed else f"{row['share_of_env']:.1%} of an env's time"
+
+
 def _wrappers(folder: Path, script: Script) -> list[Block]:
     """The vector env's are timed. Each env's own are too cheap for that, and get their share of the samples."""
     watch, total = script.watches[0], sum(count for _, count in script.layer_samples)
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"name": name, "wraps": "the vector env", "ms_per_call": 1000 * cost_s, "share_of_env": None, "samples": None}
         for name, cost_s in reversed(watch.envs[0].wrappers_s)
     ]
@@ -29,10 +35,9 @@ def _wrappers(folder: Path, script: Script) -> list[Block]:
     if not rows:
         return []
     write_table(folder / "wrappers.csv", pd.DataFrame(rows).astype({"samples": "Int64"}))
-    formats = {"name": "{}", "wraps": "{}", "ms_per_call": "{:.2g}", "share_of_env": "{:.1%}", "samples": "{:,}"}
-    cells = [["" if row[key] is None else form.format(row[key]) for key, form in formats.items()] for row in rows]
+    cells = [[str(row["name"]), str(row["wraps"]), _cost(row)] for row in rows]
     few = [f"The shares rest on only {total} samples. Raise --budget."] if 0 < total < _FEW_SAMPLES else []
-    table = Table(["outermost first", "wraps", "ms a call", "share of an env's time", "samples"], cells)
+    table = Table(["outermost first", "wraps", "costs"], cells)
     return [Heading("Each wrapper's own cost"), table, Bullets(few)]
 
 
@@ -44,7 +49,7 @@ def publish(folder: Path) -> Document:
         Bullets([training.stepping(watch), training.coverage(watch)]),
         training.envs_table(watch),
         *_wrappers(folder, run.script),
-        Heading("Where the samples fell", note='the caller\'s "other" is all that the script does besides stepping'),
+        Heading("Where the samples fell", note='the script\'s "other" is all that it does besides stepping'),
         *profiles.shares(run, "Native ones would mean pausing the script.", "--budget", name_of=str),
         *notes.run_warnings(run),
     ]
