@@ -53,7 +53,7 @@ def owner(frames: Sequence[Frame], layers: Sequence[Layer]) -> int | None:
 
 def _guessed_env_code(stacks: list[Stack]) -> set[tuple[str, str]]:
     """Where a library makes the envs itself: each `step` and `reset` that is not a vector env's or a learner's."""
-    frames = {frame[:2] for stack in stacks for frame in stack.frames}
+    frames = {(frame.file, frame.function) for stack in stacks for frame in stack.frames}
     named = {own for own in frames if own[1].rpartition(".")[2] in ("step", "reset")}
     return {own for own in named if _NO_ENVS.isdisjoint(Path(own[0]).parts)}
 
