@@ -1,6 +1,8 @@
 """The edits that `tune` proposes, on made-up sightings of small scripts."""
 
 import ast
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -128,7 +130,6 @@ def test_changes_to_one_call_go_together():
             "ts.env.ShmemVectorEnv(fns)",
         ),
         ("ParallelEnv(4, f, mp_start_method=m)", "x", "ParallelEnv", "torchrl", "serialenv-1", "SerialEnv(4, f)"),
-        ("concat(env, 8, 1)", "concat_vec_envs_v1", "ConcatVecEnv", "gymnasium", "supersuit-2", "concat(env, 8, 2)"),
         ("envpool.make(x)", None, "Pool", "envpool", "envpool-native-1", "envpool.make(x, num_threads=1)"),
     ],
 )
@@ -136,6 +137,36 @@ def test_other_libraries_get_their_own_backends(call, helper, kind, api, name, a
     Path("train.py").write_text(f"import library\nenvs = {call}\n")
     sighting = seen(site(call.partition("(")[0], helper), kind, api, workers=0)
     assert new_lines(sighting, name)[-1] == f"envs = {after}"
+
+
+SUPERSUIT = """import supersuit as ss
+from mpe2 import simple_v3
+one = ss.pettingzoo_env_to_vec_env_v1(simple_v3.parallel_env())
+envs = ss.concat_vec_envs_v1(one, 4, 1)
+"""
+TORCHRL = """from torchrl.envs import GymEnv, SerialEnv
+envs = SerialEnv(2, lambda: GymEnv("CartPole-v1"))
+envs.rollout(3)
+"""
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize(
+    ("source", "call", "kind", "api", "ending"),
+    [
+        (SUPERSUIT, "concat_vec_envs_v1", "ConcatVecEnv", "gymnasium", ""),
+        (SUPERSUIT, "concat_vec_envs_v1", "ConcatVecEnv", "gymnasium", "envs.close()"),
+        (TORCHRL, "SerialEnv", "SerialEnv", "torchrl", ""),
+    ],
+    ids=["SuperSuit", "SuperSuit, closed", "TorchRL"],
+)
+def test_a_script_still_ends_once_it_has_workers(source, call, kind, api, ending):
+    count = "import multiprocessing\nprint(len(multiprocessing.active_children()))"
+    Path("train.py").write_text(f"{source}{count}\n{ending}")
+    change, *_ = kinds.propose(replace(seen(site(call, call), kind, api, workers=0), needs_a_fork=True)).changes
+    Path("train.py").write_bytes(*kinds.applied((change,)).contents().values())
+    done = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True, timeout=60, check=True)
+    assert (done.stdout.split()[-1], "Traceback" in done.stderr) == ("2", False)
 
 
 def test_what_cannot_be_written_is_named_with_its_reason():

@@ -94,7 +94,7 @@ def test_equal_scripts_are_rarely_told_apart(heats):
     assert wrong <= 8
 
 
-def surveyed(threads_learning=0.7, thread_outcome=Outcome.IDENTICAL, workers_outcome=Outcome.IDENTICAL):
+def surveyed(threads_learning=0.7, thread_outcome=Outcome.IDENTICAL, workers_outcome=Outcome.IDENTICAL, envs=(1, 0.5)):
     script = script_with(contender("switch", "thread", "workers"))
     script.survey = [
         contender("switch"),
@@ -102,7 +102,7 @@ def surveyed(threads_learning=0.7, thread_outcome=Outcome.IDENTICAL, workers_out
         contender("switch", "thread", "workers", outcome=workers_outcome),
         contender("switch", "threads", outcome=Outcome.SAME_TASK),
     ]
-    times = [laps(1, 0.9), laps(1, 0.9), laps(0.5, 0.9), laps(1, threads_learning)]
+    times = [laps(1, 0.9), *(laps(env, 0.9) for env in envs), laps(1, threads_learning)]
     script.heats = [HeatResult(False, True, {UNCHANGED: laps()} | {own.key: times.pop(0) for own in script.survey})]
     return script
 
@@ -114,6 +114,8 @@ def surveyed(threads_learning=0.7, thread_outcome=Outcome.IDENTICAL, workers_out
         ({"threads_learning": 0.9}, [["switch", "thread", "workers"]]),
         ({"threads_learning": 0.9, "thread_outcome": Outcome.SAME_TASK}, [["switch", "workers"]]),
         ({"threads_learning": 0.9, "workers_outcome": Outcome.TIED}, [["switch"]]),
+        ({"threads_learning": 0.9, "envs": (0.95, 0.9)}, [["switch", "thread", "workers"]]),  # Under 2% each.
+        ({"threads_learning": 0.9, "envs": (1, 0.95)}, [["switch"]]),
     ],
 )
 def test_only_identical_changes_go_into_the_first_finalist(parts, finalists):

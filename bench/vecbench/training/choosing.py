@@ -7,7 +7,7 @@ from vecbench.training.changes import threads, vector_env
 from vecbench.training.changes.change import Change
 from vecbench.training.records import Contender, Outcome, Script
 
-_LEAST_GAIN, _CLEARLY_SHORTER, _MOST_OFFERS = 1.02, 0.94, 2
+_LEAST_GAIN, _MOST_OFFERS = 1.02, 2
 
 
 def _gains(script: Script, outcome: Outcome) -> dict[str, float]:
@@ -25,8 +25,8 @@ def _gain(script: Script, names: list[str]) -> float:
 
 
 def _switch_helps(script: Script, name: str) -> bool:
-    """It only removes work. So a clear gain in one phase counts, even where noise in another hides it."""
-    return _gain(script, [name]) > 1 or min(gains.predicted_ratios(script, [name]).values()) < _CLEARLY_SHORTER
+    """It only removes work. So a gain in one phase counts, even where noise in another hides it."""
+    return min(gains.predicted_ratios(script, [name]).values()) < 1
 
 
 def _adding(script: Script, changes: Mapping[str, Change], chosen: list[str], name: str, usable: set[str]) -> list[str]:
@@ -42,11 +42,13 @@ def _adding(script: Script, changes: Mapping[str, Change], chosen: list[str], na
 
 
 def identical(script: Script, changes: Mapping[str, Change]) -> list[str]:
-    """The best of each group."""
+    """The best of each group. A backend may be worth it only with the threads that it brings."""
     found, chosen = _gains(script, Outcome.IDENTICAL), list[str]()
     for name in sorted(found, key=lambda own: (changes[own].group == vector_env.GROUP, found[own])):
-        if found[name] > _LEAST_GAIN if changes[name].group else _switch_helps(script, name):
-            chosen = _adding(script, changes, chosen, name, set(found))
+        wider = _adding(script, changes, chosen, name, set(found))
+        gain = max(found[name], _gain(script, wider) / _gain(script, chosen))
+        if (found[name] > 1 and gain > _LEAST_GAIN) if changes[name].group else _switch_helps(script, name):
+            chosen = wider
     return chosen if _gain(script, chosen) > _LEAST_GAIN else []
 
 

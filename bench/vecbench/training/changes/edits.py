@@ -28,6 +28,7 @@ class Source:
         self._lines = self._content.splitlines(keepends=True)
         self._newline = "\r\n" if b"\r\n" in original else "\n"
         self._edits: dict[tuple[int, int], str] = {}
+        self._modules: set[str] = set()
         self._imports: dict[str, list[str]] = {}
         self._first_calls: list[str] = []
         self._first_use = len(self._lines)
@@ -117,12 +118,15 @@ class Source:
         if values:
             self.rewrite(call, self.text(call.func), [], [f"{name}={value}" for name, value in values.items()])
 
-    def insert_before(self, node: ast.expr, lines: Iterable[str]) -> None:
-        """Before the statement that holds it."""
+    def statement_of(self, node: ast.expr) -> ast.stmt:
         *_, statement = (own for own in ast.walk(self.tree) if isinstance(own, ast.stmt) and node in ast.walk(own))
-        if len(indent := self._indent(statement.lineno)) != statement.col_offset:
+        return statement
+
+    def insert(self, lines: Iterable[str], beside: ast.stmt, *, after: bool = False) -> None:
+        if len(indent := self._indent(beside.lineno)) != beside.col_offset:
             raise NoEditError("its statement shares a line with another")
-        start, self._first_use = self._offset(statement.lineno), min(self._first_use, statement.lineno)
+        start = self._offset((beside.end_lineno or 0) + 1 if after else beside.lineno)
+        self._first_use = min(self._first_use, beside.lineno)
         text = "".join(f"{indent}{line}{self._newline}" for line in lines)
         self._edits[start, start] = text + self._edits.get((start, start), "")
 
@@ -135,24 +139,25 @@ class Source:
             self._imports[module] = sorted({name, *self._imports.get(module, ())})
             self._first_use = min(self._first_use, used_at.span[0])
 
+    def module(self, name: str, used_at: Site) -> str:
+        """What the file calls it. It is imported if it isn't yet."""
+        self._first_use = min(self._first_use, used_at.span[0])
+        plain = [node for node in self._imports_before(self._first_use) if isinstance(node, ast.Import)]
+        if known := [own.asname or name for node in plain for own in node.names if own.name == name]:
+            return known[0]
+        self._modules.add(name)
+        return name
+
     def call_torch_first(self, call: str, before: Site) -> None:
         """Right after the imports."""
-        self._first_use = min(self._first_use, before.span[0])
-        known = [
-            own for node in self._imports_before(self._first_use) if type(node) is ast.Import for own in node.names
-        ]
-        if (name := next((own.asname or own.name for own in known if own.name == "torch"), None)) is None:
-            name, self._imports[""] = "torch", []
-        self._first_calls.insert(0, f"{name}.{call}")
+        self._first_calls.insert(0, f"{self.module('torch', before)}.{call}")
 
     def content(self) -> bytes:
         earlier = [node for node in self.tree.body if (node.end_lineno or 0) < self._first_use]
         after = (self._imports_before(self._first_use) or earlier)[-1:]
         middle = self._offset((after[0].end_lineno or 0) + 1) if after else 0
-        lines = [
-            f"from {module} import {', '.join(names)}" if module else "import torch"
-            for module, names in sorted(self._imports.items())
-        ]
+        lines = [f"import {module}" for module in sorted(self._modules)]
+        lines += [f"from {module} import {', '.join(names)}" for module, names in sorted(self._imports.items())]
         added = "".join(
             line + self._newline for line in [*lines, *([""] * bool(self._first_calls)), *self._first_calls]
         )

@@ -18,7 +18,7 @@ def _in_stable_baselines3(edits: Edits, seen: Seen) -> None:
     match (learn := source.call_at(site)).func:
         case ast.Attribute(ast.Name() | ast.Attribute() as model, "learn"):
             paths = [f"{source.text(model)}.{path}" for path in seen.torch.sb3_optimizers]
-            source.insert_before(learn, [f'{path}.param_groups[0]["foreach"] = True' for path in paths])
+            source.insert([f'{path}.param_groups[0]["foreach"] = True' for path in paths], source.statement_of(learn))
         case _:
             raise NoEditError("the model has no name")
 

@@ -17,7 +17,7 @@ _CLASSES = {
     "torchrl": ("torchrl.envs", "SerialEnv", "ParallelEnv"),
 }
 """Each module, its loop, and its classes with one process an env."""
-_FOR_PROCESSES = ("share_memory", "context", "mp_start_method", "metadata_from_workers")
+_FOR_PROCESSES = ("share_memory", "context", "mp_start_method", "metadata_from_workers", "daemon")
 
 
 def _swap_class(seen: Seen, module: str, name: str, added: dict[str, str], edits: Edits) -> None:
@@ -43,6 +43,21 @@ def _set_count(seen: Seen, helpers: tuple[str, ...], keyword: str, place: int, c
         source.set_keywords(call, **{keyword: str(count)})
 
 
+def _set_supersuits_workers(seen: Seen, count: int, edits: Edits) -> None:
+    """They are no daemons, so a script that doesn't close them would never end."""
+    _set_count(seen, ("concat_vec_envs_v1",), "num_cpus", 2, count, edits)
+    if seen.build.kind == "ConcatVecEnv":
+        source = edits.source(site := seen.build.site)
+        match statement := source.statement_of(call := source.call_at(site)):
+            case ast.Assign([target], value) if value is call:
+                closing = f"{source.module('atexit', site)}.register({source.text(target)}.close)"
+                source.insert(
+                    [f"{closing}  # Or the script would wait for its workers forever."], statement, after=True
+                )
+            case _:
+                raise NoEditError("the vector env has no name by which to close its workers")
+
+
 def _change(seen: Seen, title: str, backend: Backend, edit: Callable[[Edits], None]) -> Change:
     described = Described(title, ROLLOUT, f"At {place_of(seen.build)}, use {title}.", backend=backend)
     name, moves_envs = f"{backend.name.lower()}-{backend.workers}", seen.build.api != "envpool"
@@ -55,7 +70,8 @@ def _classes(seen: Seen) -> Iterator[Change]:
         start_method, added = None if name == loop else children.current_start_method(), {}
         if name == "ParallelEnv":
             start_method = vector_env.start_method(seen, "spawn")
-            added = {"mp_start_method": f'"{start_method}"'}
+            # A script that doesn't close its env ends only if the workers are daemons.
+            added = {"mp_start_method": f'"{start_method}"', "daemon": "True"}
         if name != build.kind:
             backend = Backend(name, 1 if name == loop else build.num_envs, start_method)
             yield _change(seen, name, backend, partial(_swap_class, seen, module, name, added))
@@ -71,7 +87,7 @@ def propose(seen: Seen) -> Iterator[Change]:
     elif build.kind in ("ConcatVecEnv", "ProcConcatVec"):
         for count in (own for own in counts if own != build.workers):
             backend = Backend("supersuit", count, children.current_start_method() if count > 1 else None)
-            edit = partial(_set_count, seen, ("concat_vec_envs_v1",), "num_cpus", 2, count)
+            edit = partial(_set_supersuits_workers, seen, count)
             yield _change(seen, f"SuperSuit on {counted(count, 'worker')}", backend, edit)
     elif build.api == "envpool":
         for count in (own for own in counts if own != (build.workers or min(seen.cpus, build.steps_per_call))):
