@@ -1,7 +1,7 @@
 """Measures how right `explain` and `tune` are about a script: `make scripts`, or `make scripts ARGS=shares`.
 
 results/studies/scripts.md holds the figures. Run nothing else meanwhile. The scripts are those in
-tests/fixtures/trainers. One needs highway-env, and one `make rivals`. `devices` needs a GPU.
+tests/fixtures/trainers. One needs `pip install highway-env`, and one `make rivals`.
 """
 
 import json
@@ -238,13 +238,6 @@ def _advice(style: str) -> dict[str, str]:
 def gains() -> parts.Rows:
     """What `tune` advises with its defaults, and what its diff gains once it is applied."""
     for style in (*CHEETAHS, HIGHWAY, *ANY_KIND):
-        with _in_a_copy():
-            yield _advice(style)
-
-
-def devices() -> parts.Rows:
-    """The same for two scripts that take a GPU if there is one."""
-    for style in CHEETAHS:
         with _in_a_copy():
             yield _advice(style)
 

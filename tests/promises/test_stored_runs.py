@@ -1,4 +1,7 @@
-"""Folders of each format open whole, and give the figures that they gave then. c39ea69 and 9641fda stored them."""
+"""Folders of each format open whole, and give the figures that they gave then.
+
+c39ea69 stored those of format 1, and 9641fda those of format 2.
+"""
 
 import json
 import shutil
@@ -33,6 +36,14 @@ def test_a_report_gives_each_stored_table_again(stored, tmp_path):
         pd.testing.assert_frame_equal(now[then.columns], then, rtol=closeness)
     if stored.name == "gate":
         assert json.loads((folder / "gate.json").read_text()) == json.loads((stored / "gate.json").read_text())
+
+
+@pytest.mark.parametrize("stored", sorted(FIXTURES.glob("format-*/tune-script")), ids=lambda folder: folder.parent.name)
+def test_a_stored_tune_still_gives_its_gain_and_its_diff(stored, tmp_path):
+    done = invoke("report", shutil.copytree(stored, tmp_path / "copy"))
+    gain = json.loads((stored / "recommendation.json").read_text())["measured_gain"]
+    assert f"Use this change: the script trained {gain:.2f}x" in done.stdout
+    assert "+from vecbackends import ShardedVectorEnv" in done.stdout
 
 
 def test_a_stored_gate_exports_only_its_candidate():

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from vecbench.commands.explain import shares
-from vecbench.model import command_line
+from vecbench.model import command_line, counted
 from vecbench.report import notes, style
 from vecbench.report import training as sentences
 from vecbench.report.document import Bullets, Chart, Document, Heading, Paragraph, TerminalOnly, Tone
@@ -41,7 +41,7 @@ def _draw(folder: Path, name: str, watch: Watch) -> Chart:
     chart = Chart("explain", "Where the script's time goes")
     with style.drawing(style.Output(folder), chart, f"{chart.description}\n{name}", (9, 2.6)) as figure:
         shares.draw(axes := figure.subplots(), [watch], _LABELS)
-        style.name_rows(axes, [f"{watch.envs[0].kind}\nof {watch.envs[0].num_envs}"])
+        style.name_rows(axes, [f"{watch.envs[0].kind}\n{counted(watch.envs[0].num_envs, 'env')}"])
         axes.set_xlabel("seconds for 1,000 steps")
         style.legend_below(figure, 5)
     return chart

@@ -115,7 +115,7 @@ def _finals(script: Script) -> list[Block]:
     costs_s = gains.costs_s(script)
     rows = [["nothing", "as they are", *(f"{1000 * costs_s[phase]:.3g}" for phase in gains.TIMED), "1.00x"]]
     for own in script.finalists:
-        if ratios := gains.measured_ratios(script, own):
+        if not own.failure and (ratios := gains.measured_ratios(script, own)):
             times = [f"{1000 * costs_s[phase] * ratios.get(phase, 1):.3g}" for phase in gains.TIMED]
             rows.append(
                 [sentences.title(script, own.changes), sentences.label(own), *times, sentences.speed(script, own)]
@@ -129,7 +129,7 @@ def _finals(script: Script) -> list[Block]:
 
 def _details(script: Script) -> list[Block]:
     watch = script.watches[0]
-    first = Bullets([training.stepping(watch), *training.vector_wrappers(watch), training.coverage(watch)])
+    first = Bullets([training.stepping(watch), *training.vector_wrappers(watch)])
     return [*_finals(script), *_survey(script), Heading("The first run"), first, training.envs_table(watch)]
 
 

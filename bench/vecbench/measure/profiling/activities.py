@@ -21,6 +21,7 @@ _RULES = [
         (Activity.WAITING, r"Spinner\.wait:|^\S*(selectors|threading|synchronize|queue)\.py |\.(poll|select|wait)\("),
         (Activity.WAITING, r"envpool\S* \S*(recv|receive): .*_recv\(|\.ale\.recv\(|ray/_private/worker\.py \S*get"),
         (Activity.WAITING, r"sharded/channel\.py (\S*<lambda>:|.*self\._wait\()|sharded/pool\.py .* wait\("),
+        (Activity.WAITING, r"ParallelEnv\._wait_for_workers:"),  # TorchRL's spins.
         (Activity.TRANSPORT, r"sharded/pool\.py \S* signal\("),
         (Activity.TRANSPORT, r"connection\.py (?!Connection\._recv:)|sharded/channel\.py |shared_memory\.py "),
         (Activity.TRANSPORT, r"envpool\S* \S*send: .*_send\(|\.ale\.send\(|Buffers\.(dump|load):|^ray/"),
