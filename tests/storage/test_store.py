@@ -13,7 +13,7 @@ import vecbench
 from support import ROOT, made_up_run
 from vecbench import InputError
 from vecbench.measure.run_folder import RunFolder
-from vecbench.model import Run
+from vecbench.model import FORMAT, Run
 from vecbench.storage import store
 from vecbench.storage.folders import require_usable
 
@@ -73,7 +73,7 @@ def assert_holds(read, stored):
     [
         (lambda text: text[:200], "not valid JSON"),
         (lambda text: "[]", "not a vecbench run"),
-        (lambda text: text.replace('"format":2', '"format":3'), "Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"format": FORMAT + 1}), "Upgrade"),
         (lambda text: text.replace('"num_envs":8', '"num_envs":"x"'), "damaged at plan.cases.0.num_envs"),
         (lambda text: text.replace('"steps":[1000]', '"steps":[0]'), "without steps"),
     ],

@@ -99,6 +99,7 @@ def test_a_killed_command_leaves_the_files_and_no_secret(folders, means):
             while not list(temporary.glob("vecbench-*/messages/transcripts")):
                 assert process.poll() is None
                 time.sleep(0.02)
+            process.send_signal(signal.SIGSTOP)  # A server that it started later would live, and clear the folders.
             everything = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
             for number in (signal.SIGSTOP, signal.SIGKILL):
                 for own in everything:
