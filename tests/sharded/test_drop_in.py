@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 import warnings
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -311,8 +311,9 @@ def a_workers_death(build):
     env.reset()
     raised(EOFError, env.step, np.array([0, 0, 0, ACTIONS["exit"]]))
     for process in env.processes:
-        if process.is_alive():
-            os.kill(process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # The one that exits may go in between.
+            if process.is_alive():
+                os.kill(process.pid, signal.SIGKILL)
     if build is ShardedVecEnv:
         env.close()
 
