@@ -15,6 +15,8 @@ _PREFIX, _MARK = "vecbench-", ".vecbench-scratch"
 
 def remove(folder: Path) -> None:
     """An overlay leaves folders that even their owner may not enter. Links are not followed."""
+    with suppress(OSError):  # A kill halfway may leave it without the mark inside, so its name gets one.
+        folder = folder.rename(folder.with_suffix(_MARK))
     for parent, names, _ in os.walk(folder):
         for name in names:
             if not (path := Path(parent, name)).is_symlink():
@@ -51,5 +53,5 @@ def clear_abandoned() -> None:
     for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             is_ours = not path.is_symlink() and (os.name == "nt" or path.stat().st_uid == os.getuid())
-            if is_ours and (path / _MARK).exists() and not _is_locked(path):
+            if is_ours and (path.suffix == _MARK or (path / _MARK).exists()) and not _is_locked(path):
                 remove(path)
