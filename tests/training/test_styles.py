@@ -52,9 +52,11 @@ def test_tune_gives_a_single_file_ppo_a_diff_that_applies_and_trains(monkeypatch
 
 
 def test_profile_tells_apart_the_wrappers_and_the_evaluation_of_stable_baselines3():
-    output, script = run("profile", 50, sys.executable, "sb3_ppo.py")
-    assert [role[1:] for role in roles(script)] == [("DummyVecEnv", 4), ("DummyVecEnv", 1)]
-    assert (roles(script)[0][0], roles(script)[1][0] in ("evaluation", "idle")) == ("training", True)
+    """It evaluates in every cycle, since an env that is yet to step is left out."""
+    source = (FIXTURES / "trainers" / "sb3_ppo.py").read_text()
+    Path("train.py").write_text(source.replace("eval_freq=512", "eval_freq=128"))
+    output, script = run("profile", 50, sys.executable, "train.py")
+    assert roles(script) == [("training", "DummyVecEnv", 4), ("evaluation", "DummyVecEnv", 1)]
     assert all(name in Path("run/wrappers.csv").read_text() for name in ("VecNormalize", "Monitor", "HopperEnv"))
     assert script.layer_samples[-1][1] > 0
     assert any("PPO.train" in path.read_text() for path in Path("run").glob("*.speedscope.json")), output
