@@ -2,6 +2,7 @@
 
 import os
 import socket
+import subprocess
 import sys
 import venv
 from pathlib import Path
@@ -61,6 +62,30 @@ def test_faults_that_only_workers_meet(crashes, env, cause, working):
     for row in crashes.summary[crashes.summary.env == env].itertuples():
         expected = ("ok", False) if row.backend in working else ("failed", True)
         assert (row.status, cause in row.reason) == expected, (row.backend, row.start_method, row.reason)
+
+
+WORKERS_RAISE = """
+import multiprocessing, resource
+from vecbench.trial import workers
+
+def fail(can_write):
+    if not can_write:  # Leaves what another process sees while this one is between opening a file and writing it.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+    raise OSError("no licence")
+
+workers.watch(lambda error: None)
+for can_write in (False, True, False):
+    worker = multiprocessing.get_context("fork").Process(target=fail, args=[can_write])
+    worker.start()
+    worker.join()
+print(workers.cause_of_death())
+"""
+
+
+@pytest.mark.linux
+def test_a_workers_error_is_read_whole_while_others_write_theirs():
+    done = subprocess.run([sys.executable, "-c", WORKERS_RAISE], capture_output=True, text=True, check=True)
+    assert done.stdout == "a worker raised OSError: no licence\n"
 
 
 def test_hangs_name_their_phase(tmp_path):

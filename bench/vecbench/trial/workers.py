@@ -21,16 +21,19 @@ class WorkerEndedError(Exception):
     """A worker is gone and the backend has not noticed."""
 
 
-def _error_file() -> Path:
-    return Path(multiprocessing.util.get_temp_dir(), f"error-of-a-worker-of-{os.getpid()}")
+def _errors_folder() -> Path:
+    folder = Path(multiprocessing.util.get_temp_dir(), f"errors-of-the-workers-of-{os.getpid()}")
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
-def _run(process: BaseProcess, error_file: Path) -> None:
-    """In the worker. The loss of its pipe is no cause."""
+def _run(process: BaseProcess, errors_folder: Path) -> None:
+    """In the worker. The loss of its pipe is no cause. Workers often fail together, so each has a file of its own."""
     try:
         type(process).run(process)
     except Exception as error:
         if not isinstance(error, EOFError | ConnectionError):
+            error_file = errors_folder / str(os.getpid())
             error_file.write_text(f"{type(error).__name__}: {error}", encoding="utf-8", errors="replace")
         raise
 
@@ -50,7 +53,7 @@ def watch(on_failure: Callable[[BaseException], None]) -> None:
         if EnvFactory.__call__.__code__ in callers:  # An env's own helpers may come and go.
             real_start(process)
         else:
-            vars(process)["run"] = partial(_run, process, _error_file())
+            vars(process)["run"] = partial(_run, process, _errors_folder())
             real_start(process)
             _started.append(process)
 
@@ -84,6 +87,8 @@ def cause_of_death() -> str | None:
     while _started and not _ended() and time.monotonic() < deadline:
         time.sleep(0.01)
     code = max(_ended(), key=lambda code: (code not in (0, 1), code), default=None)
-    if code in (0, 1) and _error_file().exists():
-        return f"a worker raised {_error_file().read_text(encoding='utf-8')}"
+    if code in (0, 1):
+        for path in _errors_folder().iterdir():
+            if error := path.read_text(encoding="utf-8", errors="replace"):  # Or its worker is still writing it.
+                return f"a worker raised {error}"
     return None if code is None else f"a worker {describe_exit(code)}"

@@ -65,7 +65,7 @@ class Sandbox:
     def undiverted_write(self) -> str | None:
         """The path because of which the script has to stop."""
         path = self.messages / "undiverted"
-        return os.fsdecode(path.read_bytes()) if path.exists() else None
+        return os.fsdecode(path.read_bytes().partition(b"\0")[0]) if path.exists() else None
 
     def variables(self) -> dict[str, str]:
         found = {
@@ -126,8 +126,8 @@ class Sandbox:
             Diversion(self._shadow, [str(self.folder), *filter(None, [self.sockets])], self._stop).install()
 
     def _stop(self, path: str) -> NoReturn:
-        with replacing.directly():
-            (self.messages / "undiverted").write_bytes(os.fsencode(path))
+        with replacing.directly(), (self.messages / "undiverted").open("ab") as file:  # Several processes may stop.
+            file.write(os.fsencode(path) + b"\0")
         raise PermissionError(errno.EACCES, "vecbench can't divert this write", path)
 
     @staticmethod
