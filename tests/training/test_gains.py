@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vecbench.commands.tune import script_sentences
+from vecbench.commands.tune import script_findings, script_sentences
 from vecbench.training import choosing, gains
 from vecbench.training.changes.change import Change
 from vecbench.training.records import (
@@ -120,6 +120,12 @@ def surveyed(threads_learning=0.7, thread_outcome=Outcome.IDENTICAL, workers_out
 )
 def test_only_identical_changes_go_into_the_first_finalist(parts, finalists):
     assert choosing.finalists(surveyed(**parts), CHANGES) == finalists
+
+
+def test_threads_that_only_serve_the_workers_are_not_shown_as_a_loss():
+    script = surveyed(envs=(1.05, 0.5))
+    shown = [script_findings._part_in_advice(script, name) for name in ("switch", "thread", "workers")]
+    assert shown == ["1.06x", "too little to see alone", "1.21x"]
 
 
 def test_the_phase_that_lost_a_predicted_gain_is_named():

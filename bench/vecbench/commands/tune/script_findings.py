@@ -21,9 +21,16 @@ from vecbench.training import gains
 from vecbench.training.records import Contender, Script, ScriptRun
 
 
-def _own_gain(script: Script, contender: Contender | None) -> str:
-    gain = gains.own_gain(script, contender) if contender and not contender.failure else None
+def _own_gain(script: Script, contender: Contender) -> str:
+    gain = None if contender.failure else gains.own_gain(script, contender)
     return f"{gain:.2f}x" if gain else "none"
+
+
+def _part_in_advice(script: Script, name: str) -> str:
+    """Threads may be advised only for the workers' sake, and noise may hide what a switch saves."""
+    found = (gains.own_gain(script, own) for own in script.survey if own.changes[-1] == name)
+    gain = next(found, None)
+    return f"{gain:.2f}x" if gain and round(gain, 2) > 1 else "too little to see alone"
 
 
 def _edit(folder: Path, script: Script, contender: Contender) -> list[Block]:
@@ -35,8 +42,7 @@ def _edit(folder: Path, script: Script, contender: Contender) -> list[Block]:
 
 
 def _advice(folder: Path, script: Script, advice: Contender) -> list[Block]:
-    surveyed = {own.changes[-1]: own for own in script.survey}
-    rows = [[script.changes[name].title, _own_gain(script, surveyed.get(name))] for name in advice.changes]
+    rows = [[script.changes[name].title, _part_in_advice(script, name)] for name in advice.changes]
     shown = [
         *sentences.what_was_shown(script, advice),
         *sentences.shortfall(script, advice),
