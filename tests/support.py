@@ -77,6 +77,14 @@ def descendants_left():
     return list(_in_our_job() - _earlier)
 
 
+def wait_for_descendants(limit_s):
+    """One look that finds none is not enough: an orphan shows no variables, and so no mark, while it is in `exec`."""
+    deadline, empty_looks = time.monotonic() + limit_s, 0
+    while empty_looks < 3 and time.monotonic() < deadline:
+        empty_looks = 0 if descendants_left() else empty_looks + 1
+        time.sleep(0.05)
+
+
 def _on_linux(folder):
     return Path(folder).iterdir() if sys.platform == "linux" else ()
 
@@ -127,9 +135,7 @@ def nothing_left(within_s=0):
     _earlier.update(_in_our_job())
     files, descriptors = _files(), _descriptors()
     yield
-    deadline = time.monotonic() + within_s
-    while descendants_left() and time.monotonic() < deadline:
-        time.sleep(0.05)
+    wait_for_descendants(within_s)
     assert descendants_left() == []
     assert files_that_stay(_files() - files) == set()
     if _descriptors() > descriptors:

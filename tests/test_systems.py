@@ -68,6 +68,25 @@ def test_a_killed_runner_leaves_no_trial_worker_or_helper():
         runner.kill()
 
 
+MISSES_ONCE = """
+import sys
+from multiprocessing import Pipe
+from vecbench.host import supervisor
+from vecbench.host.systems import host
+
+looks, real = [[]], host.descendants
+type(host).descendants = lambda _, pid: looks.pop() if looks else real(pid)
+(link, _), (lifeline, runners) = Pipe(), Pipe()
+runners.send_bytes(b"end")
+supervisor.supervise_command([sys.executable, "-c", "import time; time.sleep(20)"], link, lifeline)
+"""
+
+
+def test_a_supervisor_ends_a_process_that_one_look_missed():
+    with nothing_left(within_s=5):
+        subprocess.run([sys.executable, "-c", MISSES_ONCE], env=environment(), check=True)
+
+
 def test_a_run_needs_neither_links_nor_a_console_in_utf_8(tmp_path):
     Path("suite.toml").write_text('[[envs]]\nid = "synthetic"\nname = "CON: 迷路?"\nbackends = "gym-sync"', "utf-8")
     done = cli(

@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 import weeks_work
-from support import FIXTURES, VECBENCH, descendants_left, invoke, nothing_left
+from support import FIXTURES, VECBENCH, invoke, nothing_left, wait_for_descendants
 from vecbench.errors import InputError
 from vecbench.host import scratch
 from vecbench.measure.progress import Countdown, Progress
@@ -104,8 +104,7 @@ def test_a_killed_command_leaves_the_files_and_no_secret(folders, means):
             for number in (signal.SIGSTOP, signal.SIGKILL):
                 for own in everything:
                     own.send_signal(number)
-        while descendants_left():
-            time.sleep(0.02)
+        wait_for_descendants(60)
         left = [path for path in temporary.glob("vecbench-*/**/*") if path.is_file() and not path.is_symlink()]
         assert left and not any(SECRET.encode() in path.read_bytes() for path in left)
         (mine := temporary / "vecbench-results").mkdir()

@@ -20,7 +20,7 @@ from typing import NoReturn
 from vecbench.host import kernel, messages
 from vecbench.host.systems import host
 
-_TRACKER_GRACE_S, _GIVE_UP_S = 3.0, 10.0
+_EXEC_S, _TRACKER_GRACE_S, _GIVE_UP_S = 0.02, 3.0, 10.0
 
 
 def run_and_exit(work: Callable[[], object]) -> NoReturn:
@@ -53,7 +53,15 @@ def supervise_command(command: Sequence[str], link: Connection, lifeline: Connec
             threading.Thread(target=report_its_end, daemon=True).start()
             lifeline.poll(None)
     finally:
-        _kill_all(lambda: host.descendants(os.getpid()))
+        _kill_all(_descendants_at_either_look)
+
+
+def _descendants_at_either_look() -> list[int]:
+    """An orphan is known by a variable there, and shows none while it is in `exec`."""
+    if found := host.descendants(os.getpid()):
+        return found
+    time.sleep(_EXEC_S)
+    return host.descendants(os.getpid())
 
 
 def supervise(serve: Callable[[], object], link: Connection, lifeline: Connection) -> None:
