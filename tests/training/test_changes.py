@@ -184,5 +184,15 @@ def test_each_rung_adds_one_change_to_another_and_backends_get_one_thread():
 @pytest.mark.parametrize("code", [OURS, Code(OURS.import_line, OURS.expression)], ids=["as data", "as source"])
 def test_a_plug_in_may_give_its_constructor(code, monkeypatch):
     monkeypatch.setattr(vector_env.registry, "get", lambda *_: SimpleNamespace(code=lambda job: code))
-    build = SimpleNamespace(api="gymnasium", casts=False, num_envs=2)
-    assert vector_env.constructor(Backend("mine", 2, None), build) == Constructor("mine", "MyVectorEnv", {"lanes": 2})
+    new = vector_env.constructor(Backend("mine", 2, None), by_hand())
+    assert new == Constructor("mine", "MyVectorEnv", {"lanes": 2})
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize(("has_main_guard", "needs_a_fork"), [(True, False), (False, False), (True, True)])
+def test_a_script_that_relies_on_forks_asks_for_them_since_python_3_14_has_another_default(
+    has_main_guard, needs_a_fork
+):
+    sighting = replace(by_hand(), needs_a_fork=needs_a_fork)
+    sighting.build.has_main_guard = has_main_guard
+    assert ('start_method="fork"' in new_lines(sighting, "sharded-2")[-1]) == (needs_a_fork or not has_main_guard)

@@ -12,6 +12,7 @@ from vecbench.stats.rows import bounds, columns, make_rows
 from vecbench.storage import store
 from vecbench.training import figures, gains, runs
 from vecbench.training.changes import kinds, vector_env
+from vecbench.training.changes.change import Seen
 from vecbench.training.changes.edits import NoEditError
 from vecbench.training.records import DIFF, OFFERS, Backend, Contender, Phase, Script, ScriptRun
 from vecbench.training.referee import Referee
@@ -74,7 +75,7 @@ def _figures(script: Script, advice: Contender | None, own: Case) -> dict[str, A
     }
 
 
-def write_recommendation(folder: Path, build: Build) -> None:
+def write_recommendation(folder: Path, seen: Seen) -> None:
     stored = store.read_as(ScriptRun, folder)  # Without secrets.
     script, (row,) = stored.script, make_rows(stored)
     advice = gains.advice(script)
@@ -84,6 +85,6 @@ def write_recommendation(folder: Path, build: Build) -> None:
         found |= {"backend": backend.name, "workers": backend.workers, "start_method": backend.start_method or ""}
         found["case_id"] = f"{slug(row.case.env)}_{slug(backend.name)}_n{row.case.num_envs}_w{backend.workers}"
     store.write_text(folder / "recommendation.json", json.dumps(found, indent=2) + "\n")
-    if build.kind in runs.BACKENDS:
-        new = vector_env.constructor(backend, build)
-        store.write_text(folder / "snippet.py", vector_env.snippet(new, build.num_envs))
+    if seen.build.kind in runs.BACKENDS:
+        new = vector_env.constructor(backend, seen)
+        store.write_text(folder / "snippet.py", vector_env.snippet(new, seen.build.num_envs))

@@ -78,5 +78,5 @@ def tune(
         if first.watch.coverage is not Coverage.NO_CYCLE:
             search.run(referee)
         script_files.write_diffs(folder.path, run, referee, first.build, diffs)
-    script_files.write_recommendation(folder.path, first.build)
+    script_files.write_recommendation(folder.path, seen)
     return folder.path

@@ -19,7 +19,7 @@ from vecbench.training.changes import constructors
 from vecbench.training.changes.change import ROLLOUT, Change, Seen
 from vecbench.training.changes.edits import Edits
 from vecbench.training.records import Backend, Described, Phase
-from vecbench.training.watch.messages import PLAIN_APIS, Build
+from vecbench.training.watch.messages import PLAIN_APIS
 
 GROUP = "backend"
 _LEAST_SHARE, _COSTLY_STEP_S = 0.04, 0.001
@@ -56,9 +56,12 @@ def worker_counts(seen: Seen) -> list[int]:
     return [count for count in dict.fromkeys(counts) if count > 1]
 
 
+def _must_fork(seen: Seen) -> bool:
+    return host.forks_safely and (seen.needs_a_fork or not seen.build.has_main_guard)
+
+
 def start_method(seen: Seen, usual: str) -> str:
-    must_fork = host.forks_safely and (seen.needs_a_fork or not seen.build.has_main_guard)
-    return seen.build.start_method or ("fork" if must_fork else usual)
+    return seen.build.start_method or ("fork" if _must_fork(seen) else usual)
 
 
 def _usual_start_method(api: Api) -> str:
@@ -73,14 +76,16 @@ def _read(code: Code) -> Constructor:
     return Constructor(code.import_line.split()[1], ast.unparse(call.func), options)
 
 
-def constructor(backend: Backend, build: Build) -> Constructor:
+def constructor(backend: Backend, seen: Seen) -> Constructor:
     """Its class, with the arguments that the script must give it."""
+    build = seen.build
     describe: Any = registry.get(backend.name, api := Api(build.api)).code
     no_env: Any = None
     code = describe(Job(no_env, build.num_envs, backend.workers, start_method=backend.start_method))
     new = code if isinstance(code, Constructor) else _read(code)
     given = {name: value for name, value in new.options.items() if name != "autoreset_mode"}  # The script's stays.
-    if given.get("start_method") == _usual_start_method(api):
+    # Forks are no default from Python 3.14 on, so a script that relies on them asks for them.
+    if given.get("start_method") == _usual_start_method(api) and not _must_fork(seen):
         del given["start_method"]
     if build.casts and new.name == "ShardedVecEnv":
         given["cast"] = True  # Or rewards in double precision would change the rounding of what is learned.
@@ -126,7 +131,7 @@ def propose(seen: Seen) -> Iterator[Change]:
         return
     for backend in _backends(seen):
         if backend != Backend(runs.BACKENDS[build.kind], build.workers, build.start_method):
-            new = constructor(backend, build)
+            new = constructor(backend, seen)
             title = f"{new.name} on {counted(backend.workers, 'worker')}" if backend.start_method else new.name
             name = f"{backend.name}-{backend.workers}"
             if len(seen.asked.start_method or ()) > 1 and backend.start_method:
