@@ -134,7 +134,7 @@ def test_the_phase_that_lost_a_predicted_gain_is_named():
     own.predicted_gain = gains.gain_of(script, gains.predicted_ratios(script, own.changes))
     script.heats.append(HeatResult(True, True, {UNCHANGED: laps(), own.key: laps(0.55, 1.1)}))
     (text,) = script_sentences.shortfall(script, own)
-    assert "predicted 1.27x" in text and "in learning, which took 1.10x its time, not 0.90x" in text
+    assert "promised 1.27x" in text and "in learning, which took 110% of its old time rather than 90%" in text
 
 
 @pytest.mark.parametrize(("env", "is_open"), [(0.85, True), (0.3, False), (1.0, False)])

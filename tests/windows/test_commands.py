@@ -47,7 +47,7 @@ def test_explain_on_an_env_and_on_a_script(tmp_path):
     flags = ["--env", "CartPole-v1", "--backend", "dummy", "--num-envs", 2, "--rounds", 1, "--seconds", 1]
     for words in (flags, ["--budget", 40, "--", sys.executable, "-c", STEPS]):
         done = cli("explain", *words, cwd=tmp_path)
-        assert (done.returncode, "no backend can make" in done.stdout) == (0, True), done.stdout + done.stderr
+        assert (done.returncode, "no backend alone can make" in done.stdout) == (0, True), done.stdout + done.stderr
 
 
 def test_doctor(tmp_path):

@@ -106,7 +106,7 @@ def _besides_stepping(run: Run, section: Section) -> Iterator[str]:
             yield f"A step moves all {agents} agents, so {first.case.entry} makes {rate} agent steps/s."
         call_s = first.case.num_envs / first.figures.rate.value
         if costs_s := run.record(first.case).vector_wrappers_s:
-            yield wrapper_costs(f"each call of {first.case.entry}", call_s, costs_s)
+            yield wrapper_costs(f"each call of {first.case.entry}", costs_s, "it", call_s)
     for entry, rows in grouped(section.measured, lambda row: row.case.entry).items():
         if compile_s := run.record(best_setting(rows).case).compile_s:
             yield f"{entry} first compiles for {compile_s:.2g} s, which is not part of its rate."

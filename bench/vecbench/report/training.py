@@ -32,7 +32,7 @@ def stepping(watch: Watch) -> str:
     start = f"Stepping the envs is {'' if bounds else 'about '}{share.value:.0%}{bounds} of {time}"
     if gain.value > _LARGEST_BOUND:
         return f"{start}, so the envs and their backend decide the speed."
-    return f"{start}, so no backend can make the script more than {gain.value:.2f}x as fast."
+    return f"{start}, so no backend alone can make the script more than {gain.value:.2f}x as fast."
 
 
 def pace(watch: Watch) -> str:
@@ -46,7 +46,7 @@ def pace(watch: Watch) -> str:
 
 def vector_wrappers(watch: Watch) -> list[str]:
     costs_s = watch.envs[0].wrappers_s
-    return [wrapper_costs("each call", watch.wall_s / watch.calls, costs_s)] if costs_s else []
+    return [wrapper_costs("each call", costs_s, "all training", watch.wall_s / watch.calls)] if costs_s else []
 
 
 def evaluation(watch: Watch) -> list[str]:

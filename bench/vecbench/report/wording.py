@@ -38,8 +38,8 @@ def listed(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def wrapper_costs(call: str, call_s: float, costs_s: Sequence[tuple[str, float]]) -> str:
-    costs = [f"{name} takes {milliseconds(cost_s)} ({cost_s / call_s:.1%})" for name, cost_s in costs_s]
+def wrapper_costs(call: str, costs_s: Sequence[tuple[str, float]], whole: str, whole_s: float) -> str:
+    costs = [f"{name} takes {milliseconds(cost_s)} ({cost_s / whole_s:.1%} of {whole})" for name, cost_s in costs_s]
     return f"In {call}, {listed(costs)}. No backend can shorten that."
 
 

@@ -41,12 +41,13 @@ def _edit(folder: Path, script: Script, contender: Contender) -> list[Block]:
     return [Paragraph(why), Bullets([script.changes[name].instruction for name in contender.changes])]
 
 
-def _advice(folder: Path, script: Script, advice: Contender) -> list[Block]:
+def _advice(folder: Path, script: Script, advice: Contender, doubts: list[str]) -> list[Block]:
     rows = [[script.changes[name].title, _part_in_advice(script, name)] for name in advice.changes]
     shown = [
         *sentences.what_was_shown(script, advice),
         *sentences.shortfall(script, advice),
         *sentences.caveats(script, [advice]),
+        *doubts,
     ]
     what = Table(["change", "gains about"], rows, 1) if len(rows) > 1 else Bullets([f"{rows[0][0]}."])
     return [what, Bullets(shown), *_edit(folder, script, advice)]
@@ -69,7 +70,10 @@ def _offers(folder: Path, script: Script, advice: Contender | None) -> list[Bloc
     known = sentences.caveats(script, [advice] if advice else [])
     lines += [text for text in sentences.caveats(script, offers) if text not in known]
     return [
-        Heading("Faster, with other results", note="each in place of the diff above" if advice else ""),
+        Heading(
+            "Faster, with other results",
+            note="each in place of the diff above, which git apply -R undoes" if advice else "",
+        ),
         Bullets(lines),
     ]
 
@@ -88,8 +92,7 @@ def _summary(folder: Path, run: ScriptRun) -> list[Block]:
     return [
         Heading("Your script", note=run.plan.cases[0].env),
         Paragraph(sentences.headline(script), Tone.LEAD),
-        *(_advice(folder, script, advice) if advice else [Bullets(reasons)]),
-        Bullets(doubts),
+        *(_advice(folder, script, advice, doubts) if advice else [Bullets([*reasons, *doubts])]),
         *_offers(folder, script, advice),
     ]
 

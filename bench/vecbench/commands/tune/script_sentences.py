@@ -74,8 +74,8 @@ def shortfall(script: Script, contender: Contender) -> list[str]:
         return []
     phase, predicted, measured = found
     return [
-        f"The survey predicted {contender.predicted_gain:.2f}x. Most of the difference was lost in {PHASES[phase]}, "
-        f"which took {measured:.2f}x its time, not {predicted:.2f}x."
+        f"A first, shorter try had promised {contender.predicted_gain:.2f}x. The difference is mostly in "
+        f"{PHASES[phase]}, which took {measured:.0%} of its old time rather than {predicted:.0%}."
     ]
 
 
