@@ -45,9 +45,10 @@ def test_tune_gives_a_snippet_that_runs(tmp_path):
 
 def test_explain_on_an_env_and_on_a_script(tmp_path):
     flags = ["--env", "CartPole-v1", "--backend", "dummy", "--num-envs", 2, "--rounds", 1, "--seconds", 1]
-    for words in (flags, ["--budget", 40, "--", sys.executable, "-c", STEPS]):
+    script = ["--budget", 40, "--", sys.executable, "-c", STEPS]
+    for words, bound in ((flags, "no backend can make"), (script, "no backend alone can make")):
         done = cli("explain", *words, cwd=tmp_path)
-        assert (done.returncode, "no backend alone can make" in done.stdout) == (0, True), done.stdout + done.stderr
+        assert (done.returncode, bound in done.stdout) == (0, True), done.stdout + done.stderr
 
 
 def test_doctor(tmp_path):
