@@ -31,7 +31,7 @@ profile: $(SOME)
 	$(BIN)/vecbench profile $(ARGS)
 
 gate: $(SOME)
-	$(BIN)/vecbench gate bench/gate.toml --base '$(BASE)' --budget 240 $(ARGS)
+	$(BIN)/vecbench gate bench/gate.toml --base '$(BASE)' --bisect $(ARGS)
 
 tools: install
 	sh tests/set_up_tools.sh

@@ -51,7 +51,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 2 # The merge commit, and the branch that it goes into.
+          fetch-depth: 0 # --bisect needs each commit of the pull request.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -9,12 +9,12 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 2 # The merge commit, and the branch that it goes into.
+          fetch-depth: 0 # --bisect needs each commit of the pull request.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
       - run: pip install -e . path/to/vecenv-bench
-      - run: vecbench gate --base HEAD~1 --env my_package:make_env --out gate
+      - run: vecbench gate --base HEAD~1 --env my_package:make_env --bisect --out gate
       - uses: actions/upload-artifact@v4
         if: always()
         with:

@@ -3,7 +3,7 @@
 import statistics
 
 from vecbench.errors import InputError
-from vecbench.host import machine_warnings
+from vecbench.host import interference, machine_warnings
 from vecbench.host.budget import read_budget
 from vecbench.measure import checks, runner, scheduler
 from vecbench.measure.harness import Harness
@@ -20,7 +20,7 @@ _NOISY, _POOR_PARALLELISM = 0.1, 0.75
 
 def examine(progress: Progress) -> Document:
     """Times the ceiling on CartPole with one process and with the whole budget."""
-    cpus, other_cpus = read_budget().whole_cpus, machine_warnings.busy_cpus()
+    cpus, other_cpus = read_budget().whole_cpus, interference.busy_cpus()
     work = {"envs": "CartPole-v1", "backends": "bare", "num_envs": cpus, "workers": [1, cpus], "seconds": 0.5}
     run = runner.new_run(None, work, "doctor")
     with Harness(run, progress) as harness:

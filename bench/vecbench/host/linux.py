@@ -53,6 +53,10 @@ class Linux(Posix):
         lines = (kernel.read(pid, "smaps_rollup") or kernel.read(pid, "smaps")).decode(errors="replace").splitlines()
         return sum(int(line.split()[1]) for line in lines if line.startswith(_MEMORY_FIELDS[kind])) / 1024
 
+    def peak_memory_mb(self, pid: int) -> float:
+        found = re.search(rb"^VmHWM:\s*(\d+)", kernel.read(pid, "status"), re.MULTILINE)
+        return int(found[1]) / 1024 if found else 0
+
     def busy_and_stolen_s(self) -> tuple[float, float | None]:
         import psutil
 

@@ -2,23 +2,14 @@
 
 import os
 import shutil
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import psutil
 
 from vecbackends.process.environment_variables import MPI_PREFIXES
-from vecbench.host.interference import Interference
 from vecbench.host.systems import host
 from vecbench.model import Machine, is_busy
-
-
-def busy_cpus(look_s: float = 0.5) -> float:
-    """CPUs' worth of other programs' work right now. The load average would still show our last run."""
-    interference = Interference()
-    time.sleep(look_s)
-    return interference.since(own_cpu_s=0)[1]
 
 
 def machine_warnings(

@@ -35,6 +35,11 @@ class Portable:
         """The resident set stands for every kind, since macOS tells others only to root."""
         return float(sum(of_each([pid], lambda process: process.memory_info().rss))) / 2**20
 
+    def peak_memory_mb(self, pid: int) -> float:
+        """The largest that its resident set has been. macOS tells only the present one."""
+        sizes = of_each([pid], lambda process: process.memory_info())
+        return float(sum(getattr(size, "peak_wset", size.rss) for size in sizes)) / 2**20
+
     def busy_and_stolen_s(self) -> tuple[float, float | None]:
         """The time of the CPUs so far. What a hypervisor has kept is None where the system doesn't tell."""
         import psutil

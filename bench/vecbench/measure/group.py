@@ -16,12 +16,11 @@ from vecbench.measure.harness import Harness
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.running_trial import RunningTrial
 from vecbench.measure.slicing import Turn
-from vecbench.measure.starts import PLAIN, TIMED, Start
-from vecbench.model import Case, Slices, Status, Trial
+from vecbench.measure.starts import TIMED
+from vecbench.model import MOST_BLOCKS, Case, Slices, Status, Trial
 from vecbench.plan import estimates
 
 _IDLE_LOOK_S = 0.03
-_MOST_BLOCKS = 10
 
 
 @dataclass(frozen=True)
@@ -51,23 +50,10 @@ class Round:
     """What each group does once it is built. The default is one stage of its env's `seconds`."""
     warm_up_s: float | None = None
     """The default is a tenth of the env's `seconds`."""
-    groups: list[list[Case]] | None = None
-    """The cases that take turns with each other, if not all those of an env."""
-    slice_s: float | None = None
-    """For comparing a case with its twin. What a short slice costs one it costs both, so there is no lead-in."""
     built_by_s: float = math.inf
     """On the monotonic clock. Cases that are not built by then are given up, unless none is."""
     keeps_launchers: bool = False
     """For the next round, which spares it their imports."""
-
-    @property
-    def compares_backends(self) -> bool:
-        """Twins run the same backend, so its faults and the way that its workers start favour neither."""
-        return self.slice_s is None
-
-    @property
-    def start(self) -> Start:
-        return TIMED if self.compares_backends else PLAIN
 
 
 class Group:
@@ -100,7 +86,7 @@ class Group:
         replaying.check(self._harness, self._timed, generator.random())
 
     def _note_history(self, member: RunningTrial) -> None:
-        if self._round.compares_backends and not member.case.ceiling:
+        if not member.case.ceiling:
             self._timed.append(replaying.Timed(member.case, member.spec, member.history()))
 
     def _next_number(self, env: str) -> int:
@@ -151,7 +137,7 @@ class Group:
             if waiting and len(building) < at_once:
                 case = waiting.popleft()
                 try:
-                    member = RunningTrial(harness, case, harness.trial_spec(case, seed), start=self._round.start)
+                    member = RunningTrial(harness, case, harness.trial_spec(case, seed), start=TIMED)
                 except RemoteError as error:
                     harness.fail([case], error)
                 else:
@@ -181,10 +167,10 @@ class Group:
         # One length for all: each turn starts slowly, and shorter ones would lose more to that.
         serial = all(self._harness.backend(other.case).workers is Workers.ONE for other in self._members)
         parallel_s = episodes.parallel_slice_s(run.facts[case.env], case, member.call_s)
-        slice_s = self._round.slice_s or (slicing.SERIAL_SLICE_S if serial else parallel_s)
+        slice_s = slicing.SERIAL_SLICE_S if serial else parallel_s
         count = round(max(seconds, calls * member.call_s) / slice_s)
-        if whole or self._round.slice_s:
-            return slicing.plain_turns(whole or calls, count), whole is not None
+        if whole:
+            return slicing.plain_turns(whole, count), True
         return slicing.turns_with_lead_ins(calls, count, generator), False
 
     def _run_stage(self, stage: Stage, generator: random.Random) -> None:
@@ -204,8 +190,7 @@ class Group:
                 with self._contained(members[index]):
                     own_cpu_s += members[index].take(waiting[index].popleft(), taken[index])
         steal_share, other_cpus = interference.since(own_cpu_s)
-        # One number for all, since a gate's two sides go by different env names.
-        number = max(self._next_number(env) for env in {member.case.env for member in members})
+        number = self._next_number(members[0].case.env)
         trials = {}
         for member, slices, (_, in_whole_periods), left in zip(members, taken, plans, waiting, strict=True):
             if member not in self._members:
@@ -224,7 +209,7 @@ class Group:
                     steal_share=steal_share,
                     other_cpus=other_cpus,
                     screening=stage.screening,
-                    blocks=min(_MOST_BLOCKS, len(slices.calls)),
+                    blocks=min(MOST_BLOCKS, len(slices.calls)),
                     episode_ends=None if met_every_end else ends,
                     yardstick_s=round(statistics.fmean(yardsticks_s), 9) if yardsticks_s else None,
                 )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vecbench.errors import InputError, StoppedError
-from vecbench.host import machine_warnings
+from vecbench.host import interference, machine_warnings
 from vecbench.host.budget import read_budget
 from vecbench.host.machine import describe_machine
 from vecbench.measure import interpreters
@@ -51,7 +51,7 @@ def start_run(plan: Plan, suite: dict[str, Any], command: str) -> Run:
 
 
 def machine_warnings_now() -> list[str]:
-    return list(machine_warnings.machine_warnings(describe_machine(read_budget()), machine_warnings.busy_cpus(0.2)))
+    return list(machine_warnings.machine_warnings(describe_machine(read_budget()), interference.busy_cpus(0.2)))
 
 
 def note_machine_warnings(run: Run) -> None:

@@ -131,12 +131,12 @@ class RunningTrial:
         start_s, end_s = self.process.ask(Session.time_reset, "reset", self.timeout_s)
         return round(end_s - start_s, 9)
 
-    def _time_limit_s(self, calls: int) -> float:
+    def time_limit_s(self, calls: int) -> float:
         return self.timeout_s + 3 * calls * (self.call_s or self.case.policy_ms / 1000)
 
     def untimed_calls(self, calls: int, phase: str = "the warm-up steps") -> float:
         """How long they took."""
-        start_s, end_s = self.process.ask(Session.warm_up, phase, self._time_limit_s(calls), calls)
+        start_s, end_s = self.process.ask(Session.warm_up, phase, self.time_limit_s(calls), calls)
         return end_s - start_s
 
     def warm_up(self, wanted_s: float) -> None:
@@ -155,13 +155,18 @@ class RunningTrial:
             calls += more
             self.call_s = spent_s / calls
         self.phases_s |= {"first step": round(first_s, 6), "warm-up": round(spent_s, 6)}
-        if self.spec.env.vector_wrappers and not record.vector_wrappers_s:
-            calls = max(1, round(_WRAPPERS_S / self.call_s))
-            costs = self.process.ask(Session.time_vector_wrappers, "stepping", self._time_limit_s(calls), calls)
-            record.vector_wrappers_s = [(name, round(seconds, 9)) for name, seconds in costs]
+        self.time_vector_wrappers()
         self.await_turns(runs_torch=False)
         if crowded := crowding(self._pids, self.case.workers):
             record.warn(crowded)
+
+    def time_vector_wrappers(self) -> None:
+        """Once for each case that has any."""
+        record = self._harness.run.record(self.case)
+        if self.spec.env.vector_wrappers and not record.vector_wrappers_s:
+            calls = max(1, round(_WRAPPERS_S / self.call_s))
+            costs = self.process.ask(Session.time_vector_wrappers, "stepping", self.time_limit_s(calls), calls)
+            record.vector_wrappers_s = [(name, round(seconds, 9)) for name, seconds in costs]
 
     def await_turns(self, *, runs_torch: bool) -> None:
         """torch's threads spin for a while after its last call, which would be in another trial's turn."""
@@ -189,7 +194,7 @@ class RunningTrial:
         return cpu_s
 
     @contextmanager
-    def _awake(self) -> Iterator[float]:
+    def awake(self) -> Iterator[float]:
         """One turn. Gives the trial's CPU time before it."""
         before_s = self.stop_if_spinning()
         self._wake()
@@ -197,14 +202,18 @@ class RunningTrial:
         self._rest()
         self.process.trim_log()
 
+    def cpu_since(self, before_s: float) -> float:
+        """The CPU time of the turn for which `awake` gave `before_s`."""
+        return max(0.0, self._rested[1] - before_s)
+
     def take(self, turn: Turn, taken: Slices) -> float:
         """Take a turn, and add its slices to `taken`. Returns the CPU time of all of it."""
         if self._harness.backend(self.case).spins:  # Its workers take the pause for idleness, and nap.
             turn = Turn(max(turn.lead_in, _WAKING_CALLS), turn.slices)
-        with self._awake() as before_s:
-            time_limit_s = self._time_limit_s(turn.lead_in + sum(turn.slices))
+        with self.awake() as before_s:
+            time_limit_s = self.time_limit_s(turn.lead_in + sum(turn.slices))
             spans = self.process.ask(Session.turn, "stepping", time_limit_s, turn.lead_in, turn.slices)
-        cpu_s, turn_s = max(0.0, self._rested[1] - before_s), sum(end_s - start_s for start_s, end_s in spans)
+        cpu_s, turn_s = self.cpu_since(before_s), sum(end_s - start_s for start_s, end_s in spans)
         taken.follows.extend(range(len(taken.calls) + 1, len(taken.calls) + len(turn.slices)))
         taken.calls.extend(turn.slices)
         for start_s, end_s in spans[-len(turn.slices) :]:
@@ -213,12 +222,12 @@ class RunningTrial:
         return cpu_s
 
     def in_a_turn(self, method: Method[P, R], phase: str, expected_s: float, /, *given: P.args, **named: P.kwargs) -> R:
-        with self._awake():
+        with self.awake():
             return self.process.ask(method, phase, self.timeout_s + 3 * expected_s, *given, **named)
 
     def count(self, taken: Slices) -> list[tuple[int, int]]:
         """Fill in the steps and episodes of the slices, and return the histogram of their latencies."""
-        with self._awake():
+        with self.awake():
             counts = self.process.ask(Session.count, "counting", max(self.timeout_s, 60))
         for steps, ended, episode_steps in counts.slices:
             taken.steps.append(steps)

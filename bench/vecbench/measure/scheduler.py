@@ -7,6 +7,7 @@ from vecbench.host.systems import host
 from vecbench.measure import remote, slicing
 from vecbench.measure.group import Group, Round
 from vecbench.measure.harness import Harness
+from vecbench.measure.starts import TIMED
 from vecbench.model import Case, Run, grouped
 from vecbench.plan import estimates
 
@@ -38,16 +39,12 @@ def run_rounds(harness: Harness, rule: Iterable[Round], checkpoint: Callable[[bo
     run = harness.run
     for round_ in rule:
         for env, cases in grouped(round_.cases, lambda case: case.env).items():
-            if round_.groups is None:
-                # The rules of a budget choose their own references.
-                compared = cases if round_.stages else [case for case in run.plan.cases if case.env == env]
-                groups = groups_of(run, run.live(cases), run.live(compared))
-            else:
-                groups = [group for group in round_.groups if group[0].env == env]
-            for group in groups:
+            # The rules of a budget choose their own references.
+            compared = cases if round_.stages else [case for case in run.plan.cases if case.env == env]
+            for group in groups_of(run, run.live(cases), run.live(compared)):
                 if live := run.live(group):
                     harness.progress.begin(f"{round_.label}: {env}", estimates.trials_s(run, live))
-                    round_.start.prepare(harness, live)
+                    TIMED.prepare(harness, live)
                     Group(harness, round_, interleave=run.plan.interleave and _fits(run, live)).measure(live)
                     checkpoint(False)
             harness.launchers.drop_envs()

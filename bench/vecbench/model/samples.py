@@ -6,6 +6,7 @@ from itertools import pairwise
 
 BINS_PER_E = 100
 """Latencies are counted in bins 1% wide: bin b holds calls that took exp(b / BINS_PER_E) nanoseconds."""
+MOST_BLOCKS = 10
 
 
 def bin_ms(number: int) -> float:

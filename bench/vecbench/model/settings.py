@@ -111,6 +111,8 @@ class Settings(BaseModel):
     """BLAS, OpenMP, torch and OpenCV threads in each process."""
     tolerance: types.Share | None = _setting(0.1, form=None)
     """The loss that `gate` and `compare` still pass."""
+    leak_tolerance: types.Amount | None = _setting(20.0, form=None)
+    """The growth of memory over the base's that `gate` still passes, in MB for each million steps."""
 
     @model_validator(mode="before")
     @classmethod

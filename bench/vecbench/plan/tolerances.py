@@ -1,4 +1,4 @@
-"""How much slower each case may get."""
+"""How much slower each case may get, and how much more it may leak."""
 
 import math
 from collections.abc import Sequence
@@ -46,3 +46,11 @@ class Tolerances:
             own = [share for name, share in self.named if name in _names(case)]
             found[case.case_id] = own[-1] if own else run.env_entry(case.env).get("tolerance", overall)
         return found
+
+
+def leak_tolerances(run: Run, flag: float | None) -> dict[str, float]:
+    """By case. Its env's entry in the suite wins, then the flag, then the suite."""
+    if flag is not None and not 0 <= flag < math.inf:
+        raise InputError(f"--leak-tolerance must be a number of MB from 0 on, such as 100, not {flag:g}.")
+    overall = run.suite.get("leak_tolerance", DEFAULTS["leak_tolerance"]) if flag is None else flag
+    return {case.case_id: run.env_entry(case.env).get("leak_tolerance", overall) for case in run.own_cases}

@@ -11,7 +11,12 @@ from vecbench.stats.sequential import Verdict
 from vecbench.stats.verdicts import Comparison
 
 _MOST_ROWS = 40
-_LOOKS = {Verdict.REGRESSION: ("#D55E00", "X"), Verdict.INCONCLUSIVE: ("#E69F00", "D"), Verdict.PASS: ("#009E73", "o")}
+_LOOKS = {
+    Verdict.REGRESSION: ("#D55E00", "X"),
+    Verdict.LEAK: ("#CC79A7", "s"),
+    Verdict.INCONCLUSIVE: ("#E69F00", "D"),
+    Verdict.PASS: ("#009E73", "o"),
+}
 
 
 def draw_changes(folder: Path, result: Comparison) -> Chart | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from vecbench import privacy
 from vecbench.model import counted, grouped
+from vecbench.report import change_details
 from vecbench.report.change_chart import draw_changes
 from vecbench.report.document import Block, Bullets, Chart, Document, Heading, Paragraph, Table, TerminalOnly, Tone
 from vecbench.report.pages import write_pages
@@ -26,8 +27,9 @@ def headline(result: Comparison) -> str:
     cases = first_few([finding.case.title for finding in result.findings if finding.verdict == result.verdict], 3)
     fails = "That fails under --strict." if result.strict else "That fails only under --strict."
     sentences = {
-        Verdict.PASS: "Pass: no case lost more than its tolerance.",
+        Verdict.PASS: f"Pass: no case lost more than its tolerance.{change_details.coverage(result)}",
         Verdict.REGRESSION: f"Regression in {cases}.",
+        Verdict.LEAK: f"Memory leak in {cases}.",
         Verdict.BROKEN: f"The candidate is broken in {cases}.",
         Verdict.LOST: f"The candidate has lost {cases}. If that is meant, pass --allow-missing.",
         Verdict.INCONCLUSIVE: f"Inconclusive: a regression is neither shown nor ruled out. {fails}",
@@ -81,6 +83,7 @@ def _entry(finding: Finding) -> dict[str, Any]:
         "base": finding.base_value,
         "candidate": finding.candidate_value,
         "warnings": finding.warnings,
+        **change_details.case_entry(finding),
     }
 
 
@@ -90,6 +93,7 @@ def publish_comparison(folder: Path, result: Comparison, trend: Chart | None = N
         **{name: getattr(result, name) for name in ("verdict", "exit_code", "base", "candidate", "metric", "paired")},
         "warnings": result.warnings,
         "cases": [_entry(finding) for finding in result.findings],
+        **change_details.bisection_entry(result.bisection),
     }
     store.write_text(folder / "gate.json", privacy.hide_home(json.dumps(content, indent=2)) + "\n")
     summary: list[Block] = [
@@ -97,9 +101,11 @@ def publish_comparison(folder: Path, result: Comparison, trend: Chart | None = N
         Paragraph(headline(result), Tone.LEAD),
         Paragraph(f"Compared {result.candidate} with {result.base}."),
         _table(result),
+        *change_details.summary(result),
         Bullets(notes(result), Tone.WARNING),
         TerminalOnly([Paragraph(f"Report, with {'the trend' if trend else 'a chart'}: {folder / 'gate.html'}")]),
     ]
-    document = Document(summary, list(filter(None, [draw_changes(folder, result), trend])), result.exit_code)
+    details = [*filter(None, [draw_changes(folder, result), trend]), *change_details.flame_graphs(folder, result)]
+    document = Document(summary, details, result.exit_code)
     write_pages(document, "gate", folder)
     return document

@@ -32,7 +32,7 @@ def for_case(run: Run, case: Case, figures: Figures, ceiling_workers: int) -> It
         if record.reset_s > _UNSEEN_RESET_SHARE * episode_calls * case.num_envs / figures.rate.value:
             yield (
                 "no episode ended while timing, so the rate leaves out resets, which could lower it by over 2%: "
-                + ("raise --budget" if run.plan.adapts else "raise --seconds")
+                + ("raise --budget" if run.plan.adapts or run.command == "gate" else "raise --seconds")
             )
     if figures.episode_steps and figures.episode_steps < _TINY_EPISODE_STEPS:
         yield (

@@ -2,7 +2,7 @@
 
 import multiprocessing
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from time import perf_counter
@@ -13,13 +13,14 @@ from vecbench.envs.burn import burn
 from vecbench.errors import InputError
 from vecbench.host.systems import host
 from vecbench.trial import workers
-from vecbench.trial.session import Counts, Session
+from vecbench.trial.paired import Stride
+from vecbench.trial.session import Counts
 from vecbench.trial.spec import TrialSpec
 from vecbench.trial.trace import Flaw, Trace
 
 
-def _serve(pipe: Connection, spec: TrialSpec) -> None:
-    session = Session(spec)
+def _serve(pipe: Connection, spec: TrialSpec, role: Callable[[TrialSpec], object]) -> None:
+    session = role(spec)
     while True:
         command, arguments = pipe.recv()
         try:
@@ -28,10 +29,18 @@ def _serve(pipe: Connection, spec: TrialSpec) -> None:
             pipe.send(error)
 
 
-class Replicas:
-    """Has the phases of a `Session`."""
+def _sums(rows: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    return tuple(map(sum, zip(*rows, strict=True)))
 
-    def __init__(self, spec: TrialSpec) -> None:
+
+def _all_latencies(parts: Sequence[Counts | Stride]) -> list[tuple[int, int]]:
+    return sorted(sum((Counter(dict(part.latency_bins)) for part in parts), Counter[int]()).items())
+
+
+class Replicas:
+    """Has the phases of its `role`, which is a kind of `Session`."""
+
+    def __init__(self, spec: TrialSpec, role: Callable[[TrialSpec], object]) -> None:
         self._policy_s = spec.policy_ms / 1000
         self._pipes: list[Connection] = []
         # Forks share nothing of the env's, since each imports it for itself.
@@ -40,7 +49,7 @@ class Replicas:
             ours, theirs = context.Pipe()
             place: dict[str, Any] = {"seed": spec.seed + shard.start, "first_rank": shard.start}
             part = replace(spec, num_envs=len(shard), workers=1, policy_ms=0, **place)
-            context.Process(target=_serve, args=(theirs, part)).start()
+            context.Process(target=_serve, args=(theirs, part, role)).start()
             theirs.close()
             self._pipes.append(ours)
 
@@ -83,9 +92,14 @@ class Replicas:
 
     def count(self) -> Counts:
         parts: list[Counts] = self._all("count")
-        bins = sum((Counter(dict(part.latency_bins)) for part in parts), Counter[int]())
         same_slices = zip(*(part.slices for part in parts), strict=True)
-        return Counts([tuple(map(sum, zip(*rows, strict=True))) for rows in same_slices], sorted(bins.items()))
+        return Counts(list(map(_sums, same_slices)), _all_latencies(parts))
+
+    def stride(self, calls: int) -> Stride:
+        parts: list[Stride] = self._all("stride", calls)
+        _, elapsed_s = self._with_policy((0, max(part.elapsed_s for part in parts)), calls)
+        digests: dict[str, object] = {name: [part.digests[name] for part in parts] for name in parts[0].digests}
+        return Stride(elapsed_s, _sums([part.counts for part in parts]), _all_latencies(parts), digests, 0)
 
     def record_trace(self, steps: int, *arguments: Any) -> Trace | Flaw:
         parts: list[Trace | Flaw] = self._all("record_trace", steps, *arguments)

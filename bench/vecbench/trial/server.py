@@ -180,4 +180,4 @@ class Server:
         prepare_process(spec, self._link)
         if spec.start_method or spec.replicated:
             workers.watch(self._fail)
-        self._role = Replicas(spec) if spec.replicated else role(spec)
+        self._role = Replicas(spec, role) if spec.replicated else role(spec)

@@ -4,6 +4,7 @@ import gc
 import select
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from itertools import pairwise
@@ -14,7 +15,7 @@ from gymnasium.spaces import Dict
 
 from vecbackends import registry
 from vecbackends.process import system
-from vecbackends.protocol import WrappableVector
+from vecbackends.protocol import Result, WrappableVector
 from vecbench.envs import vector_wrappers
 from vecbench.envs.actions import make_chooser
 from vecbench.envs.burn import burn
@@ -94,13 +95,15 @@ class Session:
     def reset(self) -> None:
         self._first = self._vector.reset()
 
+    def _chooser(self) -> Callable[[Result], Any]:
+        spec = self._spec
+        return make_chooser(spec.env.actions, self._vector, spec.seed, brief=not spec.warm).for_timing()
+
     def prepare(self) -> None:
         """Make the actions."""
         spec = self._spec
-        choose = make_chooser(spec.env.actions, self._vector, spec.seed, brief=not spec.warm).for_timing()
-        self._loop = StepLoop(
-            self._vector, choose, self._first, partial(burn, spec.policy_ms / 1000) if spec.policy_ms else None
-        )
+        policy = partial(burn, spec.policy_ms / 1000) if spec.policy_ms else None
+        self._loop = StepLoop(self._vector, self._chooser(), self._first, policy)
         self._tally = Tally(self._vector)
         gc.collect()
 
@@ -147,11 +150,15 @@ class Session:
         return spans
 
     def step_until(self, stop_fd: int, calls: int) -> list[tuple[str, str]]:
-        """Keep stepping, for a profiler, until the pipe closes. Returns where the env's own code begins."""
+        """Keep stepping, for a profiler, until the pipe closes. Returns `env_code`."""
         poller = select.poll()
         poller.register(stop_fd, select.POLLIN)
         while not poller.poll(0):
             self._loop.run(calls)
+        return self.env_code()
+
+    def env_code(self) -> list[tuple[str, str]]:
+        """Where the env's own code begins."""
         if self._spec.native:
             return []
         with closing(self._spec.job().env_fn()) as env:

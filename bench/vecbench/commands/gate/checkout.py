@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +60,19 @@ class Repository:
         return f"Unknown ref {ref!r}: it names no commit of this repository." + (
             did_you_mean(ref, refs) or " Fetch it, or give a branch, tag or commit from `git log`."
         )
+
+    def between(self, earlier: Sequence[str], last: str) -> dict[str, str]:
+        """The subject of each commit that `last` contains and none of `earlier` does, children before parents."""
+        lines = _git(self.root, "rev-list", "--topo-order", "--pretty=oneline", last, "--not", *earlier, "--")
+        return {commit: subject for commit, _, subject in (line.partition(" ") for line in lines.split("\n") if line)}
+
+    def halving(self, earlier: Sequence[str], last: str) -> list[str]:
+        """The same commits, with those first that split them most evenly."""
+        lines = _git(self.root, "rev-list", "--bisect-all", last, "--not", *earlier, "--").splitlines()
+        return [line.split()[0] for line in lines]
+
+    def parents(self, commit: str) -> list[str]:
+        return _git(self.root, "rev-parse", f"{commit}^@").split()
 
     def is_ignored(self, relative: str) -> bool:
         try:

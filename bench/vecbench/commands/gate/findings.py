@@ -1,19 +1,27 @@
 """The verdicts of a stored run of the gate."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
+from vecbench.commands.gate.evidence import Evidence
 from vecbench.commands.gate.records import GateRun, Pairing
-from vecbench.model import Case, counted
+from vecbench.model import NOT_REPEATABLE, Case, counted
 from vecbench.plan import estimates
 from vecbench.report.changes import publish_comparison
 from vecbench.report.document import Document
 from vecbench.stats import comparison, sequential
 from vecbench.stats.rows import make_rows
 from vecbench.stats.sequential import Verdict
-from vecbench.stats.verdicts import Comparison, Finding, version_changes
+from vecbench.stats.verdicts import Comparison, Finding, Vitals, version_changes
 from vecbench.storage import store
 from vecbench.storage.summary import write_csv
+
+_NO_EPISODE = (
+    "the budget could not cover a whole episode, so what happens late in one, or in its reset, went unseen. Raise "
+    "--budget. If its episodes never end, end them as you do in training, as with "
+    "--wrapper 'gymnasium.wrappers:TimeLimit(1000)'."
+)
 
 
 def _needed_budget_s(run: GateRun, pairs: int, wanted: int) -> int:
@@ -25,6 +33,48 @@ def _needed_budget_s(run: GateRun, pairs: int, wanted: int) -> int:
     return math.ceil(((run.plan.budget_s or 0) + 1.3 * (wanted - pairs) * round_s) / 10) * 10
 
 
+def _why_unfinished(run: GateRun, evidence: Evidence) -> str:
+    ended = "the budget ran out" if run.finished else "the gate was stopped"
+    pairs, remedy = len(evidence.lives), " Raise --budget." if run.finished else ""
+    if pairs < evidence.looks[0] and run.finished and run.plan.budget_s:
+        needed_s = _needed_budget_s(run, pairs, evidence.looks[0])
+        remedy = f" That could never show a regression. About --budget {needed_s} would."
+    if not pairs:
+        return f"{ended} before it was measured.{remedy}"
+    needed = min(size for size in evidence.looks if size > pairs)
+    return f"{ended} after {counted(pairs, 'pair')}, and the next verdict needs {needed}.{remedy}"
+
+
+def _verdict(run: GateRun, evidence: Evidence, pairing: Pairing, vitals: Vitals | None) -> tuple[Verdict, str]:
+    """With its reason."""
+    ratio, used = evidence.estimate
+    by_rate = sequential.verdict(ratio, pairing.tolerance)
+    if evidence.leaks and vitals and vitals.growth:
+        theirs, ours = vitals.growth
+        return Verdict.REGRESSION if by_rate is Verdict.REGRESSION else Verdict.LEAK, (
+            f"its memory grows by {ours:,.0f} MB for each million steps, and the base's by {theirs:,.0f}. "
+            f"--leak-tolerance allows {pairing.leak_tolerance:g} more. Raise that for a cache that fills up later."
+        )
+    if not evidence.is_over:
+        return by_rate, _why_unfinished(run, evidence)
+    if by_rate is not Verdict.REGRESSION and not evidence.covers_episodes:
+        return Verdict.INCONCLUSIVE, _NO_EPISODE
+    if by_rate is Verdict.INCONCLUSIVE:
+        return (
+            by_rate,
+            f"after {used} pairs the interval still spans the tolerance. Longer trials (--seconds) narrow it.",
+        )
+    return by_rate, ""
+
+
+def _other_work(run: GateRun, sides: tuple[Case, Case], vitals: Vitals | None) -> list[str]:
+    if not (vitals and (found := vitals.difference)):
+        return []
+    is_random = any(run.record(side).check == NOT_REPEATABLE for side in sides)
+    why = "since the env does not repeat itself from a seed" if is_random else "given the same seeds and actions"
+    return [f"the sides do different work: their {found.what} differ by step {found.by_step:,}, {why}"]
+
+
 def _finding(run: GateRun, case: Case, twin: Case, pairing: Pairing, warnings: list[str]) -> Finding:
     ours, theirs, tolerance = run.record(case), run.record(twin), pairing.tolerance
     if pairing.settled:
@@ -33,24 +83,19 @@ def _finding(run: GateRun, case: Case, twin: Case, pairing: Pairing, warnings: l
         return Finding(case, Verdict.BROKEN, tolerance, reason=f"the candidate fails: {ours.failure.reason}")
     if theirs.failure:
         return Finding(case, Verdict.NO_BASELINE, tolerance, reason=f"the base fails: {theirs.failure.reason}")
-    ended = "the budget ran out" if run.finished else "the gate was stopped"
-    found, fewest = run.ratios(case, twin), min(sequential.looks(run.format))
-    remedy = " Raise --budget." if run.finished else ""
-    if len(found) < fewest and run.finished and run.plan.budget_s:
-        remedy = (
-            f" That could never show a regression. About --budget {_needed_budget_s(run, len(found), fewest)} would."
-        )
-    if not found:
-        return Finding(case, Verdict.INCONCLUSIVE, tolerance, reason=f"{ended} before it was measured.{remedy}")
-    ratio, used = sequential.look(found, tolerance, run.format)
-    verdict, reason = sequential.verdict(ratio, tolerance), ""
-    if not sequential.is_over(found, tolerance, run.format):
-        needed = min(size for size in sequential.looks(run.format) if size > len(found))
-        reason = f"{ended} after {counted(len(found), 'pair')}, and the next verdict needs {needed}.{remedy}"
-    elif verdict is Verdict.INCONCLUSIVE:
-        reason = f"after {used} pairs the interval still spans the tolerance. Longer trials (--seconds) narrow it."
+    if not (evidence := Evidence(run, case, twin, pairing)).lives:
+        return Finding(case, Verdict.INCONCLUSIVE, tolerance, reason=_why_unfinished(run, evidence))
+    vitals = evidence.vitals()
+    verdict, reason = _verdict(run, evidence, pairing, vitals)
     rates = [comparison.rate(record.trials).value for record in (theirs, ours)]
-    return Finding(case, verdict, tolerance, ratio, used, rates[0], rates[1], reason, warnings)
+    warnings = warnings + _other_work(run, (case, twin), vitals)
+    found = Finding(case, verdict, tolerance, *evidence.estimate, rates[0], rates[1], reason, warnings, vitals)
+    if verdict is Verdict.REGRESSION and vitals:
+        unseen = "py-spy saw no Python function grow by more than its noise." if run.finished else "it was stopped."
+        return replace(
+            found, slowdowns=pairing.slowdowns, no_cause="" if pairing.slowdowns else ours.profile_error or unseen
+        )
+    return found
 
 
 def judge(run: GateRun) -> Comparison:
@@ -68,6 +113,7 @@ def judge(run: GateRun) -> Comparison:
         allow_missing=gating.allow_missing,
         strict=gating.strict,
         paired=True,
+        bisection=gating.bisection,
     )
 
 

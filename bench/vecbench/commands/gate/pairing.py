@@ -16,12 +16,16 @@ from vecbench.measure.preflight import preflight
 from vecbench.measure.remote import RemoteError
 from vecbench.measure.running_trial import RunningTrial
 from vecbench.model import Case, CaseRecord, Run, Status, grouped
+from vecbench.plan import estimates
 from vecbench.stats.sequential import Verdict
 from vecbench.trial.origins import Origins
 
 
-def add_twins(run: Run, tolerances: Mapping[str, float]) -> dict[str, Pairing]:
-    """The base's envs get names of their own, since they may differ in all that a run learns about an env."""
+def add_twins(run: Run, tolerances: Mapping[str, tuple[float, float]]) -> dict[str, Pairing]:
+    """`tolerances` has each case's for a loss and for a leak.
+
+    The base's envs get names of their own, since they may differ in all that a run learns about an env.
+    """
     plan, pairings, suffix = run.plan, {}, " (base)"
     while any(name + suffix in plan.workloads for name in plan.workloads):
         suffix += "'"
@@ -32,7 +36,8 @@ def add_twins(run: Run, tolerances: Mapping[str, float]) -> dict[str, Pairing]:
         twin = replace(case, case_id=f"{case.case_id}_base", env=case.env + suffix)
         plan.cases.append(twin)
         run.records[twin.case_id] = CaseRecord()
-        pairings[case.case_id] = Pairing(twin.case_id, tolerances[case.case_id])
+        loss, leak = tolerances[case.case_id]
+        pairings[case.case_id] = Pairing(twin.case_id, loss, leak_tolerance=leak)
     return pairings
 
 
@@ -116,7 +121,7 @@ class Pairer:
         if ours:
             return Verdict.LOST, f"the base runs it, and the candidate can't: {ours.reason}"
         if theirs is None:
-            return None
+            return self._when_too_large(case, twin)
         if theirs.lacking and self._provenance:
             return self._provenance.when_base_lacks(theirs.lacking)
         if not self._provenance:
@@ -127,6 +132,15 @@ class Pairer:
             hint = SETUP_HINT
         reason = theirs.reason.replace(twin.env, case.env)
         return Verdict.NO_BASELINE, f"it was not compared, since the base can't run it: {reason} {hint}"
+
+    def _when_too_large(self, case: Case, twin: Case) -> Settled | None:
+        needed_mb = sum(estimates.memory_mb(self._run, side, warm=True) for side in (case, twin))
+        if needed_mb <= (limit_mb := self._run.machine.budget.memory_mb):
+            return None
+        return Verdict.NO_BASELINE, (
+            f"it was not compared, since both sides together need about {needed_mb:,.0f} MB, "
+            f"over the limit of {limit_mb:,.0f} MB. Lower num_envs."
+        )
 
     def _origins(self, harness: Harness, case: Case) -> Origins:
         small = replace(checks.small_case([case]), ceiling=False)

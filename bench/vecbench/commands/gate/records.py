@@ -1,9 +1,12 @@
 """What the gate stores besides the trials."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vecbench.model import Case, Run
+from vecbench.model.pairs import PairNotes, Slowdown
+from vecbench.model.settings import DEFAULTS
 from vecbench.stats.sequential import Verdict
+from vecbench.stats.verdicts import Bisection
 
 
 @dataclass
@@ -15,6 +18,11 @@ class Pairing:
     settled: Verdict | None = None
     """Where the two sides can't be compared, for `reason`."""
     reason: str = ""
+    leak_tolerance: float = DEFAULTS["leak_tolerance"]
+    notes: list[PairNotes] = field(default_factory=list)
+    """One for each pair of trials."""
+    slowdowns: list[Slowdown] = field(default_factory=list)
+    """After a regression, the functions that grew most."""
 
 
 @dataclass
@@ -30,6 +38,7 @@ class Gating:
     """By the candidate's `case_id`."""
     dropped: list[Case]
     """Cases that only the base's version of the suite file has."""
+    bisection: Bisection | None = None
 
 
 @dataclass(kw_only=True)
@@ -46,7 +55,6 @@ class GateRun(Run):
         by_id = {case.case_id: case for case in self.plan.cases}
         return [(by_id[case_id], by_id[pairing.base_id], pairing) for case_id, pairing in self.gating.pairings.items()]
 
-    def ratios(self, case: Case, twin: Case) -> list[float]:
-        """The candidate's rate over the base's, for each pair of trials in order."""
-        base = {trial.round: trial.steps_per_s for trial in self.record(twin).trials}
-        return [trial.steps_per_s / base[trial.round] for trial in self.record(case).trials if trial.round in base]
+    def live_pairs(self) -> list[tuple[Case, Case, Pairing]]:
+        """Those of which neither side has been ruled out."""
+        return [(case, twin, pairing) for case, twin, pairing in self.pairs() if len(self.live([case, twin])) == 2]

@@ -1,5 +1,6 @@
 """Where each side of the gate runs: its interpreter, and the tree that it imports from."""
 
+import compileall
 import os
 import re
 import subprocess
@@ -9,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from vecbackends import protocol
@@ -61,6 +63,13 @@ def _find_python(given: str) -> str:
     raise InputError(f"--base-python: there is no program {given}. Give the python of the other environment.")
 
 
+def _compile_like(working_tree: Path, tree: Path) -> None:
+    """Cache the bytecode of the files that have it in the working tree, or the base would seem slower to start."""
+    for file in tree.rglob("*.py"):
+        if Path(cache_from_source(working_tree / file.relative_to(tree))).exists():
+            compileall.compile_file(file, quiet=2)
+
+
 class Sides:
     """Checks the base when it is made. The runtimes can be used inside `prepared`."""
 
@@ -109,6 +118,7 @@ class Sides:
                 self.repository.export(self.commit, self.tree)
                 if self._base.setup:
                     self._set_up(self._base.setup, deadline_s)
+                _compile_like(self.repository.root, self.tree)
             yield
 
     def _set_up(self, command: str, deadline_s: float) -> None:

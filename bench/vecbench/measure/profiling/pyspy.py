@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from vecbackends.process.exits import describe_exit
@@ -23,6 +24,14 @@ _RUNNING_S, _HELD_S = (0.004, 0.012), 0.0012
 
 class ProfilerError(Exception):
     """The message has the remedy."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a trial is to do while py-spy watches, from its start to its end."""
+
+    begin: Callable[[], None]
+    is_done: Callable[[], bool]
 
 
 def program() -> str | None:
@@ -60,7 +69,14 @@ def _take_turns(spy: int, pids: Sequence[int], generator: random.Random) -> None
 
 
 def record(
-    pids: Sequence[int], seconds: int, rate: int, mode: str, on_wait: Callable[[], None], *, in_turns: bool = False
+    pids: Sequence[int],
+    seconds: int,
+    rate: int,
+    mode: str,
+    on_wait: Callable[[], None],
+    *,
+    in_turns: bool = False,
+    work: Work | None = None,
 ) -> list[Stack]:
     """Sample a trial, whose first process leads its group. `mode` is --native or --nonblocking.
 
@@ -90,7 +106,13 @@ def record(
             # When it falls behind it runs on. SIGINT makes it write what it has; SIGTERM would lose that.
             generator = random.Random(0)
             deadline_s = time.monotonic() + seconds + min(_ATTACH_S, 1 + seconds / 2)
-            while process.poll() is None and time.monotonic() < deadline_s:
+            if work:
+                attached_s = time.monotonic() + _ATTACH_S
+                while process.poll() is None and not log.stat().st_size and time.monotonic() < attached_s:
+                    time.sleep(0.01)  # It prints a line once it has attached.
+                if process.poll() is None:
+                    work.begin()
+            while process.poll() is None and time.monotonic() < deadline_s and not (work and work.is_done()):
                 on_wait()
                 if in_turns:
                     _take_turns(process.pid, pids, generator)

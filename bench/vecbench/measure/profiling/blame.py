@@ -1,0 +1,117 @@
+"""Finds, in the profiles of two sides, the functions whose time in a step grew most."""
+
+import linecache
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from vecbench.measure.profiling.stacks import Frame, Stack
+from vecbench.model import grouped
+from vecbench.model.pairs import Both, Slowdown
+
+_MOST_FUNCTIONS = 5
+_LEAST_SHARE = 0.05
+"""Of the growth of the function that grew most."""
+_STANDARD_ERRORS = 3
+_STEADY_GROWTH, _STEADY_SHARE = 1 / 3, 0.2
+"""A helper is not to blame if this share of its time is for callers whose calls grew under a third as fast."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One side's profile of a known number of steps."""
+
+    stacks: list[Stack]
+    """Of the work, in any process. Waiting for another process is left out."""
+    moments: float
+    """How often the profiler looked."""
+    step_s: float
+    """What those steps took on average, with no profiler."""
+    own_file: Callable[[str], str | None]
+    """Gives a file's path from the root of the repository, if it is the code under test."""
+
+    def seconds(self, samples: float) -> float:
+        return self.step_s * samples / self.moments
+
+    def variance(self, samples: float) -> float:
+        """Of those seconds, from the luck of sampling."""
+        share = samples / self.moments % 1
+        return self.step_s**2 * max(share * (1 - share), 1 / self.moments) / self.moments
+
+
+@dataclass(frozen=True)
+class _Charge:
+    """Time that goes to the last of `frames`."""
+
+    side: int
+    """0 for the base."""
+    frames: tuple[Frame, ...]
+    samples: float
+    seconds: float
+
+
+def _charges(side: int, recording: Recording) -> Iterator[_Charge]:
+    """A library's time goes to the code under test that called it, and a comprehension's to its function."""
+    for stack in recording.stacks:
+        named = [frame for frame in stack.frames if not frame.function.endswith(("comp>", "<genexpr>"))]
+        if frames := tuple(frame for frame in named if recording.own_file(frame.file)) or tuple(named):
+            yield _Charge(side, frames, stack.count, recording.seconds(stack.count))
+
+
+def _times(charges: Sequence[_Charge]) -> Both:
+    base_s, candidate_s = (sum(charge.seconds for charge in charges if charge.side == side) for side in (0, 1))
+    return base_s, candidate_s
+
+
+def _is_only_called_more(charges: list[_Charge]) -> bool:
+    """A function that had itself become slower would be so for all its callers."""
+    base_s, candidate_s = _times(charges)
+    if not 0 < base_s < candidate_s or any(len(charge.frames) == 1 for charge in charges):
+        return False
+    by_path = grouped(charges, lambda charge: tuple(frame.label for frame in charge.frames))
+    most = 1 + _STEADY_GROWTH * (candidate_s / base_s - 1)
+    steady_s = sum(before_s for before_s, now_s in map(_times, by_path.values()) if 0 < now_s <= most * before_s)
+    return steady_s >= _STEADY_SHARE * base_s
+
+
+def _by_function(charges: list[_Charge]) -> list[list[_Charge]]:
+    """A helper's time goes to its callers, if they are the ones that changed."""
+    while True:
+        groups = list(grouped(charges, lambda charge: charge.frames[-1].label).values())
+        if not (helper := next(filter(_is_only_called_more, groups), None)):
+            return groups
+        charges = [charge for own in groups if own is not helper for charge in own]
+        charges += [replace(charge, frames=charge.frames[:-1]) for charge in helper]
+
+
+def _worst_line(charges: list[_Charge]) -> Frame:
+    """Lines are matched by their text, since an edit moves them."""
+
+    def text(frame: Frame) -> str:
+        return linecache.getline(frame.file, frame.line).strip() or str(frame.line)
+
+    growth_s, frames = defaultdict[str, float](float), {}
+    for charge in charges:
+        frame = charge.frames[-1]
+        growth_s[text(frame)] += charge.seconds if charge.side else -charge.seconds
+        if charge.side:
+            frames[text(frame)] = frame
+    return frames[max(frames, key=growth_s.__getitem__)]
+
+
+def slowdowns(base: Recording, candidate: Recording) -> list[Slowdown]:
+    """The one that grew most comes first. Growth that the luck of sampling could explain is left out."""
+    found = []
+    for charges in _by_function([*_charges(0, base), *_charges(1, candidate)]):
+        base_s, candidate_s = _times(charges)
+        variance = sum(
+            recording.variance(sum(charge.samples for charge in charges if charge.side == side))
+            for side, recording in enumerate((base, candidate))
+        )
+        if candidate_s - base_s > _STANDARD_ERRORS * math.sqrt(variance):
+            frame = _worst_line(charges)
+            file = candidate.own_file(frame.file) or frame.short_file
+            found.append(Slowdown(frame.function, file, frame.line, (round(base_s, 12), round(candidate_s, 12))))
+    found.sort(key=lambda own: -own.growth_s)
+    return [own for own in found[:_MOST_FUNCTIONS] if own.growth_s >= _LEAST_SHARE * found[0].growth_s]
