@@ -19,6 +19,7 @@ from vecbench.plan import estimates
 from vecbench.trial.probe import Probe
 from vecbench.trial.server import Server
 
+_LONGEST_LOOK_S = 3.0
 _SLOW_BUILD_S = 3.0
 """An env that takes longer to build is not built a second time just to weigh it."""
 
@@ -141,7 +142,8 @@ def _ask_about(harness: Harness, cases: list[Case], remote: Remote, found: dict[
     found |= remote.ask(Probe.build, "construction", timeout_s) | {"build_s": remote.took_s}
     found |= remote.ask(Probe.reset, "reset", timeout_s)
     found["build_s"] += remote.took_s
-    found |= remote.ask(Probe.step, "stepping", timeout_s + 3, seconds)
+    most_s = 0 if harness.run.command == "gate" else _LONGEST_LOOK_S  # Its pairs meet the resets themselves.
+    found |= remote.ask(Probe.step, "stepping", timeout_s + _LONGEST_LOOK_S, seconds, most_s)
     if workload.env.vector_wrappers:
         found |= remote.ask(Probe.meet_vector_wrappers, "import", LIBRARY_TIMEOUT_S)
     with suppress(RemoteError):  # The cases themselves will meet whatever goes wrong here.

@@ -28,7 +28,6 @@ from vecbench.model import EnvDefinition
 from vecbench.trial.loop import StepLoop
 
 _MATTERS = 0.02  # Stalls under this share of the time don't lengthen a trial.
-_LONGEST_LOOK_S = 3.0
 _WAITING_CPU_SHARE = 0.2  # Low, since on a busy machine even an env that computes gets only part of a CPU.
 _CALLERS = ("vecbench.envs.factory", "gymnasium.")
 _OLD_API = (
@@ -151,8 +150,8 @@ class Probe:
             "own_code": own_code(self._preloaded),
         }
 
-    def step(self, seconds: float) -> dict[str, Any]:
-        """Step for a while: for longer if that may show an episode's end after which a costly reset comes."""
+    def step(self, seconds: float, most_s: float) -> dict[str, Any]:
+        """Step for `seconds`, or up to `most_s` if that may show an episode's end after which a costly reset comes."""
         chooser = make_chooser(self._definition.actions, self._vector, self._seed)
         loop = StepLoop(self._vector, chooser.for_timing(), self._first)
         try:
@@ -167,7 +166,7 @@ class Probe:
         reset_s, reset_waits = resetting.elapsed_s, resetting.mostly_waited
         latencies_s, flags, stepping = list[float](), bytearray(), _Stopwatch()
         while stepping.elapsed_s < seconds or (
-            flags.count(1) < 2 and stepping.elapsed_s < min(400 * reset_s, _LONGEST_LOOK_S) / (1 + flags.count(1))
+            flags.count(1) < 2 and stepping.elapsed_s < min(400 * reset_s, most_s) / (1 + flags.count(1))
         ):
             turn = loop.run(1 + len(latencies_s) // 16)
             latencies_s += turn.latencies_s

@@ -15,7 +15,7 @@ from vecbench.stats.verdicts import Vitals
 
 _DEPTH = 32
 """A long pair lasts this many times `seconds`."""
-_DUET_S = 2.0
+_DUET_S = 1.0
 _SETTLED_SHARE, _CLOSEST = 1 / 3, 0.005
 """A ratio has settled within this share of its distance from the tolerance, or within `_CLOSEST`."""
 _LEAST_LEAK_MB = 0.25

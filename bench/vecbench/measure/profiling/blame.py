@@ -50,6 +50,12 @@ class _Charge:
     samples: float
     seconds: float
 
+    @property
+    def callers(self) -> tuple[Frame, ...]:
+        """The frames before that function's first."""
+        labels = [frame.label for frame in self.frames]
+        return self.frames[: labels.index(labels[-1])]
+
 
 def _charges(side: int, recording: Recording) -> Iterator[_Charge]:
     """A library's time goes to the code under test that called it, and a comprehension's to its function."""
@@ -66,8 +72,9 @@ def _times(charges: Sequence[_Charge]) -> Both:
 
 def _is_only_called_more(charges: list[_Charge]) -> bool:
     """A function that had itself become slower would be so for all its callers."""
+    charges = [charge for charge in charges if charge.callers]
     base_s, candidate_s = _times(charges)
-    if not 0 < base_s < candidate_s or any(len(charge.frames) == 1 for charge in charges):
+    if not 0 < base_s < candidate_s:
         return False
     by_path = grouped(charges, lambda charge: tuple(frame.label for frame in charge.frames))
     most = 1 + _STEADY_GROWTH * (candidate_s / base_s - 1)
@@ -82,7 +89,7 @@ def _by_function(charges: list[_Charge]) -> list[list[_Charge]]:
         if not (helper := next(filter(_is_only_called_more, groups), None)):
             return groups
         charges = [charge for own in groups if own is not helper for charge in own]
-        charges += [replace(charge, frames=charge.frames[:-1]) for charge in helper]
+        charges += [replace(charge, frames=charge.callers or charge.frames) for charge in helper]
 
 
 def _worst_line(charges: list[_Charge]) -> Frame:
