@@ -80,3 +80,16 @@ def brief_explain(monkeypatch):
     """It ends after a few cycles, so a test can give it a budget that a busy machine won't use up."""
     monkeypatch.setattr("vecbench.commands.explain.explain_script._ENOUGH_SHARE_OF_BUDGET", 0)
     monkeypatch.setattr("vecbench.commands.explain.explain_script._ENOUGH_WIDTH", float("inf"))
+
+
+@pytest.fixture
+def in_a_repository(tmp_path, monkeypatch):
+    """A folder for one, beside which a test can put its output."""
+    (tmp_path / "repo").mkdir()
+    monkeypatch.chdir(tmp_path / "repo")
+
+
+@pytest.fixture
+def unprofiled(monkeypatch):
+    """Spares a gate the seconds that naming a cause takes."""
+    monkeypatch.setattr("vecbench.commands.gate.causes.find_causes", lambda *_: None)

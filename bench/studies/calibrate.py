@@ -1,39 +1,33 @@
-"""Measures how often the gate is right: `make calibrate`, or `make calibrate ARGS="unchanged loss"` for some parts.
+"""Measures how often the gate is right: `make calibrate`, or `make calibrate ARGS="quiet busy"` for some parts.
 
-results/studies/accuracy.md holds the figures. Run nothing else meanwhile. The gate runs as users run it, in a scratch
-repository that holds an env and a copy of this project.
+results/studies/accuracy.md holds the figures. It takes two hours; run nothing else meanwhile. The gate runs as users
+run it, in a scratch repository, with its default settings unless a row names others.
 """
 
 import json
-import math
 import os
-import random
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import gate_changes
 import parts
-from vecbench.commands.gate.records import GateRun
-from vecbench.stats import sequential
-from vecbench.stats.sequential import Verdict
-from vecbench.storage import store
 
-ROOT = Path(__file__).parents[2]
-WORK = 4000
+WORK = 16_000
 # A count of operations, not a time to burn: a step slows down with the machine, as a real env's does.
-ENV = """\
+STEADY = """\
 import gymnasium as gym
 import numpy as np
 
-class Working(gym.Env):
+class Env(gym.Env):
     observation_space, action_space = gym.spaces.Box(0, 1, (4,)), gym.spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
@@ -46,104 +40,92 @@ class Working(gym.Env):
         total = sum(number % 7 for number in range({work}))
         return np.full(4, total % 2, np.float32), 1.0, False, self.steps == 20, {{}}
 """
-SERIAL = ["--env", "working:Working", "--backend", "gym-sync"]
-PARALLEL = {
-    "threaded": ["--env", "CartPole-v1", "--backend", "envpool-native", "--num-envs", "64", "--workers", "2"],
-    "multi-process": ["--env", "working:Working", "--backend", "gym-async", "--num-envs", "2"],
+REGISTERED = "import gymnasium as gym\n\ndef Env():\n    return gym.make({!r})\n"
+TITLES = {
+    "stall": "A stall every 400 steps",
+    "ageing": "Steps that slow with age",
+    "reset": "A slow reset every 3,000 steps",
+    "leak": "An array kept in each step",
+    "function": "One function of three slower",
+}
+UNCHANGED: dict[str, tuple[str, list[str]]] = {
+    "CartPole": (REGISTERED.format("CartPole-v1"), []),
+    "CartPole in `sharded`": (REGISTERED.format("CartPole-v1"), ["--backend=sharded"]),
+    "HalfCheetah": (REGISTERED.format("HalfCheetah-v5"), []),
+    "Pong": (REGISTERED.format("ale_py:ALE/Pong-v5"), []),
+    **{TITLES[change]: (gate_changes.sources(change)[1], []) for change in ("stall", "ageing", "reset")},
 }
 
 
-@dataclass(frozen=True)
-class Result:
-    verdict: str
-    took_s: float
-    ratios: list[float]
-
-
-@contextmanager
-def repository() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        for package in ("bench/vecbench", "backends/vecbackends"):
-            shutil.copytree(ROOT / package, folder / package)
-        (folder / "working.py").write_text(ENV.format(work=WORK))
-        identity = ["-c", "user.name=calibration", "-c", "user.email=", "-c", "commit.gpgsign=false"]
-        for command in (["init", "-q"], ["add", "*.py"], [*identity, "commit", "-qm", "base"]):
-            subprocess.run(["git", *command], cwd=folder, check=True)
-        yield folder
-
-
-def _gate(folder: Path, flags: list[str]) -> Result:
-    variables = os.environ | {"PYTHONPATH": f"{folder / 'bench'}:{folder / 'backends'}", "GITHUB_STEP_SUMMARY": ""}
-    out, start_s = Path(tempfile.mkdtemp(dir=folder)), time.monotonic()
-    command = [sys.executable, "-m", "vecbench", "gate", "--base", "HEAD", *flags, f"--out={out}"]
-    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+def _gate(folder: Path, flags: Sequence[str], seed: int) -> dict[str, Any]:
+    """The case in gate.json, and the time that the command took."""
+    out, start_s = folder / f"out{seed}", time.monotonic()
+    command = [sys.executable, "-m", "vecbench", "gate", "--base=HEAD", "--env=mine:Env", *flags, f"--seed={seed}"]
+    variables = os.environ | {"GITHUB_STEP_SUMMARY": ""}
+    done = subprocess.run([*command, f"--out={out}"], cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         sys.exit(done.stdout + done.stderr)
-    took_s, run = time.monotonic() - start_s, store.read_as(GateRun, out)
-    ((case, twin, _),) = run.pairs()
-    verdict = json.loads((out / "gate.json").read_text())["verdict"]
-    return Result(verdict, took_s, run.ratios(case, twin))
+    (case,) = json.loads((out / "gate.json").read_text())["cases"]
+    return {**case, "took_s": time.monotonic() - start_s}
 
 
-def gates(label: str, count: int, flags: list[str], loss: float = 0) -> dict[str, str]:
-    with repository() as folder:
-        (folder / "working.py").write_text(ENV.format(work=round(WORK / (1 - loss))))
-        results = [_gate(folder, [*flags, f"--seed={seed}"]) for seed in range(count)]
-    ratios, times_s = [ratio for result in results for ratio in result.ratios], [result.took_s for result in results]
-    verdicts = Counter(result.verdict for result in results).most_common()
-    return {
-        "Code": label,
+def gates(sources: tuple[str, str], count: int, flags: Sequence[str] = (), at_once: int = 1) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(at_once) as pool:
+        folder = Path(scratch)
+        (folder / "mine.py").write_text(sources[0])
+        identity = ["-c", "user.name=calibration", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+        for command in (["init", "-q"], ["add", "mine.py"], [*identity, "commit", "-qm", "base"]):
+            subprocess.run(["git", *command], cwd=folder, check=True)
+        (folder / "mine.py").write_text(sources[1])
+        return list(pool.map(partial(_gate, folder, flags), range(count)))
+
+
+def _row(code: str, cases: list[dict[str, Any]], culprit: str | None = None) -> dict[str, str]:
+    verdicts, times_s = Counter(case["verdict"] for case in cases).most_common(), [case["took_s"] for case in cases]
+    row = {
+        "Code": code,
         "Verdicts": ", ".join(f"{number} `{verdict}`" for verdict, number in verdicts),
-        "Median change": f"{statistics.median(ratios) - 1:+.1%}",
-        "Spread": f"{statistics.stdev(map(math.log, ratios)):.1%}",
+        "Median change": f"{statistics.median(case['change'] for case in cases):+.1%}",
         "Median time": f"{statistics.median(times_s):.0f} s",
-    } | ({} if loss or "--tolerance" in flags else {"Smallest loss caught": smallest_loss_caught(results)})
+        "Longest": f"{max(times_s):.0f} s",
+    }
+    if culprit:
+        named = sum(cause["function"] == culprit for case in cases for cause in case["causes"][:1])
+        row["Found"] = f"`{culprit}` first in {named}"
+    elif growths := [case["growth_mb_per_million_steps"]["candidate"] for case in cases if case["verdict"] == "leak"]:
+        row["Found"] = f"{min(growths):,.0f} to {max(growths):,.0f} MB a million steps"
+    return row
 
 
-def smallest_loss_caught(results: list[Result], tolerance: float = 0.1) -> str:
-    """The loss that 19 in 20 gates catch, if their pairs are drawn from the recorded ones and scaled by it."""
-    recorded, generator = [ratio for result in results for ratio in result.ratios], random.Random(0)
-    draws = [generator.choices(recorded, k=max(sequential.LOOKS)) for _ in range(2000)]
-    for percent in range(100):
-        estimates = (sequential.look([r * (1 - percent / 100) for r in draw], tolerance)[0] for draw in draws)
-        if statistics.fmean(sequential.verdict(e, tolerance) is Verdict.REGRESSION for e in estimates) >= 0.95:
-            return f"{percent}%"
-    return "none"
+def changed() -> parts.Rows:
+    """20 gates on each change to an env that burns 1 ms a step."""
+    for change, title in TITLES.items():
+        code = f"{title}: {loss:.0%} loss" if (loss := gate_changes.LOSSES[change]) else title
+        yield _row(code, gates(gate_changes.sources(change), 20), gate_changes.CULPRITS.get(change))
 
 
-def unchanged() -> parts.Rows:
-    """30 gates on unchanged code."""
-    yield gates("Unchanged, quiet", 30, SERIAL)
-
-
-def hogged() -> parts.Rows:
-    """10 more beside a process that hogs a core."""
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
-        try:
-            yield gates("Unchanged, beside a hog", 10, SERIAL)
-        finally:
-            hog.kill()
-
-
-def loss() -> parts.Rows:
-    """20 gates each on more work a step."""
-    yield gates("20% loss, 10% tolerance", 20, SERIAL, 0.2)
-    yield gates("8% loss, 3% tolerance", 20, [*SERIAL, "--tolerance", "0.03"], 0.08)
+def real_cause() -> parts.Rows:
+    """10 gates on a real env with one slower function."""
+    yield _row("HalfCheetah, one function slower", gates(gate_changes.cheetah_sources(), 10), gate_changes.IN_CHEETAH)
 
 
 def small_loss() -> parts.Rows:
-    """20 gates on a 5% loss, and 10 on unchanged code, at a tolerance of 2% and within 30 s."""
-    flags = [*SERIAL, "--tolerance", "0.02", "--budget", "30"]
-    yield gates("5% loss, 2% tolerance", 20, flags, 0.05)
-    yield gates("Unchanged, 2% tolerance", 10, flags)
+    """20 gates on a steady env that has lost 5%."""
+    sources = STEADY.format(work=WORK), STEADY.format(work=round(WORK / 0.95))
+    yield _row("5% loss, `--tolerance 0.02`", gates(sources, 20, ["--tolerance=0.02"]))
 
 
-def parallel() -> parts.Rows:
-    """10 gates each on an unchanged threaded and multi-process backend."""
-    for kind, flags in PARALLEL.items():
-        yield gates(f"Unchanged, {kind}", 10, flags)
+def quiet() -> parts.Rows:
+    """7 gates on each unchanged env."""
+    for title, (source, flags) in UNCHANGED.items():
+        yield _row(f"Unchanged: {title}", gates((source, source), 7, flags))
+
+
+def busy() -> parts.Rows:
+    """8 more on each, two at a time, so that each runs beside busy processes."""
+    for title, (source, flags) in UNCHANGED.items():
+        yield _row(f"Unchanged, busy: {title}", gates((source, source), 8, flags, at_once=2))
 
 
 if __name__ == "__main__":
-    parts.main(unchanged, hogged, loss, small_loss, parallel)
+    parts.main(changed, real_cause, small_loss, quiet, busy)

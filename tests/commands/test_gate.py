@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 import venv
 from pathlib import Path
@@ -10,47 +9,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import ROOT, cli, invoke, link_distribution, nothing_left
+from repositories import BRIEFLY, FAST, SLOW, commit, git, run_gate, snapshot, write
+from support import ROOT, cli, invoke, link_distribution
 from vecbench.commands.gate.checkout import Repository
 from vecbench.stats import sequential
 
-# Sleeping makes the sides differ by the same amount however busy the machine is.
-ENV = """
-import time
-from odd_envs import Plain
-
-class Env(Plain):
-    def on_step(self, action):
-        time.sleep({})
-"""
+pytestmark = pytest.mark.usefixtures("in_a_repository", "unprofiled")
 LOOKS = sequential.LOOKS
-FAST, SLOW = ENV.format(0.001), ENV.format(0.03)
-BRIEFLY = ["--num-envs", "1", "--seconds", "0.02", "--tolerance", "0.6"]
-
-
-def git(*arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=", "-c", "protocol.file.allow=always"]
-    return subprocess.run(["git", *identity, *arguments], check=True, capture_output=True, text=True).stdout
-
-
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).unlink() if text is None else Path(name).write_text(text)
-
-
-def commit(files):
-    write(files)
-    git("init", "-q")
-    git("add", "-A")
-    git("commit", "-qm", "work", "--allow-empty")
 
 
 @pytest.fixture(autouse=True)
-def _in_a_repository(tmp_path, monkeypatch):
-    (tmp_path / "repo").mkdir()
-    monkeypatch.chdir(tmp_path / "repo")
-    monkeypatch.setattr(sequential, "LOOKS", {2: 1})
+def _few_pairs(monkeypatch):
+    """An interval that is sure after two pairs would be too wide to tell."""
+    monkeypatch.setattr(sequential, "LOOKS", (2, 3, 4))
+    monkeypatch.setattr(sequential, "_CONFIDENCE", 0.8)
 
 
 def verdict(case):
@@ -59,16 +31,8 @@ def verdict(case):
 
 
 def gate(*arguments):
-    shutil.rmtree("../out", ignore_errors=True)
-    with nothing_left():
-        done = invoke("gate", *arguments, *BRIEFLY, "--out", "../out")
-    found = Path("../out/gate.json")
-    cases = json.loads(found.read_text())["cases"] if found.exists() else []
-    return done.exit_code, {case["env"]: verdict(case) for case in cases}, done.output
-
-
-def snapshot():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.name != "index"}
+    done, result = run_gate(*arguments, *BRIEFLY)
+    return done.exit_code, {case["env"]: verdict(case) for case in result["cases"]}, done.output
 
 
 @pytest.mark.slow
@@ -259,12 +223,14 @@ def test_our_own_vector_envs_are_compared_even_across_a_change_of_protocol(tmp_p
         assert old in Path(name).read_text()
         Path(name).write_text(Path(name).read_text().replace(old, new))
 
-    edit("bench/vecbench/stats/sequential.py", str(LOOKS), "{2: 1}")
+    edit("bench/vecbench/stats/sequential.py", str(LOOKS), "(2, 3, 4)")
+    edit("bench/vecbench/stats/sequential.py", "0.998", "0.8")
     step = "        self._pool.step_async("
     edit("backends/vecbackends/sharded/vector_env.py", step, f"        __import__('time').sleep(0.02)\n{step}")
     for path in Path().rglob("*.py"):
         path.write_text(path.read_text().replace("has_start_method", "starts_processes"))
     flags = ["--base", "HEAD", "--env", "synthetic", "--backend", "sharded,gym-sync", *BRIEFLY, "--out", "../out"]
+    flags += ["--env-kwargs", '{"episode_steps": 4}']
     done = cli("gate", *flags, cwd=".", PYTHONPATH=f"{Path('bench').absolute()}:{Path('backends').absolute()}")
     verdicts = [verdict(case) for case in json.loads((tmp_path / "out/gate.json").read_text())["cases"]]
     assert (verdicts, "changed protocol" in done.stdout) == (["regression", "pass"], True), done.stdout

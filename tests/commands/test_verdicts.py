@@ -3,8 +3,7 @@
 import json
 import math
 import random
-from collections import Counter
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -17,7 +16,8 @@ from vecbench.commands.compare import unpaired
 from vecbench.commands.gate import pairing
 from vecbench.commands.gate.findings import judge
 from vecbench.commands.gate.records import GateRun, Gating
-from vecbench.model import Failure, Status
+from vecbench.model import Failure, Slices, Status
+from vecbench.model.pairs import PairNotes
 from vecbench.plan.tolerances import Tolerances
 from vecbench.report import changes as output
 from vecbench.report.job_summary import add_to_job_summary
@@ -33,14 +33,40 @@ def wobbly(rate, count=10, spread=0.01):
     return [rate * math.exp(generator.gauss(0, spread)) for _ in range(count)]
 
 
+def in_turns(one):
+    """The same turn four times, so that resets follow its episodes."""
+    slices = Slices(*(4 * column for column in astuple(one.slices)))
+    return replace(one, slices=slices, phases_s=dict.fromkeys(("import", "construction", "reset", "first step"), 0.1))
+
+
 def gated(rates, **settings):
     run = made_up_run(rates, "gate", backends=BACKENDS, **settings)
-    pairings = pairing.add_twins(run, Tolerances.parse([]).by_case(run))
+    pairings = pairing.add_twins(run, {key: (loss, 20) for key, loss in Tolerances.parse([]).by_case(run).items()})
     run = GateRun(**vars(run), gating=Gating("main", "0" * 40, run.machine.versions, False, False, pairings, []))
     for case, twin, _ in run.pairs():
         run.facts[twin.env] = run.facts[case.env]
         run.record(twin).trials = [trial(number, 1000) for number in range(len(run.record(case).trials))]
+    for record in run.records.values():
+        record.trials = [in_turns(own) for own in record.trials]
     return run
+
+
+def with_memory(base_mb, *candidate_mb):
+    """A gate whose long pairs saw so much growth for each million steps."""
+    run = gated(lambda _: wobbly(1001))
+    for _, _, own in run.pairs():
+        for growth_mb in candidate_mb:
+            memory_mb = [(turns, (50 + base_mb * turns / 1000, 50 + growth_mb * turns / 1000)) for turns in (2, 3, 4)]
+            own.notes.append(PairNotes(True, False, memory_mb, (60, 60), None))
+    return run
+
+
+def look(ratios):
+    def interval(pairs):
+        return sequential.interval(np.log(ratios[:pairs]).tolist(), [0] * pairs)
+
+    estimate, used = sequential.look(interval, len(ratios), sequential.LOOKS, 0.1)
+    return estimate, sequential.verdict(estimate, 0.1), used
 
 
 def compared(before, after, **options):
@@ -72,7 +98,7 @@ def test_verdicts(outcome_of, rates, verdicts, code, words):
 
 
 def test_too_few_pairs_say_so_and_none_is_no_comparison():
-    assert "after 1 pair, and the next verdict needs 10" in judge(gated(lambda _: [1000])).findings[0].reason
+    assert "after 1 pair, and the next verdict needs 4" in judge(gated(lambda _: [1000])).findings[0].reason
     assert "single round" in compared(stored(), stored(lambda _: [1000])).findings[0].reason
     assert judge(gated(lambda _: [])).exit_code == 2
 
@@ -80,7 +106,7 @@ def test_too_few_pairs_say_so_and_none_is_no_comparison():
 def test_a_budget_that_could_never_show_a_regression_is_an_error_that_names_one_that_could():
     run = gated(lambda _: [500], budget=13)
     run.elapsed_s = 2
-    assert (judge(run).exit_code, "About --budget 40 would" in judge(run).findings[0].reason) == (2, True)
+    assert (judge(run).exit_code, "About --budget 30 would" in judge(run).findings[0].reason) == (2, True)
 
 
 def test_a_candidate_that_breaks_after_good_pairs_fails():
@@ -119,18 +145,45 @@ def test_runs_in_a_suspicious_order_are_pointed_out():
 
 
 def test_the_error_rate_is_as_documented():
-    """By simulation, with skewed noise that is as likely to hit either side."""
-    generator = np.random.default_rng(0)
-    noise = generator.exponential(0.05, (200_000, 40)) - generator.exponential(0.05, (200_000, 40))
-    wrong = np.zeros(len(noise), bool)
-    for pairs, rank in sequential.LOOKS.items():
-        ranks = np.abs(noise[:, :pairs]).argsort().argsort() + 1
-        wrong |= (ranks * (noise[:, :pairs] > 0)).sum(axis=1) < rank  # Wilcoxon's statistic.
-    assert wrong.mean() == pytest.approx(0.0047, abs=0.0004)
-    assert "0.47%" in (ROOT / "docs" / "ci.md").read_text()
-    for rows, expected in ((noise[wrong][:50], 49), (noise[~wrong][:50], 0)):
-        found = Counter(sequential.verdict(sequential.look(0.9 * np.exp(row), 0.1)[0], 0.1) for row in rows)
-        assert found["regression"] == pytest.approx(expected, abs=bool(expected))
+    """By simulation, of a change that lies exactly on the tolerance."""
+    noise = np.random.default_rng(0).normal(0, 0.05, (200_000, max(sequential.LOOKS)))
+    is_open, is_wrong = np.ones(len(noise), bool), np.zeros(len(noise), bool)
+    for pairs in sequential.LOOKS:
+        unit = noise[0, :pairs] / noise[0, :pairs].std()
+        reach = math.log(sequential.interval(unit, [0] * pairs).high) - unit.mean()
+        scores = noise[:, :pairs].mean(axis=1) / noise[:, :pairs].std(axis=1)
+        is_wrong |= is_open & (scores < -reach)
+        is_open &= np.abs(scores) < reach
+    assert f"{is_wrong.mean():.1%} of the time" in (ROOT / "docs" / "ci.md").read_text()
+    assert [look(0.9 * np.exp(row))[1] for row in noise[is_wrong][:20]] == ["regression"] * 20
+
+
+def test_a_gate_that_saw_no_whole_episode_can_fail_but_never_passes():
+    run = gated(lambda case: wobbly(700 if case.workers > 1 else 1001))
+    for record in run.records.values():
+        record.trials = [replace(own, slices=replace(own.slices, episodes=[0] * 4)) for own in record.trials]
+    same, slower = judge(run).findings
+    assert (same.verdict, "raise --budget" in same.reason, slower.verdict) == ("inconclusive", True, "regression")
+
+
+def test_a_pass_says_what_it_covers():
+    assert "80,000 steps and 800 episodes on each side" in output.headline(judge(with_memory(0, 0)))
+
+
+@pytest.mark.parametrize(
+    ("growths_mb", "verdict", "is_doubtful"),
+    [
+        ((0, 900, 900), "leak", False),
+        ((900, 1000, 1000), "pass", False),
+        ((0, 15, 15), "pass", False),
+        ((0, 900, 0), "pass", True),
+        ((0, 100), "pass", True),
+    ],
+    ids=["twice", "in the base too", "within the tolerance", "only once", "a few pages"],
+)
+def test_a_leak_is_growth_that_the_base_lacks(growths_mb, verdict, is_doubtful):
+    finding = judge(with_memory(*growths_mb)).findings[0]
+    assert (finding.verdict, any("growth of memory" in own for own in finding.warnings)) == (verdict, is_doubtful)
 
 
 def test_a_gate_of_format_1_keeps_its_verdict():
@@ -152,12 +205,12 @@ def test_yardsticks_tell_how_much_drift_to_allow_between_runs():
     assert compared(stored(), stored(lambda _: wobbly(970))).verdict == "inconclusive"
 
 
-@given(st.lists(st.floats(0.5, 1.5), min_size=1, max_size=45), st.lists(st.floats(0.01, 9), max_size=9))
+@given(st.lists(st.floats(0.5, 1.5), min_size=4, max_size=45), st.lists(st.floats(0.01, 9), max_size=9))
 def test_a_verdict_comes_only_at_a_look_and_later_pairs_leave_it(ratios, later):
-    estimate, used = sequential.look(ratios, 0.1)
-    if sequential.verdict(estimate, 0.1) is not Verdict.INCONCLUSIVE:
+    estimate, verdict, used = look(ratios)
+    if verdict is not Verdict.INCONCLUSIVE:
         assert used in sequential.LOOKS
-        assert sequential.look(ratios + later, 0.1) == (estimate, used)
+        assert look(ratios + later) == (estimate, verdict, used)
     assert (estimate.low or 0) <= estimate.value <= (estimate.high or math.inf)
 
 

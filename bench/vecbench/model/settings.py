@@ -100,7 +100,7 @@ class Settings(BaseModel):
     backend_kwargs: types.BackendKwargs | None = _setting({}, Form.JSON)
     """Arguments by backend, such as `'{"gym-async": {"copy": false}}'`."""
     seconds: types.Seconds | None = _setting(1.0, usually="1, if rounds are given")
-    """About how long each case is timed in each round."""
+    """About how long each case is timed in each round, or in a short pair of the gate."""
     rounds: types.Rounds | None = _setting(5, usually="5, if seconds are given")
     """How often each case is built anew and timed."""
     timeout: types.Timeout | None = _setting(120.0)

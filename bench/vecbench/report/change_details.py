@@ -22,9 +22,9 @@ def coverage(result: Comparison) -> str:
 
 def _vitals(result: Comparison) -> Table:
     def change(both: Both | None, form: str) -> str:
-        return "not seen" if both is None else " to ".join(format(value, form) for value in both)
+        return "not seen" if both is None else " -> ".join(format(value, form) for value in both)
 
-    headings = ["case", "steps", "episodes", "to step", "growth, MB/million steps", "peak MB", "start-up s"]
+    headings = ["case", "steps", "episodes", "depth", "growth, MB/million steps", "peak MB", "start-up s"]
     rows = [
         [
             finding.case.title,
@@ -34,7 +34,7 @@ def _vitals(result: Comparison) -> Table:
         for finding in result.findings
         if (own := finding.vitals)
     ]
-    return Table(headings, rows, left_columns=1, expendable=["to step", "steps", "episodes"])
+    return Table(headings, rows, left_columns=1, expendable=["depth", "steps", "episodes"])
 
 
 def _causes(finding: Finding) -> Iterator[Block]:
@@ -61,15 +61,17 @@ def _bisection(result: Comparison, found: Bisection) -> Iterator[Block]:
         answer = f"The first bad commit is {names[0]}."
     else:
         rest = "; and changes that are not committed" * found.may_be_uncommitted
-        why = found.unfinished or "the commits that could tell can't be compared."
-        answer = f"The suspects are {first_few(names, 5)}{rest}. The search ended there, since {why}"
+        why = found.unfinished or "only a commit that doesn't run could tell them apart."
+        answer = f"The suspects, newest first, are {first_few(names, 5)}{rest}. The search ended there, since {why}"
     yield Paragraph(f"Bisected {title}. {answer}", Tone.LEAD)
     skipped = {commit: why for commit, why in found.tried.items() if why not in (GOOD, BAD)}
     yield Bullets([f"Stepped over {commit[:12]}: {why}" for commit, why in skipped.items()])
 
 
 def summary(result: Comparison) -> Iterator[Block]:
-    yield _vitals(result)
+    if any(finding.vitals for finding in result.findings):
+        yield Paragraph("What the pairs covered, and memory and start-up as base -> new:")
+        yield _vitals(result)
     for finding in result.findings:
         yield from _causes(finding)
     if result.bisection:

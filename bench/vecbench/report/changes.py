@@ -96,6 +96,7 @@ def publish_comparison(folder: Path, result: Comparison, trend: Chart | None = N
         **change_details.bisection_entry(result.bisection),
     }
     store.write_text(folder / "gate.json", privacy.hide_home(json.dumps(content, indent=2)) + "\n")
+    details = [*filter(None, [draw_changes(folder, result), trend]), *change_details.flame_graphs(folder, result)]
     summary: list[Block] = [
         Heading(f"Throughput: {result.verdict}"),
         Paragraph(headline(result), Tone.LEAD),
@@ -103,9 +104,8 @@ def publish_comparison(folder: Path, result: Comparison, trend: Chart | None = N
         _table(result),
         *change_details.summary(result),
         Bullets(notes(result), Tone.WARNING),
-        TerminalOnly([Paragraph(f"Report, with {'the trend' if trend else 'a chart'}: {folder / 'gate.html'}")]),
+        TerminalOnly([Paragraph(f"Report{', with charts' if details else ''}: {folder / 'gate.html'}")]),
     ]
-    details = [*filter(None, [draw_changes(folder, result), trend]), *change_details.flame_graphs(folder, result)]
     document = Document(summary, details, result.exit_code)
     write_pages(document, "gate", folder)
     return document

@@ -11,7 +11,7 @@ from vecbench.stats.intervals import Error, Estimate
 LOOKS = (4, 6, 9, 14, 20, 28, 40)
 """The numbers of pairs after which there may be a verdict."""
 _CONFIDENCE = 0.998
-"""At each look. The chance that a given bound misses the true ratio at any of them is then 0.5%."""
+"""At each look. The chance that a given bound misses the true ratio at any of them is then 0.6%."""
 RANKS = {1: {10: 1, 20: 4, 40: 12}, 2: {10: 1, 14: 8, 20: 29, 28: 76, 40: 193}}
 """The looks of earlier formats, and the rank of the bounds at each. Those gates stopped by them, and so are judged."""
 

@@ -14,7 +14,7 @@ from vecbench.commands.gate.sides import Base, Sides
 from vecbench.errors import InputError
 from vecbench.measure.harness import OutOfTimeError
 from vecbench.measure.progress import Progress
-from vecbench.model import Case, CaseRecord
+from vecbench.model import Case, CaseRecord, counted
 from vecbench.stats.verdicts import BAD, GOOD, Bisection, Commit
 
 _MOST_PAIRS = 9
@@ -81,7 +81,7 @@ def bisect(run: GateRun, base: Base, progress: Progress, deadline_s: float, most
     run.gating.bisection = found = Bisection(case.case_id)
 
     def judge(commit: str) -> str:
-        progress.note(f"Bisecting: {commit[:12]}, one of {len(found.suspects)} commits left")
+        progress.note(f"Bisecting: {commit[:12]}, with {counted(len(found.suspects), 'suspect')} left")
         one = _run_of_one_case(run, case, own)
         sides, ((_, twin, pair),) = Sides(replace(base, ref=commit), one), one.pairs()
         try:

@@ -46,10 +46,10 @@ def _record(harness: Harness, case: Case, calls: int, step_s: float, roots: list
             lambda: trial.process.send(Session.warm_up, "stepping", limit_s, calls), lambda: trial.process.ready(0)
         )
         crowded = case.workers + (len(kernel.thread_times(pids)) > 1) >= harness.run.machine.budget.cpus
+        # A stack that changes while it is read gets the wrong callers. But a pause makes other processes seem to wait.
+        mode = "--nonblocking" if crowded or len(pids) > 1 else None
         try:
-            stacks = pyspy.record(
-                pids, math.ceil(limit_s), _RATE, "--nonblocking", harness.tick, in_turns=crowded, work=work
-            )
+            stacks = pyspy.record(pids, math.ceil(limit_s), _RATE, mode, harness.tick, in_turns=crowded, work=work)
         except ProfilerError:
             trial.process.settle()
             raise
@@ -73,6 +73,8 @@ def find_causes(harness: Harness, run: GateRun, sides: Sides, folder: Path) -> N
         try:
             if obstacle := pyspy.obstacle() or (place >= _MOST_CASES and _NOT_PROFILED):
                 raise ProfilerError(obstacle)
+            if case.ceiling:
+                raise ProfilerError("the ceiling can't be profiled. Gate gym-sync for that.")
             harness.progress.begin(f"Profiling both sides: {case.env}")
             base, candidate = (
                 _record(harness, side, life.calls[turns], step_s, [] if sides.has_own_python else roots)

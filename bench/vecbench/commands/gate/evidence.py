@@ -71,17 +71,22 @@ class Evidence:
         pairs = zip(self.lives, self._pairing.notes, strict=False)
         return [life.growths(notes.memory_mb) for life, notes in pairs if notes.is_long]
 
-    def _is_leak(self, growths: tuple[Growth, Growth] | None) -> bool:
+    def _is_leak(self, growths: tuple[Growth, Growth] | None, least_mb: float = _LEAST_LEAK_MB) -> bool:
         if growths is None:
             return False
         theirs, ours = growths
         excess = ours.mb_per_million_steps - (1 + _GROWTH_NOISE) * theirs.mb_per_million_steps
-        return excess > max(self._pairing.leak_tolerance, 1e6 * _LEAST_LEAK_MB / ours.steps)
+        return excess > max(self._pairing.leak_tolerance, 1e6 * least_mb / ours.steps)
 
     @property
     def leaks(self) -> bool:
         """Only if a second long pair showed it again."""
         return len(self._growths) > 1 and all(map(self._is_leak, self._growths))
+
+    @property
+    def may_leak(self) -> bool:
+        """The first pair's growth is over the tolerance, however little memory that was."""
+        return any(self._is_leak(growths, least_mb=0) for growths in self._growths[:1])
 
     def settled_turns(self, least_s: float) -> int:
         """How much of the first pair shows what all of it does."""

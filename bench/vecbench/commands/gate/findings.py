@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vecbench.commands.gate.evidence import Evidence
 from vecbench.commands.gate.records import GateRun, Pairing
-from vecbench.model import NOT_REPEATABLE, Case, counted
+from vecbench.model import NOT_REPEATABLE, Case, Failure, counted
 from vecbench.plan import estimates
 from vecbench.report.changes import publish_comparison
 from vecbench.report.document import Document
@@ -18,10 +18,11 @@ from vecbench.storage import store
 from vecbench.storage.summary import write_csv
 
 _NO_EPISODE = (
-    "the budget could not cover a whole episode, so what happens late in one, or in its reset, went unseen. Raise "
-    "--budget. If its episodes never end, end them as you do in training, as with "
-    "--wrapper 'gymnasium.wrappers:TimeLimit(1000)'."
+    "a pair ran out of time before each env had ended an episode, so its late steps and its reset went unseen. If "
+    "episodes never end, end them as you do in training, as with --wrapper 'gymnasium.wrappers:TimeLimit(1000)'. If "
+    "they are only long, raise --budget."
 )
+_UNPROVEN_LEAK = "its growth of memory is over the tolerance, but may be noise. Raise --seconds to find out"
 
 
 def _needed_budget_s(run: GateRun, pairs: int, wanted: int) -> int:
@@ -75,21 +76,30 @@ def _other_work(run: GateRun, sides: tuple[Case, Case], vitals: Vitals | None) -
     return [f"the sides do different work: their {found.what} differ by step {found.by_step:,}, {why}"]
 
 
+def _fails(side: str, failure: Failure) -> str:
+    log = f" The run's folder has the traceback, in {failure.log}." if failure.log else ""
+    return f"the {side} fails{' ' if failure.reason.startswith('in ') else ': '}{failure.reason}{log}"
+
+
 def _finding(run: GateRun, case: Case, twin: Case, pairing: Pairing, warnings: list[str]) -> Finding:
     ours, theirs, tolerance = run.record(case), run.record(twin), pairing.tolerance
     if pairing.settled:
         return Finding(case, pairing.settled, tolerance, reason=pairing.reason)
     if ours.failure:
-        return Finding(case, Verdict.BROKEN, tolerance, reason=f"the candidate fails: {ours.failure.reason}")
+        return Finding(case, Verdict.BROKEN, tolerance, reason=_fails("candidate", ours.failure))
     if theirs.failure:
-        return Finding(case, Verdict.NO_BASELINE, tolerance, reason=f"the base fails: {theirs.failure.reason}")
+        return Finding(case, Verdict.NO_BASELINE, tolerance, reason=_fails("base", theirs.failure))
     if not (evidence := Evidence(run, case, twin, pairing)).lives:
         return Finding(case, Verdict.INCONCLUSIVE, tolerance, reason=_why_unfinished(run, evidence))
     vitals = evidence.vitals()
     verdict, reason = _verdict(run, evidence, pairing, vitals)
-    rates = [comparison.rate(record.trials).value for record in (theirs, ours)]
+    (ratio, pairs), base_rate = evidence.estimate, comparison.rate(theirs.trials).value
+    # Pairs differ in length, so two pooled rates would not show the change that is judged.
+    rate = base_rate * ratio.value if vitals else comparison.rate(ours.trials).value
     warnings = warnings + _other_work(run, (case, twin), vitals)
-    found = Finding(case, verdict, tolerance, *evidence.estimate, rates[0], rates[1], reason, warnings, vitals)
+    if evidence.may_leak and not evidence.leaks and evidence.is_over:
+        warnings.append(_UNPROVEN_LEAK)
+    found = Finding(case, verdict, tolerance, ratio, pairs, base_rate, rate, reason, warnings, vitals)
     if verdict is Verdict.REGRESSION and vitals:
         unseen = "py-spy saw no Python function grow by more than its noise." if run.finished else "it was stopped."
         return replace(

@@ -11,7 +11,7 @@ from vecbench.model import grouped
 from vecbench.model.pairs import Both, Slowdown
 
 _MOST_FUNCTIONS = 5
-_LEAST_SHARE = 0.05
+_LEAST_SHARE = 0.1
 """Of the growth of the function that grew most."""
 _STANDARD_ERRORS = 3
 _STEADY_GROWTH, _STEADY_SHARE = 1 / 3, 0.2

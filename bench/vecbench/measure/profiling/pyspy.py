@@ -72,13 +72,13 @@ def record(
     pids: Sequence[int],
     seconds: int,
     rate: int,
-    mode: str,
+    mode: str | None,
     on_wait: Callable[[], None],
     *,
     in_turns: bool = False,
     work: Work | None = None,
 ) -> list[Stack]:
-    """Sample a trial, whose first process leads its group. `mode` is --native or --nonblocking.
+    """Sample a trial, whose first process leads its group. `mode` is --native, --nonblocking or neither.
 
     Where py-spy has no CPU of its own, it stalls one process just when it looks, and finds the others waiting
     for that one. `in_turns` avoids that. What it wrote decides whether it worked, since its exit status is
@@ -88,7 +88,8 @@ def record(
         raise ProfilerError(_MISSING)
     with scratch.folder() as folder:
         raw, log = folder / "raw", folder / "log"
-        command = [found, "record", "--pid", str(pids[0]), "--duration", str(seconds), "--rate", str(rate), mode]
+        command = [found, "record", "--pid", str(pids[0]), "--duration", str(seconds), "--rate", str(rate)]
+        command += [mode] if mode else []
         command += ["--idle", "--threads", "--subprocesses", "--full-filenames", "--format=raw", "--output", str(raw)]
         try:
             with log.open("wb") as file:

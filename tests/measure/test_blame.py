@@ -1,0 +1,35 @@
+"""Which function is blamed, on made-up profiles."""
+
+import pytest
+
+from vecbench.measure.profiling import blame
+from vecbench.measure.profiling.stacks import Frame, Stack
+
+
+def recording(samples):
+    """`samples` is by the path of functions. One sample stands for a microsecond of a step."""
+    stacks = [
+        Stack(1, 1, tuple(Frame(name, "lib.py" if name == "solve" else "mine.py", 1) for name in path.split()), count)
+        for path, count in samples.items()
+    ]
+    total = sum(samples.values())
+    return blame.Recording(stacks, total, total / 1e6, {"mine.py": "mine.py"}.get)
+
+
+BASE = {"step move solve": 6000, "step move cost": 1000, "step look cost": 1000, "step": 1000}
+
+
+@pytest.mark.parametrize(
+    ("change", "blamed"),
+    [
+        ({}, []),
+        ({"step": 1030}, []),
+        ({"step move solve": 8000, "step": 2000}, ["move", "step"]),
+        ({"step look cost": 3000}, ["look"]),
+        ({"step look cost": 2000, "step move cost": 2000}, ["cost"]),
+        ({"step fresh": 500}, ["fresh"]),
+    ],
+    ids=["nothing", "noise", "a library", "a helper called more", "a slower helper", "a new function"],
+)
+def test_the_functions_that_grew_come_in_order(change, blamed):
+    assert [own.function for own in blame.slowdowns(recording(BASE), recording(BASE | change))] == blamed
