@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from vecbench.model import Case, Run
 from vecbench.model.pairs import PairNotes, Slowdown
-from vecbench.model.settings import DEFAULTS
 from vecbench.stats.sequential import Verdict
 from vecbench.stats.verdicts import Bisection
 
@@ -18,7 +17,8 @@ class Pairing:
     settled: Verdict | None = None
     """Where the two sides can't be compared, for `reason`."""
     reason: str = ""
-    leak_tolerance: float = DEFAULTS["leak_tolerance"]
+    leak_tolerance: float = 0.0
+    """Earlier formats watch no memory."""
     notes: list[PairNotes] = field(default_factory=list)
     """One for each pair of trials."""
     slowdowns: list[Slowdown] = field(default_factory=list)
