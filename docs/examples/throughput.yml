@@ -14,6 +14,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install -e . path/to/vecenv-bench
+      # Call vecbench itself, since make turns every failure into exit code 2.
       - run: vecbench gate --base HEAD~1 --env my_package:make_env --bisect --out gate
       - uses: actions/upload-artifact@v4
         if: always()
