@@ -109,6 +109,22 @@ def real_cause() -> parts.Rows:
     yield _row("HalfCheetah, one function slower", gates(gate_changes.cheetah_sources(), 10), gate_changes.IN_CHEETAH)
 
 
+def busy_cause() -> parts.Rows:
+    """30 gates, three at a time, on a short step, which is the hardest to profile on a busy machine."""
+    cases = gates(gate_changes.sources("function", ms=0.1), 30, at_once=3)
+    yield _row(f"{TITLES['function']}, 0.1 ms a step, busy", cases, gate_changes.CULPRITS["function"])
+
+
+def workers() -> parts.Rows:
+    """9 gates, three at a time, on each of two envs in 4 workers, slower and unchanged. It needs 16 cores."""
+    flags, (base, slower) = ["--backend=sharded", "--num-envs=8", "--workers=4"], gate_changes.cheetah_sources()
+    cases = gates(gate_changes.sources("function"), 9, flags, at_once=3)
+    yield _row(f"4 workers: {TITLES['function']}", cases, gate_changes.CULPRITS["function"])
+    cases = gates((base, slower), 9, flags, at_once=3)
+    yield _row("4 workers: HalfCheetah, one function slower", cases, gate_changes.IN_CHEETAH)
+    yield _row("4 workers: HalfCheetah, unchanged", gates((base, base), 9, flags, at_once=3))
+
+
 def small_loss() -> parts.Rows:
     """20 gates on a steady env that has lost 5%."""
     sources = STEADY.format(work=WORK), STEADY.format(work=round(WORK / 0.95))
@@ -128,4 +144,4 @@ def busy() -> parts.Rows:
 
 
 if __name__ == "__main__":
-    parts.main(changed, real_cause, small_loss, quiet, busy)
+    parts.main(changed, real_cause, busy_cause, small_loss, quiet, busy, workers)

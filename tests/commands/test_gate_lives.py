@@ -21,7 +21,7 @@ def gate(base, candidate, *flags):
 @pytest.mark.slow
 @pytest.mark.parametrize("change", gate_changes.CULPRITS)
 def test_a_loss_that_the_first_steps_hide_is_a_regression_and_its_function_is_named(change):
-    done, case = gate(*gate_changes.sources(change, ms=0.1), "--seconds", "0.03")
+    done, case = gate(*gate_changes.sources(change, ms=0.1), "--seconds", "0.1")
     assert (done.exit_code, case["verdict"]) == (1, "regression"), done.output
     assert case["causes"][0]["function"] == gate_changes.CULPRITS[change], done.output
 
@@ -30,7 +30,7 @@ def test_a_loss_that_the_first_steps_hide_is_a_regression_and_its_function_is_na
 def test_in_a_real_env_the_function_that_grew_is_named_before_the_costliest(tmp_path, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "job.md"))
     base, candidate = gate_changes.cheetah_sources()
-    done, case = gate(base, candidate, "--seconds", "0.05", "--tolerance", "0")
+    done, case = gate(base, candidate, "--seconds", "0.1", "--tolerance", "0")
     cause = case["causes"][0]
     assert (cause["function"], cause["file"]) == (gate_changes.IN_CHEETAH, "mine.py"), done.output
     assert candidate.splitlines()[cause["line"] - 1].strip() == "np.sum(np.square(action))"

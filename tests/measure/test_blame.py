@@ -6,14 +6,14 @@ from vecbench.measure.profiling import blame
 from vecbench.measure.profiling.stacks import Frame, Stack
 
 
-def recording(samples):
+def recording(samples, repeats=1):
     """`samples` is by the path of functions. One sample stands for a microsecond of a step."""
     stacks = [
         Stack(1, 1, tuple(Frame(name, "lib.py" if name == "solve" else "mine.py", 1) for name in path.split()), count)
         for path, count in samples.items()
     ]
     total = sum(samples.values())
-    return blame.Recording(stacks, total, total / 1e6, {"mine.py": "mine.py"}.get)
+    return blame.Recording(stacks, total, total / repeats, total / 1e6, {"mine.py": "mine.py"}.get)
 
 
 BASE = {"step move solve": 6000, "step move cost": 1000, "step look cost": 1000, "step": 1000}
@@ -33,3 +33,9 @@ BASE = {"step move solve": 6000, "step move cost": 1000, "step look cost": 1000,
 )
 def test_the_functions_that_grew_come_in_order(change, blamed):
     assert [own.function for own in blame.slowdowns(recording(BASE), recording(BASE | change))] == blamed
+
+
+@pytest.mark.parametrize(("repeats", "blamed"), [(1, ["step"]), (10, [])])
+def test_a_second_look_at_the_same_moment_is_no_evidence(repeats, blamed):
+    sides = recording(BASE, repeats), recording(BASE | {"step": 1250}, repeats)
+    assert [own.function for own in blame.slowdowns(*sides)] == blamed

@@ -22,7 +22,7 @@ from vecbench.model import Activity, Case
 from vecbench.storage import store
 from vecbench.trial.session import Session
 
-_SECONDS, _RATE = 2.0, 1000
+_SECONDS = 3.0
 _HARNESS = Path(privacy.__file__).resolve().parent
 _MOST_CASES = 5
 _NOT_PROFILED = f"only the {_MOST_CASES} cases that lost most are profiled."
@@ -46,10 +46,8 @@ def _record(harness: Harness, case: Case, calls: int, step_s: float, roots: list
             lambda: trial.process.send(Session.warm_up, "stepping", limit_s, calls), lambda: trial.process.ready(0)
         )
         crowded = case.workers + (len(kernel.thread_times(pids)) > 1) >= harness.run.machine.budget.cpus
-        # A stack that changes while it is read gets the wrong callers. But a pause makes other processes seem to wait.
-        mode = "--nonblocking" if crowded or len(pids) > 1 else None
         try:
-            stacks = pyspy.record(pids, math.ceil(limit_s), _RATE, mode, harness.tick, in_turns=crowded, work=work)
+            stacks, independent_per_s = pyspy.watch(pids, math.ceil(limit_s), work, harness.tick, crowded=crowded)
         except ProfilerError:
             trial.process.settle()
             raise
@@ -60,7 +58,8 @@ def _record(harness: Harness, case: Case, calls: int, step_s: float, roots: list
     if not (moments := sum(sample.stack.count for sample in samples if sample.role == CALLER)):
         raise ProfilerError("py-spy never saw the step loop.")
     working = [sample.stack for sample in samples if sample.activity is not Activity.WAITING]
-    return blame.Recording(working, moments, step_s, cache(partial(_own_file, roots)))
+    independent = min(moments, independent_per_s * calls * trial.call_s)
+    return blame.Recording(working, moments, independent, step_s, cache(partial(_own_file, roots)))
 
 
 def find_causes(harness: Harness, run: GateRun, sides: Sides, folder: Path) -> None:

@@ -26,6 +26,8 @@ class Recording:
     """Of the work, in any process. Waiting for another process is left out."""
     moments: float
     """How often the profiler looked."""
+    independent: float
+    """How many of those count, since it may look again before the trial has moved on."""
     step_s: float
     """What those steps took on average, with no profiler."""
     own_file: Callable[[str], str | None]
@@ -37,7 +39,7 @@ class Recording:
     def variance(self, samples: float) -> float:
         """Of those seconds, from the luck of sampling."""
         share = samples / self.moments % 1
-        return self.step_s**2 * max(share * (1 - share), 1 / self.moments) / self.moments
+        return self.step_s**2 * max(share * (1 - share), 1 / self.independent) / self.independent
 
 
 @dataclass(frozen=True)

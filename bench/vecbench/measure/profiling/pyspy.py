@@ -3,6 +3,7 @@
 import random
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -20,6 +21,10 @@ _MISSING = "py-spy is not installed. Run: pip install py-spy"
 _ATTACH_S, _WRITE_S = 15.0, 5.0
 _RUNNING_S, _HELD_S = (0.004, 0.012), 0.0012
 """A trial's turn, of random length so as not to lock onto its steps, and py-spy's for each process."""
+IN_TURNS_RATE = 1000
+"""High enough for a sample in each of py-spy's turns."""
+_WATCHING_RATE = 250
+"""Much faster, py-spy falls behind on a busy machine. It then samples back to back, which locks onto a short step."""
 
 
 class ProfilerError(Exception):
@@ -132,3 +137,18 @@ def record(
         if not recorded:
             raise _failure(process.returncode, log.read_text(errors="replace"))
         return recorded
+
+
+def watch(
+    pids: Sequence[int], limit_s: int, work: Work, on_wait: Callable[[], None], *, crowded: bool
+) -> tuple[list[Stack], float]:
+    """The stacks of some work, with their true callers, and how many independent samples a second of it gives.
+
+    A stack that changes while it is read gets the wrong callers, so a lone process is paused. Among several, that
+    would make the others seem to wait.
+    """
+    if crowded:
+        in_turns = record(pids, limit_s, IN_TURNS_RATE, "--nonblocking", on_wait, in_turns=True, work=work)
+        return in_turns, 1 / statistics.mean(_RUNNING_S)
+    mode = "--nonblocking" if len(pids) > 1 else None
+    return record(pids, limit_s, _WATCHING_RATE, mode, on_wait, work=work), _WATCHING_RATE

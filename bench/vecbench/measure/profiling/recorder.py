@@ -25,7 +25,7 @@ from vecbench.storage import store
 
 _SAMPLES_PER_S, _NATIVE_SAMPLES_PER_S, _LEAST_RATE = 600, 400, 20
 """For all processes together."""
-_MOST_RATE, _MOST_NATIVE_RATE, _IN_TURNS_RATE = 200, 100, 1000
+_MOST_RATE, _MOST_NATIVE_RATE = 200, 100
 _SPY_CPUS, _LEAST_USAGE_S = 0.85, 0.5
 _CHUNK_S, _WARM_UP_S, _BRIEF_CALL_S = 0.05, 0.2, 0.0003
 
@@ -93,7 +93,7 @@ def is_crowded(usage: breakdown.Usage, cpus: float) -> bool:
 
 
 def record_python_frames(pids: list[int], seconds: int, crowded: bool, on_wait: Callable[[], None]) -> list[Stack]:
-    rate = _IN_TURNS_RATE if crowded else max(_LEAST_RATE, min(_MOST_RATE, _SAMPLES_PER_S // len(pids)))
+    rate = pyspy.IN_TURNS_RATE if crowded else max(_LEAST_RATE, min(_MOST_RATE, _SAMPLES_PER_S // len(pids)))
     return pyspy.record(pids, seconds, rate, "--nonblocking", on_wait, in_turns=crowded)
 
 
