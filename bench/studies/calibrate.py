@@ -20,6 +20,7 @@ from typing import Any
 
 import gate_changes
 import parts
+from vecbench.host.budget import read_budget
 
 WORK = 16_000
 # A count of operations, not a time to burn: a step slows down with the machine, as a real env's does.
@@ -41,6 +42,7 @@ class Env(gym.Env):
         return np.full(4, total % 2, np.float32), 1.0, False, self.steps == 20, {{}}
 """
 REGISTERED = "import gymnasium as gym\n\ndef Env():\n    return gym.make({!r})\n"
+IN_WORKERS = ["--backend=sharded", "--num-envs=8", "--workers=4"]
 TITLES = {
     "stall": "A stall every 400 steps",
     "ageing": "Steps that slow with age",
@@ -115,14 +117,18 @@ def busy_cause() -> parts.Rows:
     yield _row(f"{TITLES['function']}, 0.1 ms a step, busy", cases, gate_changes.CULPRITS["function"])
 
 
-def workers() -> parts.Rows:
-    """9 gates, three at a time, on each of two envs in 4 workers, slower and unchanged. It needs 16 cores."""
-    flags, (base, slower) = ["--backend=sharded", "--num-envs=8", "--workers=4"], gate_changes.cheetah_sources()
-    cases = gates(gate_changes.sources("function"), 9, flags, at_once=3)
+def slower_workers() -> parts.Rows:
+    """9 gates, three at a time, on each of two slower envs in 4 workers. It needs 16 cores."""
+    cases = gates(gate_changes.sources("function"), 9, IN_WORKERS, at_once=3)
     yield _row(f"4 workers: {TITLES['function']}", cases, gate_changes.CULPRITS["function"])
-    cases = gates((base, slower), 9, flags, at_once=3)
+    cases = gates(gate_changes.cheetah_sources(), 9, IN_WORKERS, at_once=3)
     yield _row("4 workers: HalfCheetah, one function slower", cases, gate_changes.IN_CHEETAH)
-    yield _row("4 workers: HalfCheetah, unchanged", gates((base, base), 9, flags, at_once=3))
+
+
+def quiet_workers() -> parts.Rows:
+    """9 more on an unchanged env. It needs 16 cores."""
+    source, _ = UNCHANGED["HalfCheetah"]
+    yield _row("4 workers: HalfCheetah, unchanged", gates((source, source), 9, IN_WORKERS, at_once=3))
 
 
 def small_loss() -> parts.Rows:
@@ -144,4 +150,5 @@ def busy() -> parts.Rows:
 
 
 if __name__ == "__main__":
-    parts.main(changed, real_cause, busy_cause, small_loss, quiet, busy, workers)
+    on_many_cores = [slower_workers, quiet_workers] if read_budget().cpus >= 16 else []
+    parts.main(changed, real_cause, busy_cause, small_loss, quiet, busy, *on_many_cores)
