@@ -21,7 +21,8 @@ def gate(base, candidate, *flags):
 @pytest.mark.slow
 @pytest.mark.parametrize("change", gate_changes.CULPRITS)
 def test_a_loss_that_the_first_steps_hide_is_a_regression_and_its_function_is_named(change):
-    done, case = gate(*gate_changes.sources(change, ms=0.1), "--seconds", "0.1")
+    ms = 1 if change == "function" else 0.1  # The others need hundreds of steps to show.
+    done, case = gate(*gate_changes.sources(change, ms), "--seconds", "0.1")
     assert (done.exit_code, case["verdict"]) == (1, "regression"), done.output
     assert case["causes"][0]["function"] == gate_changes.CULPRITS[change], done.output
 

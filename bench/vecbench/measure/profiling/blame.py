@@ -14,8 +14,8 @@ _MOST_FUNCTIONS = 5
 _LEAST_SHARE = 0.1
 """Of the growth of the function that grew most."""
 _STANDARD_ERRORS = 3
-_STEADY_GROWTH, _STEADY_SHARE = 1 / 3, 0.2
-"""A helper is not to blame if this share of its time is for callers whose calls grew under a third as fast."""
+_EXCESS_SHARE, _STEADY_SHARE = 1 / 3, 0.2
+"""A helper is not to blame if some callers outgrew the rest by a third of its growth, and the rest had a fifth."""
 
 
 @dataclass(frozen=True)
@@ -72,23 +72,42 @@ def _times(charges: Sequence[_Charge]) -> Both:
     return base_s, candidate_s
 
 
-def _is_only_called_more(charges: list[_Charge]) -> bool:
-    """A function that had itself become slower would be so for all its callers."""
+def _luck_s(charges: Sequence[_Charge], sides: Sequence[Recording]) -> float:
+    """The most growth that the luck of sampling could explain."""
+    variance = sum(
+        recording.variance(sum(charge.samples for charge in charges if charge.side == side))
+        for side, recording in enumerate(sides)
+    )
+    return _STANDARD_ERRORS * math.sqrt(variance)
+
+
+def _is_only_called_more(charges: list[_Charge], sides: Sequence[Recording]) -> bool:
+    """A function that had itself become slower would be so for all its callers.
+
+    They are compared with each other, since a change in the machine's speed between the recordings moves them all.
+    """
     charges = [charge for charge in charges if charge.callers]
     base_s, candidate_s = _times(charges)
-    if not 0 < base_s < candidate_s:
+    paths = list(grouped(charges, lambda charge: tuple(frame.label for frame in charge.frames)).values())
+    # A renamed caller has a path on each side.
+    one_sided = [charge for path in paths if not all(_times(path)) for charge in path]
+    faster: list[_Charge] = []
+    for path in [*(path for path in paths if all(_times(path))), one_sided]:
+        before_s, now_s = _times(path)
+        if now_s * base_s > before_s * candidate_s:
+            faster += path
+    before_s, now_s = _times(faster)
+    if base_s - before_s <= _STEADY_SHARE * base_s:
         return False
-    by_path = grouped(charges, lambda charge: tuple(frame.label for frame in charge.frames))
-    most = 1 + _STEADY_GROWTH * (candidate_s / base_s - 1)
-    steady_s = sum(before_s for before_s, now_s in map(_times, by_path.values()) if 0 < now_s <= most * before_s)
-    return steady_s >= _STEADY_SHARE * base_s
+    excess_s = now_s - before_s * (candidate_s - now_s) / (base_s - before_s)
+    return excess_s > max(_EXCESS_SHARE * (candidate_s - base_s), _luck_s(faster, sides))
 
 
-def _by_function(charges: list[_Charge]) -> list[list[_Charge]]:
+def _by_function(charges: list[_Charge], sides: Sequence[Recording]) -> list[list[_Charge]]:
     """A helper's time goes to its callers, if they are the ones that changed."""
     while True:
         groups = list(grouped(charges, lambda charge: charge.frames[-1].label).values())
-        if not (helper := next(filter(_is_only_called_more, groups), None)):
+        if not (helper := next((own for own in groups if _is_only_called_more(own, sides)), None)):
             return groups
         charges = [charge for own in groups if own is not helper for charge in own]
         charges += [replace(charge, frames=charge.callers or charge.frames) for charge in helper]
@@ -111,14 +130,10 @@ def _worst_line(charges: list[_Charge]) -> Frame:
 
 def slowdowns(base: Recording, candidate: Recording) -> list[Slowdown]:
     """The one that grew most comes first. Growth that the luck of sampling could explain is left out."""
-    found = []
-    for charges in _by_function([*_charges(0, base), *_charges(1, candidate)]):
+    found, sides = [], (base, candidate)
+    for charges in _by_function([*_charges(0, base), *_charges(1, candidate)], sides):
         base_s, candidate_s = _times(charges)
-        variance = sum(
-            recording.variance(sum(charge.samples for charge in charges if charge.side == side))
-            for side, recording in enumerate((base, candidate))
-        )
-        if candidate_s - base_s > _STANDARD_ERRORS * math.sqrt(variance):
+        if candidate_s - base_s > _luck_s(charges, sides):
             frame = _worst_line(charges)
             file = candidate.own_file(frame.file) or frame.short_file
             found.append(Slowdown(frame.function, file, frame.line, (round(base_s, 12), round(candidate_s, 12))))
