@@ -81,6 +81,24 @@ def _luck_s(charges: Sequence[_Charge], sides: Sequence[Recording]) -> float:
     return _STANDARD_ERRORS * math.sqrt(variance)
 
 
+def _outgrowing(charges: list[_Charge]) -> list[_Charge]:
+    """Those of a function's charges whose path of calls grew faster than the function did."""
+    base_s, candidate_s = _times(charges)
+    paths: list[list[_Charge]] = []
+    one_sided: list[_Charge] = []  # They count as one, since a renamed caller has a path on each side.
+    for path in grouped(charges, lambda charge: tuple(frame.label for frame in charge.frames)).values():
+        if all(_times(path)):
+            paths.append(path)
+        else:
+            one_sided += path
+    faster = []
+    for path in [*paths, one_sided]:
+        before_s, now_s = _times(path)
+        if now_s * base_s > before_s * candidate_s:
+            faster += path
+    return faster
+
+
 def _is_only_called_more(charges: list[_Charge], sides: Sequence[Recording]) -> bool:
     """A function that had itself become slower would be so for all its callers.
 
@@ -88,14 +106,7 @@ def _is_only_called_more(charges: list[_Charge], sides: Sequence[Recording]) -> 
     """
     charges = [charge for charge in charges if charge.callers]
     base_s, candidate_s = _times(charges)
-    paths = list(grouped(charges, lambda charge: tuple(frame.label for frame in charge.frames)).values())
-    # A renamed caller has a path on each side.
-    one_sided = [charge for path in paths if not all(_times(path)) for charge in path]
-    faster: list[_Charge] = []
-    for path in [*(path for path in paths if all(_times(path))), one_sided]:
-        before_s, now_s = _times(path)
-        if now_s * base_s > before_s * candidate_s:
-            faster += path
+    faster = _outgrowing(charges)
     before_s, now_s = _times(faster)
     if base_s - before_s <= _STEADY_SHARE * base_s:
         return False
