@@ -63,7 +63,7 @@ class GymnasiumVector(WrappableVector):
         return observations, np.zeros(self.num_envs), nothing, nothing, info
 
     def infos(self, result: Result) -> Sequence[Mapping[str, Any]]:
-        return [_info_of(result[4], index) for index in range(self.num_envs)]
+        return [info_of(result[4], index) for index in range(self.num_envs)]
 
     def info_values(self, result: Result, key: str) -> Sequence[Any]:
         values: Sequence[Any] = result[4][key]
@@ -80,14 +80,17 @@ class GymnasiumVector(WrappableVector):
         return super().batch(actions)
 
 
-def _info_of(batched: Mapping[str, Any], index: int) -> dict[str, Any]:
+def info_of(batched: Mapping[str, Any], index: int) -> dict[str, Any]:
     """One env's share of Gymnasium's batched info, in which `_key` says which envs gave `key`."""
     info = {}
     for key, value in batched.items():
         is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in batched
         if is_mask or (f"_{key}" in batched and not batched[f"_{key}"][index]):
             continue
-        info[key] = _info_of(value, index) if isinstance(value, dict) else value[index]
+        if isinstance(value, dict):
+            info[key] = info_of(value, index)
+        else:  # An env that is batched by itself may give one value for all.
+            info[key] = value[index] if isinstance(value, list | tuple) or getattr(value, "ndim", 0) else value
     return info
 
 

@@ -20,7 +20,7 @@ from sharded_envs import ACTIONS, INFOS, Gated, Obedient, Sampling
 from sharded_histories import ANY_SPACE, CHOICE, FLAT, assert_same
 from support import KILLED, QUICKEST, nothing_left
 from vecbackends import ShardedVectorEnv, WorkerError
-from vecbackends.vectors import _info_of
+from vecbackends.vectors import info_of
 
 STEPS = 12
 
@@ -65,7 +65,7 @@ def test_each_envs_results_are_those_of_a_plain_loop(observed, acted, info, size
             ids = infos["env_id"]
             assert len(set(ids)) == batch_size
             for row, observation in enumerate(iterate(batch_space(observed, batch_size), observations)):
-                own = {key: value for key, value in _info_of(infos, row).items() if key != "env_id"}
+                own = {key: value for key, value in info_of(infos, row).items() if key != "env_id"}
                 seen[ids[row]].append((observation, *(array[row].item() for array in arrays), own))
             chosen = [next(streams[index]) for index in ids]
             env.send(concatenate(acted, chosen, create_empty_array(acted, batch_size)), ids)

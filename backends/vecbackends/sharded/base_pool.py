@@ -3,7 +3,7 @@
 import multiprocessing
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from math import inf
 from multiprocessing.util import Finalize
@@ -27,11 +27,11 @@ from vecbackends.sharded.shard import EnvFn, Shard, ShardResult
 from vecbackends.sharded.spares import Renewals
 from vecbackends.sharded.states import IDLE, State, refusal
 from vecbackends.sharded.worker import WorkerConfig, make_shard
-from vecbackends.sharded.workers import WorkerProcesses, WorkerSet
+from vecbackends.sharded.workers import Reply, WorkerSet
 
 Work = Callable[[], Any]
 _HURRIED_CLOSE_S = 1.0
-_UNASKED_CLOSE_S = 10.0
+UNASKED_CLOSE_S = 10.0
 """For each env, where the program never called `close`. Exiting, or a failure to start, must not hang."""
 
 
@@ -58,7 +58,7 @@ class BasePool:
         mode: AutoresetMode,
         options: Options,
         check: Callable[[list[Space[Any]], list[Space[Any]]], Space[Any]],
-        workers: WorkerSet | None = None,
+        workers: WorkerSet,
     ) -> None:
         env_fns, cpus = list(env_fns), cpu_budget()[0]
         if not env_fns or not all(map(callable, env_fns)):
@@ -72,21 +72,22 @@ class BasePool:
         """The type and shape of those that can go through the buffer."""
         self._renewals = Renewals(self.shards) if options.background_reset else None
         self._own_step: Callable[[], ShardResult] | None = None
-        self._step_limit_s = options.step_timeout
-        self.workers = workers or WorkerProcesses()
-        unasked_close_s = options.close_timeout or _UNASKED_CLOSE_S * len(self.shards[-1])
+        self._step_limit_s, self._reset_limit_s, self._fatal_s = options.step_timeout, inf, inf
+        self.workers = workers
+        unasked_close_s = options.close_timeout or UNASKED_CLOSE_S * len(self.shards[-1])
         # At exit this runs before multiprocessing ends the workers, so their envs get closed.
         self._finalizer = Finalize(self, _abandon, (self.workers, unasked_close_s), exitpriority=10)
         self.start_method = options.start_method
         self._numbers = range(len(self.shards) - options.caller_steps)
         self._inherited = main_classes() if self.start_method == "fork" else {}
+        self._until_closed = ExitStack()
         try:
-            with system.anonymous_file() as memory:
-                if self._numbers:
-                    self.workers.start(self.start_method, self._configs(env_fns, mode, cpus), memory)
-                if options.caller_steps:  # Only now, so that no fork holds a copy of these envs.
-                    self._own = make_shard(env_fns[: self.shards[0].stop], 0, mode, options)
-                self._handshake(memory, check)
+            memory = self._until_closed.enter_context(system.anonymous_file())
+            if self._numbers:
+                self.workers.start(self.start_method, self._configs(env_fns, mode, cpus), memory)
+            if options.caller_steps:  # Only now, so that no fork holds a copy of these envs.
+                self._own = make_shard(env_fns[: self.shards[0].stop], 0, mode, options)
+            self._handshake(memory, check)
         except BaseException:
             self.close(unasked_close_s)
             raise
@@ -119,14 +120,15 @@ class BasePool:
             with suppress(OSError):  # There is no room, so the pipes carry it all.
                 block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers) + CELL_BYTES)
         self._shared = block is not None
-        whole = block if self._shared else bytearray(layout.size)
+        self._whole = whole = block or bytearray(layout.size)
         self.buffers = Buffers(layout, range(self.num_envs), whole)
         self._rows = [Buffers(layout, envs, whole) for envs in self.workers.envs]
         self._usual_own_step = self._own.step if self._own else None
         if self._own:
             self._own.copies_results = True
             self._own.attach(Buffers(layout, self.shards[0], whole))
-        self._send([self._request("attach", layout, len(block or b""))] * len(self._numbers))
+        self._attach_request = self._request("attach", layout, len(block or b""))
+        self._send([self._attach_request] * len(self._numbers))
         self._gather(None, self._numbers, State.NEEDS_RESET, State.BROKEN)
         self.workers.choose_channels(block, layout.size)
         self._only_waits = bool(self.workers.inboxes) and not (self._own or self._step_limit_s)
@@ -159,6 +161,9 @@ class BasePool:
         for number, request in reversed(addressed):  # The first worker may take the caller's CPU.
             self.workers.send(number, request)
 
+    def _reply(self, number: int, deadline_s: float) -> Reply:
+        return self.workers.receive(number, deadline_s)
+
     def _gather(
         self, own_work: Work | None, numbers: Sequence[int], then: State, after_error: State, deadline_s: float = inf
     ) -> list[Any]:
@@ -170,7 +175,7 @@ class BasePool:
             except Exception as error:
                 first_error = error
         for number in numbers:
-            succeeded, content = self.workers.receive(number, deadline_s)
+            succeeded, content = self._reply(number, deadline_s)
             if succeeded:
                 results.append(content)
             elif first_error is None:
@@ -194,7 +199,7 @@ class BasePool:
         limit_s: float | None = None,
     ) -> list[Any]:
         """After `timeout_s` it only stops waiting. `limit_s` after the call began, it kills those that are late."""
-        fatal_s = self._began_s + (limit_s or inf)
+        self._fatal_s = fatal_s = self._began_s + (limit_s or inf)
         deadline_s = fatal_s if timeout_s is None else min(fatal_s, monotonic() + timeout_s)
         if own_work and deadline_s < inf:
             # The caller's envs start only now, so they get the head start that the workers have had.
@@ -211,8 +216,9 @@ class BasePool:
     def _load_dumps(self, results: list[Any]) -> list[ShardResult]:
         """Without shared memory, each worker's result comes with the content of its buffers."""
         for place, rows in enumerate(self._rows, self._own is not None):
-            results[place], dumped = results[place]
-            rows.load(dumped)
+            if results[place]:  # Or else its worker is gone.
+                results[place], dumped = results[place]
+                rows.load(dumped)
         return results
 
     def close(self, limit_s: float | None = None) -> None:
@@ -231,7 +237,8 @@ class BasePool:
                 warnings.warn("An env in the caller did not close within close_timeout.", stacklevel=3)
         finally:
             # The shared block goes with the last array that lies in it.
-            for name in ("buffers", "_rows"):
+            for name in ("buffers", "_rows", "_whole"):
                 vars(self).pop(name, None)
             self._own = None
+            self._until_closed.close()
             self.workers.close(deadline_s, drops_calls=drops_calls, quietly=not limit_s)

@@ -135,6 +135,15 @@ class Buffers:
                 leaves[path] = array.copy() if copy else array
         return _assemble(self._layout.observation_space, leaves)
 
+    def observation(self, row: int, loose: dict[Path, Any]) -> Any:
+        """One env's, from its row and its loose parts. Before its first reset, those are None."""
+        leaves = {path: array[row].copy() for path, array in zip(self._layout.fixed, self._fixed, strict=True)}
+        return _assemble(self._layout.observation_space, dict.fromkeys(self._layout.loose) | leaves | loose)
+
+    def progress(self, row: int) -> list[memoryview]:
+        """The bytes that say where an env stands: whether its episode has ended, and its observation."""
+        return [array[row : row + 1].reshape(-1).view(np.uint8).data for array in (self.ended, *self._fixed)]
+
     def keep_last(self, row: int, observation: Any) -> list[Any]:
         """Store an episode's last observation. If `lasts` would change its type, it gives a copy in a list instead."""
         if type(observation) is np.ndarray and (observation.dtype, observation.shape) == self._last_form:

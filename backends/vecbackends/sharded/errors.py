@@ -3,6 +3,8 @@
 import pickle
 import traceback
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 from vecbackends.process.pickling import dumps
 
@@ -19,6 +21,19 @@ class WorkerTimeoutError(WorkerError, TimeoutError):
     pass
 
 
+class TooLarge(Exception):
+    """A worker has passed `max_memory_mb`. It never leaves the engine."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why an env is to be restarted. In a shard's result it stands in place of that env's info."""
+
+    error: Exception
+    last_step: tuple[Any, ...] | None = None
+    """What `step` returned, if that ended the episode and only the reset after it failed."""
+
+
 class DeadlinePassed(BaseException):
     """It never leaves the engine. It is no `Exception`, so that it can't be taken for an env's error."""
 
@@ -28,7 +43,8 @@ class DeadlinePassed(BaseException):
 
 
 def note_env_index(error: BaseException, index: int) -> None:
-    error.add_note(f"Raised by env {index}.")
+    if (note := f"Raised by env {index}.") not in getattr(error, "__notes__", ()):
+        error.add_note(note)
 
 
 def pack(error: Exception) -> Exception:

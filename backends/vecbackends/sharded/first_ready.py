@@ -28,6 +28,7 @@ class FirstReadyPool(Pool):
         self._unanswered: dict[int, deque[int]] = {}
         """For each busy worker, how many envs of each request it has yet to answer for."""
         self._heard_s: dict[int, float] = {}
+        self._errors: list[Exception] = []
         super().__init__(*arguments)
         assert isinstance(self.workers, WorkerProcesses) and self._options.batch_size
         self._streams, self._batch_size = make_streams(self.workers), self._options.batch_size
@@ -53,6 +54,9 @@ class FirstReadyPool(Pool):
             raise ValueError(f"Env {min(busy)} has had an action already. Wait until recv() gives its result.")
         return ids
 
+    def _before_stepping(self, ids: list[int]) -> None:
+        """The last moment at which those envs' rows hold what `receive` gave."""
+
     def send(self, actions: Any, env_ids: Any) -> None:
         """It never waits."""
         super()._require(State.READY, State.SENT)
@@ -71,6 +75,7 @@ class FirstReadyPool(Pool):
             share = None if fits else actions[own] if is_array else [actions[place] for place in own]
             first = self.shards[number].start
             requests[number] = self._action_request("step_each", share, [ids[place] - first for place in own])
+        self._before_stepping(ids)
         self.state = State.BROKEN  # Until every request is out.
         for number, request in requests.items():
             if number not in self._unanswered:
@@ -87,37 +92,36 @@ class FirstReadyPool(Pool):
             unanswered.popleft()
             if not unanswered:
                 del self._unanswered[number]
+        if not succeeded:
+            self._errors.append(content)
         for row, result, dumped in content if succeeded else ():
             if dumped:
                 self._rows[number].load(dumped, slice(row, row + 1))
             self._ready.append((self.shards[number].start + row, result))
 
+    def _listen(self, waits: bool) -> None:
+        """Take the replies that have come, and kill the workers that are late."""
+        limit_s = self._options.step_timeout
+        deadline_s = min(self._heard_s[number] for number in self._unanswered) + limit_s if limit_s else math.inf
+        for number, (succeeded, content) in self._streams.receive(deadline_s if waits else 0):
+            self._take_reply(number, succeeded, content)
+        if limit_s and time.monotonic() > deadline_s:
+            since_s = time.monotonic() - limit_s
+            if late := [number for number in self._unanswered if self._heard_s[number] < since_s]:
+                self.workers.kill_late(late)
+
     def _collect(self, count: int) -> None:
         """Take replies until `count` envs are ready or none is stepping. An env's error waits until all are in."""
-        before, self.state, first_error = self.state, State.BROKEN, None
-        limit_s = self._options.step_timeout
+        before, self.state, errors = self.state, State.BROKEN, self._errors
         while self._unanswered:
-            deadline_s = min(self._heard_s[number] for number in self._unanswered) + limit_s if limit_s else math.inf
-            has_enough = len(self._ready) >= count and first_error is None
             # Even with enough it looks once, or a dead or hung worker would go unseen while the others work.
-            for number, (succeeded, content) in self._streams.receive(0 if has_enough else deadline_s):
-                self._take_reply(number, succeeded, content)
-                if not succeeded and first_error is None:
-                    first_error = content
-            if limit_s and time.monotonic() > deadline_s:
-                since_s = time.monotonic() - limit_s
-                if late := [number for number in self._unanswered if self._heard_s[number] < since_s]:
-                    self.workers.kill_late(late)
-            if len(self._ready) >= count and first_error is None:
+            self._listen(len(self._ready) < count or bool(errors))
+            if len(self._ready) >= count and not errors:
                 break
-        if first_error is None:
-            self.state = before
-            return
-        self.state = State.NEEDS_RESET
-        try:
-            raise first_error
-        finally:
-            first_error = content = None  # Or the error and this frame would keep each other, and the shared block.
+        self.state = State.NEEDS_RESET if errors else before
+        if errors:
+            del errors[1:]
+            raise errors.pop()
 
     def _take_resets(self) -> None:
         results = self.reset_wait()

@@ -1,5 +1,6 @@
 """What the fronts ask of single envs. They live here so that a worker needs neither front's library."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +20,16 @@ def call_method(env: Env, name: str, arguments: tuple[Any, ...], keywords: dict[
 def call_or_get(env: Env, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     found = env.get_wrapper_attr(name)
     return found(*arguments, **keywords) if callable(found) else found
+
+
+def setting(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str | None:
+    """The attribute that a call of one of these functions, or of `setattr`, sets."""
+    name: str = arguments[0]
+    if function is setattr:
+        return name
+    if name != "set_wrapper_attr":
+        return None
+    return str(arguments[1] if function is call_own else arguments[1][0] if arguments[1] else arguments[2].get("name"))
 
 
 def class_name(kind: type) -> tuple[str, str]:

@@ -22,6 +22,8 @@ class Keywords(TypedDict, total=False):
     close_timeout: float | None
     threads: int | None
     background_reset: bool
+    restarts: int
+    max_memory_mb: float | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Options:
     close_timeout: float | None = None
     threads: int | None = 1
     background_reset: bool = False
+    restarts: int = 0
+    max_memory_mb: float | None = None
     batch_size: int | None = None
     most_workers: int | None = None
 
@@ -48,26 +52,32 @@ class Options:
         return cls(start_method, store_observation, **keywords)
 
     def __post_init__(self) -> None:
-        for name in ("workers", "in_series", "threads", "batch_size"):
+        for name, least in (("workers", 1), ("in_series", 1), ("threads", 1), ("batch_size", 1), ("restarts", 0)):
             value = getattr(self, name)
-            if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1):
-                raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
-        for name, value in (("step_timeout", self.step_timeout), ("close_timeout", self.close_timeout)):
+            if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least):
+                raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        for name, unit in (("step_timeout", "seconds"), ("close_timeout", "seconds"), ("max_memory_mb", "megabytes")):
+            value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1e9):
-                raise ValueError(f"{name} must be a number of seconds above 0, not {value!r}.")
+                raise ValueError(f"{name} must be a number of {unit} above 0, not {value!r}.")
         if self.workers and self.in_series:
             raise ValueError("Give workers or in_series, not both.")
-        if self.batch_size and self.background_reset:
-            raise ValueError("Give batch_size or background_reset, not both.")
+        for name in ("batch_size", "restarts", "max_memory_mb"):
+            if getattr(self, name) and self.background_reset:
+                raise ValueError(f"Give {name} or background_reset, not both.")
         if self.transport not in ("shared", "pipe"):
             raise ValueError(f"transport must be 'shared' or 'pipe', not {self.transport!r}.")
         if self.start_method not in START_METHODS:
             raise ValueError(f"start_method must be one of {', '.join(START_METHODS)}, not {self.start_method!r}.")
 
     @property
+    def replaces_workers(self) -> bool:
+        return bool(self.restarts or self.max_memory_mb)
+
+    @property
     def caller_steps(self) -> bool:
-        """An env in the caller could not be stopped when its time is up, nor step while the caller does other work."""
-        return not (self.isolate or self.step_timeout or self.batch_size)
+        """An env in the caller could not be stopped or replaced, nor step while the caller does other work."""
+        return not (self.isolate or self.step_timeout or self.batch_size or self.replaces_workers)
 
     @property
     def uses_mailboxes(self) -> bool:
@@ -89,8 +99,13 @@ class Options:
         if self.batch_size and self.batch_size > num_envs:
             raise ValueError(f"batch_size must be at most the number of envs, {num_envs}, not {self.batch_size}.")
         limit = system.most_pipes_in_a_wait if self.batch_size else math.inf
-        default = max(1, int(min(cpus, limit)))
+        default = num_envs if self.max_memory_mb else max(1, int(min(cpus, limit)))
         wanted = math.ceil(num_envs / self.in_series) if self.in_series else self.workers or default
         if (workers := min(num_envs, wanted, self.most_workers or num_envs)) > limit:
             raise ValueError(f"With a batch_size, this system can wait for up to {limit} workers, not {workers}.")
+        if self.max_memory_mb and workers < num_envs:
+            raise ValueError(
+                "max_memory_mb needs a worker for each env, since several envs are never all between episodes. "
+                "Leave out workers, in_series and max_concurrency."
+            )
         return split_envs(num_envs, workers)

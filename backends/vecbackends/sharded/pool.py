@@ -102,7 +102,7 @@ class Pool(BasePool):
         self._require(State.RESETTING)
         own = self._own
         own_work = (lambda: deepcopy(own.reset(list(map(own_copy, self._reset_requests))))) if own else None
-        results = self._gather_within(timeout_s, own_work, self._numbers, _READY, _NEEDS_RESET)
+        results = self._gather_within(timeout_s, own_work, self._numbers, _READY, _NEEDS_RESET, self._reset_limit_s)
         return results if self._shared else self._load_dumps(results)
 
     def _places_by_shard(self, indices: Iterable[int]) -> dict[int, list[int]]:
@@ -127,7 +127,7 @@ class Pool(BasePool):
         self._send([dumps(("apply", (function, share, changes))) for share in shipped], numbers)
         own_work = partial(self._apply_own, function, own_share, changes) if own_share else None
         self._applying = (own_work, numbers, before, before)
-        self._places, self.state = [place for shard in sorted(places) for place in places[shard]], State.CALLING
+        self._places, self.state = [places[shard] for shard in sorted(places)], State.CALLING
 
     def _apply_own(self, function: Callable[..., Any], targets: Targets, changes: bool) -> list[Any]:
         """Its arguments and results are copies, as those of workers are."""
@@ -135,12 +135,16 @@ class Pool(BasePool):
         targets = [(index, own_copy(arguments)) for index, arguments in targets]
         return [own_copy(result) for result in self._own.apply(function, targets, changes)]
 
+    def _call_results(self, timeout_s: float | None) -> dict[int, Any]:
+        """By the place of their targets. Those of a worker that is gone are missing."""
+        self._require(State.CALLING)
+        shares = zip(self._places, self._gather_within(timeout_s, *vars(self).pop("_applying")), strict=True)
+        return {place: result for places, own in shares for place, result in zip(places, own, strict=False)}
+
     def call_wait(self, timeout_s: float | None = None) -> list[Any]:
         """The results, in the order of the targets."""
-        self._require(State.CALLING)
-        found = [result for own in self._gather_within(timeout_s, *vars(self).pop("_applying")) for result in own]
-        by_place = dict(zip(self._places, found, strict=True))
-        return [by_place[place] for place in range(len(found))]
+        by_place = self._call_results(timeout_s)
+        return [by_place[place] for place in range(len(by_place))]
 
     def call(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> list[Any]:
         self.call_async(function, targets, changes)

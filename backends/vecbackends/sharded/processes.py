@@ -46,7 +46,7 @@ def _work(
     channel = through_pipes(own.commands, own.replies, config.spins)
     signals.follow_the_caller(caller.pid, caller.survived_signals, lambda: worker.drop_abandoned_call(channel))
     children.set_up_child(config.options.threads, caller.start_method)
-    generators.branch(caller.generators, config.envs.start)
+    generators.branch(caller.generators, config.envs.start + (config.predecessors << 32))
     if not config.factories.packed:
         try:
             channel.send(_HAS_STARTED)
@@ -82,6 +82,7 @@ class WorkerProcess:
         finally:
             theirs.close()
         system.tie_to_caller(self.process)
+        self.channel = through_pipes(self.pipes.replies, self.pipes.commands, config.spins)
 
     def _exit_code_now(self) -> int | None:
         code = self.process.exitcode

@@ -16,6 +16,8 @@ from vecbackends.sharded.errors import note_env_index
 
 Env = gym.Env[Any, Any]
 EnvFn = Callable[[], Env]
+Start = tuple[Any, Any]
+"""What `reset` returns."""
 Targets = Sequence[tuple[int, tuple[Any, ...]]]
 """Indices of envs, each with its arguments."""
 EpisodeEnd = tuple[int, list[Any], packing.Info]
@@ -95,8 +97,7 @@ class Shard:
         dtype = np.asarray(reward).dtype
         self.buffers.reward_types[row] = ord(dtype.char if dtype.kind in "biuf" else "d")
 
-    def _restart(self, row: int) -> tuple[Any, Any]:
-        """Begin the next episode."""
+    def _next_episode(self, row: int) -> Start:
         env = self._envs[row]
         return env.reset()
 
@@ -111,12 +112,12 @@ class Shard:
         plain: Any = self.buffers.plain
         shape, dtype = self._usual_form
         loose: Loose = {}
-        packer, misfits, episode_ends, rows, row = self._packer, {}, [], rows or self._rows, 0
+        packer, misfits, episode_ends, rows = self._packer, {}, [], rows or self._rows
         packed: packing.Packed = packer.signature
-        try:
-            for row in rows:
+        for row in rows:
+            try:
                 if ended[row] and self._clear_end(row):
-                    (observation, info), rewards[row] = self._restart(row), 0
+                    (observation, info), rewards[row] = self._next_episode(row), 0
                 else:
                     env = envs[row]
                     observation, reward, terminated, truncated, info = env.step(actions[row])
@@ -131,7 +132,12 @@ class Shard:
                         self._ended_in_buffer[row] = ended[row] = True
                         if self._same_step:
                             last, info = self.buffers.keep_last(row, observation), _copy_info(info)
-                            observation, reset_info = self._restart(row)
+                            try:
+                                observation, reset_info = self._next_episode(row)
+                            except Exception as error:
+                                final = last[0] if last else self.buffers.lasts[row].copy()
+                                misfits[row] = self._failed(row, error, (final, reward, terminated, truncated, info))
+                                continue
                             if last or reset_info or type(reset_info) is not dict:
                                 episode_ends.append((row - rows.start, last, _copy_info(reset_info)))
                 if type(observation) is np.ndarray and observation.shape == shape and observation.dtype == dtype:
@@ -140,40 +146,42 @@ class Shard:
                     loose[self._first + row] = self._loose[self._first + row] = parts
                 if (packed or info or type(info) is not dict) and not packer.put(row, info):
                     misfits[row] = {} if info is None else copy(info)  # Envs may share one dict.
-        except Exception as error:
-            note_env_index(error, self._first + row)
-            raise
+            except Exception as error:
+                misfits[row] = self._failed(row, error)
         if misfits:
             packed = packer.with_misfits(misfits, rows)
         if self.copies_results and (loose or misfits):
             return deepcopy((packed, episode_ends, loose))
         return packed, episode_ends, loose
 
+    def _failed(self, row: int, error: Exception, last_step: tuple[Any, ...] | None = None) -> Any:
+        """Call it while handling the error. A shard that can go on returns what is to stand for the env's info."""
+        note_env_index(error, self._first + row)
+        raise
+
     def _clear_end(self, row: int) -> bool:
         """Take back the flags of the step before. Returns whether this step is to reset the env."""
         self._terminated[row] = self._truncated[row] = self._ended_in_buffer[row] = self._ended[row] = False
         return self._next_step
 
-    def _reset_one(self, row: int, keywords: dict[str, Any]) -> tuple[Any, Any]:
+    def _reset_one(self, row: int, keywords: dict[str, Any]) -> Start:
         env = self._envs[row]
         return env.reset(**keywords)
 
     def reset(self, requests: Sequence[dict[str, Any] | None]) -> ShardResult:
         """Each request is the keywords of that env's `reset`, or None to leave it alone."""
-
-        def reset_row(_: Env, row: int, keywords: dict[str, Any] | None) -> packing.Info:
-            if keywords is None:
-                return {}
-            observation, info = self._reset_one(row, keywords)
-            self._loose[self._first + row] = self.buffers.put(row, observation)
-            self._rewards[row] = 0
-            self._clear_end(row)
-            own: packing.Info = copy(info)
-            return own
-
-        targets = [(self._first + row, (row, requests[row])) for row in self._rows]
-        infos = self.apply(reset_row, targets)
-        return infos, [], {index: parts for index, parts in self._loose.items() if parts}
+        infos: list[packing.Info] = [{} for _ in self._rows]
+        for row in self._rows:
+            if (keywords := requests[row]) is None:
+                continue
+            try:
+                observation, info = self._reset_one(row, keywords)
+                self._loose[self._first + row] = self.buffers.put(row, observation)
+                self._rewards[row], infos[row] = 0, copy(info)
+                self._clear_end(row)
+            except Exception as error:
+                infos[row] = self._failed(row, error)
+        return infos, [], {index: parts for index, parts in sorted(self._loose.items()) if parts}
 
     def apply(self, function: Callable[..., Any], targets: Targets, changes: bool = False) -> list[Any]:
         """`function(env, *arguments)` for each target's env and arguments, which are that env's to keep."""

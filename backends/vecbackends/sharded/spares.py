@@ -17,10 +17,8 @@ from gymnasium.vector import AutoresetMode
 from vecbackends.process import system
 from vecbackends.sharded.copies import own_copy
 from vecbackends.sharded.errors import note_env_index
-from vecbackends.sharded.shard import Env, EnvFn, Shard, ShardResult, Targets
+from vecbackends.sharded.shard import Env, EnvFn, Shard, ShardResult, Start, Targets
 
-Start = tuple[Any, Any]
-"""What `reset` returns."""
 _WAITING_CPU_SHARE, _LEAST_WAIT_S = 0.2, 0.001
 _LONGEST_DELAY = 0.25
 """As a share of the mean episode."""
@@ -93,7 +91,7 @@ class SpareShard(Shard):
             self.close()
             raise
 
-    def _restart(self, row: int) -> Start:
+    def _next_episode(self, row: int) -> Start:
         self._envs[row], start = self._spares[row].swap(self._envs[row])
         if self._resets_wait:  # It takes nothing from the steps, so there is no better moment.
             self._spares[row].renew(in_a_thread=True)

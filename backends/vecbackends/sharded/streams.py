@@ -21,12 +21,23 @@ class PolledStreams:
 
     def __init__(self, workers: WorkerProcesses) -> None:
         self._workers, self._pipes = workers, cast(list[PipeChannel], workers.pipe_channels)
+        self._unsent: dict[int, bytearray] = {}
+        self._look_s = 0.0
+        self._register()
+
+    def _register(self) -> None:
         self._readers = {channel.read_fd: number for number, channel in enumerate(self._pipes)}
         self._writers = {channel.write_fd: number for number, channel in enumerate(self._pipes)}
-        self._unsent: dict[int, bytearray] = {}
-        self._poller, self._look_s = select.poll(), 0.0
+        self._poller = select.poll()
         for descriptor in self._readers:
             self._poller.register(descriptor, select.POLLIN)
+        for number in self._unsent:
+            self._poller.register(self._pipes[number].write_fd, select.POLLOUT)
+
+    def renew(self, number: int) -> None:
+        """That worker may be a new one."""
+        self._unsent.pop(number, None)
+        self._register()
 
     def _write(self, number: int, content: bytes | bytearray) -> int:
         descriptor = self._pipes[number].write_fd
@@ -35,8 +46,8 @@ class PolledStreams:
             return os.write(descriptor, content)
         except BlockingIOError:
             return 0
-        except BrokenPipeError:
-            self._workers.died(number)
+        except BrokenPipeError:  # The worker has died, which reading will show.
+            return len(content)
         finally:
             os.set_blocking(descriptor, True)
 
@@ -76,16 +87,28 @@ def _write_all(channel: ConnectionChannel, requests: SimpleQueue[bytes | None]) 
             channel.send(request)
 
 
+def _stop_writing(queues: dict[int, SimpleQueue[bytes | None]]) -> None:
+    for requests in queues.values():
+        requests.put(None)
+
+
 class ThreadedStreams:
     """For pipes that can't be polled. A thread for each worker does the waiting to write."""
 
     def __init__(self, workers: WorkerProcesses) -> None:
-        self._workers, channels = workers, cast(list[ConnectionChannel], workers.pipe_channels)
-        self._readers: dict[Any, int] = {channel.reader: number for number, channel in enumerate(channels)}
-        self._unsent = [SimpleQueue[bytes | None]() for _ in channels]
-        for channel, requests in zip(channels, self._unsent, strict=True):
-            threading.Thread(target=_write_all, args=(channel, requests), daemon=True).start()
-            weakref.finalize(self, requests.put, None)
+        self._workers, self._pipes = workers, cast(list[ConnectionChannel], workers.pipe_channels)
+        self._unsent: dict[int, SimpleQueue[bytes | None]] = {}
+        weakref.finalize(self, _stop_writing, self._unsent)
+        for number in range(len(self._pipes)):
+            self.renew(number)
+
+    def renew(self, number: int) -> None:
+        """That worker may be a new one."""
+        if number in self._unsent:
+            self._unsent[number].put(None)
+        self._readers: dict[Any, int] = {channel.reader: own for own, channel in enumerate(self._pipes)}
+        self._unsent[number] = requests = SimpleQueue[bytes | None]()
+        threading.Thread(target=_write_all, args=(self._pipes[number], requests), daemon=True).start()
 
     def send(self, number: int, request: bytes) -> None:
         self._unsent[number].put(request)

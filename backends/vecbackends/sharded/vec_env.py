@@ -11,13 +11,11 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from vecbackends.process.children import sb3_start_method
-from vecbackends.sharded import observations, operations
+from vecbackends.sharded import observations, operations, pools
 from vecbackends.sharded.batching import Sb3Steps, each_info
 from vecbackends.sharded.options import Keywords, Options
-from vecbackends.sharded.pool import Pool
 from vecbackends.sharded.shard import EnvFn
 from vecbackends.sharded.states import State
-from vecbackends.sharded.workers import WorkerProcesses
 
 
 class ShardedVecEnv(VecEnv):
@@ -33,6 +31,8 @@ class ShardedVecEnv(VecEnv):
     :param close_timeout: Seconds that envs get to close. By default they get as long as they need.
     :param threads: BLAS, OpenMP, torch and OpenCV threads in each worker, or None to leave them alone.
     :param background_reset: Hide slow resets behind a spare copy of each env. See docs/sharded.md for what it suits.
+    :param restarts: How many times in all to replace an env that raises, or a worker that dies or times out.
+    :param max_memory_mb: Replace a worker between episodes once it is that large. Each env then has its own.
     """
 
     def __init__(
@@ -45,8 +45,8 @@ class ShardedVecEnv(VecEnv):
     ) -> None:
         store = observations.cast if cast else observations.leave_uncast
         given = Options.given(start_method or sb3_start_method(), store, options)
-        self._workers = WorkerProcesses()
-        self._pool = pool = Pool(env_fns, AutoresetMode.SAME_STEP, given, lambda seen, _: seen[0], self._workers)
+        kind, self._workers = pools.choose(given)
+        self._pool = pool = kind(env_fns, AutoresetMode.SAME_STEP, given, lambda seen, _: seen[0], self._workers)
         try:
             super().__init__(pool.num_envs, pool.observation_space, pool.action_space)
         except BaseException:

@@ -10,13 +10,12 @@ from gymnasium import Space, spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from vecbackends.sharded import async_arguments, operations
+from vecbackends.sharded import async_arguments, operations, pools
 from vecbackends.sharded.async_arguments import ObservationMode
 from vecbackends.sharded.batching import InfoBatcher
 from vecbackends.sharded.buffers import Buffers
 from vecbackends.sharded.first_ready import FirstReadyPool
 from vecbackends.sharded.options import Keywords
-from vecbackends.sharded.pool import Pool
 from vecbackends.sharded.shard import EnvFn, ShardResult
 from vecbackends.sharded.states import PENDING, State
 from vecbackends.sharded.workers import WorkerProcesses, WorkerSet
@@ -32,6 +31,9 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
     The arguments up to `max_concurrency` are Gymnasium's. With a `batch_size`, it also has EnvPool's `async_reset`,
     `send` and `recv`. The other options are those of `ShardedVecEnv`.
     """
+
+    _workers: WorkerSet | None = None
+    """A subclass's own, in place of processes."""
 
     def __class_getitem__(cls, types: Any) -> Any:
         """Programs may write `AsyncVectorEnv[ObsType, ActType]`."""
@@ -66,8 +68,8 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         given = async_arguments.pool_options(shared_memory, context, max_concurrency, start_method, batch_size, options)
         if self.autoreset_mode is AutoresetMode.DISABLED and (batch_size or given.background_reset):
             raise ValueError("batch_size and background_reset need envs that reset themselves. Change autoreset_mode.")
-        kind = FirstReadyPool if batch_size else Pool
-        self._pool = pool = kind(env_fns, self.autoreset_mode, given, self._adopt_spaces, self._make_workers())
+        kind, workers = pools.choose(given)
+        self._pool = pool = kind(env_fns, self.autoreset_mode, given, self._adopt_spaces, self._workers or workers)
         self.num_envs, self.render_mode = pool.num_envs, pool.render_modes[0]
         self.metadata = pool.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = pool.observation_space, pool.action_space
@@ -83,9 +85,6 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         self._results: list[ShardResult] = []
 
     __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # So that `help` shows these parameters.
-
-    def _make_workers(self) -> WorkerSet:
-        return WorkerProcesses()
 
     def _adopt_spaces(self, observed: list[Space[Any]], acted: list[Space[Any]]) -> Space[Any]:
         self.observation_space, single = async_arguments.observation_spaces(self.observation_mode, observed, acted)

@@ -21,6 +21,7 @@ from vecbackends.sharded.buffers import Buffers, Layout
 from vecbackends.sharded.channel import Channel, MailboxChannel, Message, Semaphores, ThroughPipes
 from vecbackends.sharded.factories import Factories
 from vecbackends.sharded.options import Options
+from vecbackends.sharded.revival import RevivableShard, Revival
 from vecbackends.sharded.shard import Env, EnvFn, Shard, ShardResult
 from vecbackends.sharded.spares import SpareShard
 
@@ -42,9 +43,13 @@ class WorkerConfig:
     options: Options
     registered: bytes
     """See `registrations`."""
+    predecessors: int = 0
+    """How many workers have had these envs before."""
 
     def make_shard(self) -> Shard:
         env_fns = [partial(self._make_env, env_fn) for env_fn in self.factories.env_fns()]
+        if self.options.replaces_workers:
+            return RevivableShard(env_fns, self.envs.start, self.mode, self.options, self.predecessors > 0)
         return make_shard(env_fns, self.envs.start, self.mode, self.options)
 
     def _make_env(self, env_fn: EnvFn) -> Env:
@@ -107,6 +112,11 @@ class Commands:
             result = shard.step({row: action}, range(row, row + 1))
             done.append((row, result, None if self.memory else shard.buffers.dump(slice(row, row + 1))))
         return done
+
+    def revive(self, revival: Revival) -> tuple[ShardResult | None, list[bytes] | None]:
+        assert isinstance(self._shard, RevivableShard)
+        result, row = self._shard.revive(revival), revival.index - self._envs.start
+        return result, None if self.memory else self._shard.buffers.dump(slice(row, row + 1))
 
     def shipped(self, content: bytes) -> Any:
         """Another request, which may bring classes with it."""

@@ -7,14 +7,15 @@ import time
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
 from vecbackends.process import system
 from vecbackends.process.exits import describe_exit
-from vecbackends.sharded.channel import MAILBOX_BYTES, Channel, MailboxChannel, Message, ThroughPipes, through_pipes
-from vecbackends.sharded.errors import DeadlinePassed, WorkerDiedError, WorkerTimeoutError
+from vecbackends.sharded.channel import MAILBOX_BYTES, Channel, MailboxChannel, Message, ThroughPipes
+from vecbackends.sharded.errors import DeadlinePassed, WorkerDiedError, WorkerError, WorkerTimeoutError
 from vecbackends.sharded.placement import cpu_reporter
 from vecbackends.sharded.processes import Caller, WorkerProcess
 from vecbackends.sharded.worker import USUAL, WorkerConfig
@@ -97,7 +98,8 @@ class WorkerProcesses(WorkerSet):
         self.pipe_channels: list[ThroughPipes] = []
         self._channels: list[Channel] = []
         self._processes: list[WorkerProcess] = []
-        self._killed: set[int] = set()
+        self.lost: dict[int, WorkerError] = {}
+        """Why each worker that has died or has been killed is gone."""
         self._lent: list[BaseProcess] = []
         self._are_importing = False
 
@@ -107,33 +109,40 @@ class WorkerProcesses(WorkerSet):
         for config in configs:
             self._processes.append(process := WorkerProcess(method, config, memory, caller))
             self.envs.append(config.envs)
-            self.pipe_channels.append(through_pipes(process.pipes.replies, process.pipes.commands, config.spins))
+            self.pipe_channels.append(process.channel)
             self._channels.append(self.pipe_channels[-1])
         if self._are_importing:
             # Each says that it has started. On Windows, a write to one that died before that would never end.
             for number in range(len(configs)):
                 self.receive(number, math.inf)
-        for number, process in enumerate(self._processes):
-            if process.first_message:
-                self.send(number, process.first_message)
-                process.first_message = None
+        for number in range(len(configs)):
+            self._send_first_message(number)
+
+    def _send_first_message(self, number: int) -> None:
+        if (process := self._processes[number]).first_message:
+            self.send(number, process.first_message)
+            process.first_message = None
 
     def choose_channels(self, block: mmap.mmap | None, start: int) -> None:
-        """Each worker is told where its mailbox is, or nothing if it is to keep to its pipes."""
         self._are_importing = False
         super().choose_channels(block, start)
-        inboxes = []
-        for number, (pipes, process) in enumerate(zip(self.pipe_channels, self._processes, strict=True)):
-            own_start = start + number * MAILBOX_BYTES
-            semaphores, process.semaphores = process.semaphores, None
-            self.send(number, str(own_start).encode() if block and semaphores else b"")
-            if block and semaphores:
-                self._channels[number] = mailbox = MailboxChannel(pipes, semaphores, block, own_start, is_caller=True)
-                self.step_signals[-1 - number] = mailbox.signal
-                inboxes.append((number, *mailbox.inbox))
-        self.inboxes = inboxes if len(inboxes) == len(self.envs) else []
-        if block and inboxes and system.is_linux:
+        for number in range(len(self.envs)):
+            self._choose_channel(number, block, start)
+        if block and system.is_linux and any(isinstance(own, MailboxChannel) for own in self._channels):
             self.step_signals.insert(0, cpu_reporter(block))
+
+    def _choose_channel(self, number: int, block: mmap.mmap | None, start: int) -> None:
+        """The worker is told where its mailbox is, or nothing if it is to keep to its pipes."""
+        process, own_start = self._processes[number], start + number * MAILBOX_BYTES
+        semaphores, process.semaphores = process.semaphores, None
+        self.send(number, str(own_start).encode() if block and semaphores else b"")
+        self.step_signals[-1 - number] = partial(self.send, number, b"")
+        if block and semaphores:
+            block[own_start : own_start + MAILBOX_BYTES] = bytes(MAILBOX_BYTES)  # An earlier worker may have used it.
+            mailbox = MailboxChannel(process.channel, semaphores, block, own_start, is_caller=True)
+            self._channels[number], self.step_signals[-1 - number] = mailbox, mailbox.signal
+        inboxes = [(at, *own.inbox) for at, own in enumerate(self._channels) if isinstance(own, MailboxChannel)]
+        self.inboxes = inboxes if len(inboxes) == len(self.envs) else []
 
     def lend_processes(self) -> list[BaseProcess]:
         """Once a user holds them, they stay usable after `close`, which costs two descriptors each."""
@@ -145,12 +154,13 @@ class WorkerProcesses(WorkerSet):
         error = WorkerDiedError(f"{self.name(number)} {'has gone' if code is None else describe_exit(code)}.")
         if self._are_importing and code in (1, None):
             error.add_note(_GUARD_HINT)
+        self.lost.setdefault(number, copy(error))  # The copy gets no traceback, which would keep the shared block.
         raise error from None
 
     def require_alive(self) -> None:
         """A death closes no mailbox, nor a pipe that native code holds open."""
         for number, process in enumerate(self._processes):
-            if process.exit_code() is not None:
+            if number not in self.lost and process.exit_code() is not None:
                 self.died(number)
 
     def send(self, number: int, request: bytes) -> None:
@@ -179,10 +189,13 @@ class WorkerProcesses(WorkerSet):
                 raise DeadlinePassed(number)
 
     def kill_late(self, numbers: Sequence[int]) -> NoReturn:
-        self._killed = {numbers[0], *(number for number in numbers[1:] if self._channels[number].receive(0) is None)}
-        for number in self._killed:
-            self._processes[number].kill()
-        raise WorkerTimeoutError(f"{self.name(numbers[0])} did not finish within step_timeout, and was killed.")
+        for number in (numbers[0], *(own for own in numbers[1:] if self._channels[own].receive(0) is None)):
+            self.kill(number, "did not finish within step_timeout")
+        raise copy(self.lost[numbers[0]])
+
+    def kill(self, number: int, offence: str) -> None:
+        self._processes[number].kill()
+        self.lost.setdefault(number, WorkerTimeoutError(f"{self.name(number)} {offence}, and was killed."))
 
     def ask_to_stop(self) -> None:
         while self._channels:
@@ -206,10 +219,9 @@ class WorkerProcesses(WorkerSet):
         for process in self._processes:
             process.interrupt()
         deadline_s = min(deadline_s, time.monotonic() + _INTERRUPT_S)
-        for number, process in enumerate(self._processes):
+        for number in range(len(self._processes)):
             if not self._begins_to_close(number, deadline_s):
-                self._killed.add(number)
-                process.kill()
+                self.kill(number, "did not leave its call")
 
     def close(self, deadline_s: float, *, drops_calls: bool, quietly: bool = False) -> None:
         self.ask_to_stop()
@@ -220,7 +232,7 @@ class WorkerProcesses(WorkerSet):
             for process in self._processes:
                 process.pipes.replies.close()  # A worker may be waiting to write to it.
             for number, process in enumerate(self._processes):
-                if process.exit_code(deadline_s - time.monotonic()) is None and number not in self._killed:
+                if process.exit_code(deadline_s - time.monotonic()) is None and number not in self.lost:
                     late.append(number)
         finally:
             self.step_signals, self.inboxes = [], []
