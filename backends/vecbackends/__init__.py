@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vecbackends.ale_vector import ale_vector_env
     from vecbackends.envpool.vec_env import EnvPoolVecEnv
+    from vecbackends.gymnasium_vec_env import GymnasiumVecEnv
     from vecbackends.joint_env import JointEnv
     from vecbackends.one_thread_callback import OneThreadCallback
     from vecbackends.sharded.errors import WorkerError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EnvPoolVecEnv",
+    "GymnasiumVecEnv",
     "JointEnv",
     "OneThreadCallback",
     "ShardedVecEnv",
@@ -28,6 +30,7 @@ __all__ = [
 # Each name's module, and what to install for it.
 _HOMES = {
     "EnvPoolVecEnv": ("envpool.vec_env", "envpool stable-baselines3"),
+    "GymnasiumVecEnv": ("gymnasium_vec_env", "stable-baselines3"),
     "JointEnv": ("joint_env", "gymnasium"),
     "OneThreadCallback": ("one_thread_callback", "stable-baselines3"),
     "ShardedVecEnv": ("sharded.vec_env", "stable-baselines3"),

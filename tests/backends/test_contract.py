@@ -20,8 +20,8 @@ from vecbench.model import EnvDefinition
 from vecbench.testing.contract import build_small
 from vecbench.trial import trace
 
-ELSEWHERE = ("pufferlib", "pufferlib-serial", "pufferlib-async", "tianshou", "gymnax", "supersuit")
-"""These need other interpreters or other envs. See test_rivals.py, test_jax.py and test_pettingzoo.py."""
+ELSEWHERE = ("pufferlib", "pufferlib-serial", "pufferlib-async", "tianshou", "gymnax", "supersuit", "gym-native-sb3")
+"""These need other interpreters or other envs. Each has a file of tests that provides them."""
 ALL = [name for name in registry.locations() if name not in ELSEWHERE]
 SLOW_TO_START = dict.fromkeys(["ray", "torchrl", "torchrl-serial", "torchrl-async"], pytest.mark.slow)
 # Ray takes seconds to start, so `verify` compares it once instead.
@@ -98,6 +98,7 @@ def test_asynchronous_envs_are_counted_by_their_own_steps_and_rest_between_slice
         ("envpool-native", {}, 200),
         ("gym-native", {}, 200),
         pytest.param("ale", {}, 200, marks=pytest.mark.slow),
+        pytest.param("ale-sb3", {}, 300, marks=pytest.mark.slow),
         pytest.param("torchrl", {}, 300, marks=pytest.mark.slow),
     ],
 )

@@ -1,5 +1,6 @@
 from typing import Any
 
+from vecbackends.adapters.fronts import for_sb3
 from vecbackends.protocol import Api, Backend, Code, Job, UnsupportedError, Vector, Workers, keywords
 from vecbackends.vectors import GymnasiumVector
 
@@ -30,4 +31,6 @@ BACKEND = Backend(
     install="pip install ale-py",
     native="ale",
     code=code,
+    sb3_front=f"{__name__}:SB3_BACKEND",
 )
+SB3_BACKEND = for_sb3(BACKEND, "ale")

@@ -2,6 +2,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from vecbackends.adapters.fronts import for_sb3
 from vecbackends.protocol import Api, Backend, Code, Job, UnsupportedError, Vector, Workers, keywords
 from vecbackends.vectors import GymnasiumVector
 
@@ -36,3 +37,5 @@ BACKEND = Backend(
     native="gymnasium",
     code=code,
 )
+SB3_BACKEND = for_sb3(BACKEND, "gym-native")
+"""It is no `sb3_front`, since it refuses some envs, such as CartPole."""

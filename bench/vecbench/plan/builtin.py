@@ -77,7 +77,7 @@ def _full(cpus: int) -> dict[str, Any]:
     _, middle, large = default_sizes(cpus)
     python = ["dummy", "subproc", "gym-sync", "gym-async", "sharded", "sharded-sb3", "sharded-pipe", "torchrl", "ray"]
     python += ["threads", "sharded-async", "sharded-background", "torchrl-async"]
-    native = ["envpool", "envpool-native", "envpool-async", "ale", "gym-native"]
+    native = ["envpool", "envpool-native", "envpool-async", "ale", "ale-sb3", "gym-native"]
     few = {"backends": ["dummy", "gym-async", "sharded", "envpool", "bare"]}
     others = ["LunarLander-v3", "FrozenLake-v1", "Blackjack-v1", "MiniGrid-Empty-8x8-v0"]
     starts = {

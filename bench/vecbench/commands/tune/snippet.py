@@ -117,7 +117,7 @@ def make_snippet(harness: Harness, case: Case, steps_per_s: float) -> str:
     workload = harness.run.plan.workloads[case.env]
     assert backend.code is not None
     code = backend.code(replace(harness.trial_spec(case, workload.seed), warm=False).job())
-    imports, resets_next_step = [code.import_line], harness.run.record(case).resets_next_step
+    imports, resets_next_step = code.import_line.splitlines(), harness.run.record(case).resets_next_step
     build = [f"env = {code.expression}"]
     build += ["env.seed(SEED)"] if backend.api is Api.SB3 else []
     recorder = _EPISODE_RECORDERS[backend.api is Api.SB3]
