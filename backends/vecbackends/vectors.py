@@ -90,7 +90,8 @@ def info_of(batched: Mapping[str, Any], index: int) -> dict[str, Any]:
         if isinstance(value, dict):
             info[key] = info_of(value, index)
         else:  # An env that is batched by itself may give one value for all.
-            info[key] = value[index] if isinstance(value, list | tuple) or getattr(value, "ndim", 0) else value
+            is_batch = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+            info[key] = value[index] if is_batch else value
     return info
 
 

@@ -24,11 +24,15 @@ def budget(root, files, **environ):
         ("0::/", {"cpu.max": "150000 100000"}, {}, (1.5, "cgroup quota")),
         ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "max 100000"}, {}, (2, "cgroup quota")),
         ("0::/not/mounted/here", {"cpu.max": "50000 100000"}, {}, (0.5, "cgroup quota")),
-        (
-            "3:cpu,cpuacct:/job",
-            {"cpu,cpuacct/job/cpu.cfs_quota_us": "300000", "cpu,cpuacct/job/cpu.cfs_period_us": "100000"},
-            {},
-            (3, "cgroup quota"),
+        *(
+            (
+                f"3:{listed}:/job",
+                {f"{mount}/job/cpu.cfs_quota_us": "300000", f"{mount}/job/cpu.cfs_period_us": "100000"},
+                {},
+                (3, "cgroup quota"),
+            )
+            for listed in ("cpu,cpuacct", "cpuacct,cpu")
+            for mount in ("cpu,cpuacct", "cpuacct,cpu", "cpu")
         ),
         ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, {}, (8, "CPU affinity")),
         ("", {}, {"SLURM_CPUS_PER_TASK": "1"}, (1, "SLURM_CPUS_PER_TASK")),

@@ -26,8 +26,11 @@ def cgroup_folders(root: Path, controller: str) -> Iterator[Path]:
     for line in read_text(root / "proc/self/cgroup").splitlines():
         _, controllers, own = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            mount, relative = root / "sys/fs/cgroup" / controllers, Path(own.lstrip("/"))
-            yield from (mount / folder for folder in (relative, *relative.parents))
+            # Version 1 may name a mount's controllers in another order than this line does, or link to it by one's name.
+            top = root / "sys/fs/cgroup"
+            mounts = [own for own in top.glob("*") if controller in own.name.split(",")] if controllers else [top]
+            relative = Path(own.lstrip("/"))
+            yield from (mount / folder for mount in mounts for folder in (relative, *relative.parents))
 
 
 def _cpu_limits(root: Path, environ: Mapping[str, str]) -> Iterator[tuple[float, str]]:

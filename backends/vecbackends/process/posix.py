@@ -16,6 +16,7 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import TypeVar
 
 is_linux = sys.platform == "linux" and not os.environ.get("VECBENCH_PORTABLE")
 """With that variable, Linux runs the code that macOS does. That is how the code is tested."""
@@ -32,6 +33,7 @@ Memory = Connection
 yield_cpu = os.sched_yield
 prepare_to_spawn = resource_tracker.ensure_running
 """Call it before `starting_a_worker`, since starting the tracker unblocks Ctrl-C."""
+_Wait = TypeVar("_Wait", bound=Callable[..., object])
 _RING_AGAIN_S, _ZEROS = 0.05, 2**20
 
 
@@ -51,6 +53,16 @@ def starting_a_worker() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def outlive_ctrl_c(handler: Callable[..., object]) -> None:
+    """A handler stands in for SIG_IGN, which the processes that this one starts would inherit."""
+    signal.signal(signal.SIGINT, handler)
+
+
+def resuming(wait: _Wait) -> _Wait:
+    """The same, but it goes on after a signal whose handler raises nothing. Here Python sees to that."""
+    return wait
 
 
 def allow_interrupts() -> None:

@@ -40,6 +40,6 @@ def follow_the_caller(caller: int, survived_at_start: Collection[int], on_interr
         has_native_handler = signal.getsignal(number) is signal.SIG_DFL and system.survives_signal(os.getpid(), number)
         if not has_native_handler:  # As faulthandler's is.
             signal.signal(number, handle)
-    signal.signal(signal.SIGINT, interrupt)
+    system.outlive_ctrl_c(interrupt)
     system.after_fork(restore)
     system.allow_interrupts()

@@ -36,6 +36,20 @@ keep_from_children = _needless  # No handle is inherited unless it is asked for.
 die_with = _needless  # The job does it.
 
 
+def outlive_ctrl_c(handler: Callable[..., object]) -> None:
+    """With any handler, Ctrl-C would end each of multiprocessing's waits. No process inherits SIG_IGN here."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def resuming(wait: Callable[..., Any]) -> Callable[..., Any]:
+    def resumed(*arguments: Any) -> Any:
+        while True:
+            with suppress(InterruptedError):
+                return wait(*arguments)
+
+    return resumed
+
+
 def allowed_cpus(pid: int = 0) -> set[int]:
     import psutil
 

@@ -31,7 +31,7 @@ def packet(message: bytes) -> bytes:
 
 
 def _waiting(has_come: Callable[[], object], sleep: Sleep, spins: bool) -> Sleep:
-    return Spinner(has_come, sleep).wait if spins else sleep
+    return system.resuming(Spinner(has_come, sleep).wait if spins else sleep)
 
 
 class PipeChannel:
@@ -184,7 +184,7 @@ class MailboxChannel:
         if system.is_linux and not is_caller and (pipes.spins or takes_turns):
             sleep = Placement(sleep, memory, take_turns=takes_turns).sleep
         self._wait = _waiting(look, sleep, pipes.spins)
-        self.inbox = Inbox(look, self._wait, self._in_head, semaphores[theirs].release)
+        self.inbox = Inbox(system.resuming(look), self._wait, self._in_head, semaphores[theirs].release)
 
     def send(self, message: bytes) -> None:
         if (size := len(message)) > _ROOM:

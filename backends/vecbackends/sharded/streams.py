@@ -15,6 +15,8 @@ from vecbackends.process import system
 from vecbackends.sharded.channel import ConnectionChannel, PipeChannel, packet
 from vecbackends.sharded.workers import LOOK_S, Reply, WorkerProcesses, look_s
 
+_wait = system.resuming(wait)
+
 
 class PolledStreams:
     """It never waits to write. A worker that is itself waiting to write would never make room."""
@@ -115,11 +117,11 @@ class ThreadedStreams:
 
     def receive(self, deadline_s: float) -> Iterator[tuple[int, Reply]]:
         """A death always closes such a pipe."""
-        ready = wait(list(self._readers), look_s(deadline_s))
+        ready = _wait(list(self._readers), look_s(deadline_s))
         while ready:
             for number in map(self._readers.__getitem__, ready):
                 yield number, self._workers.read(number)
-            ready = wait(list(self._readers), 0)
+            ready = _wait(list(self._readers), 0)
 
 
 def make_streams(workers: WorkerProcesses) -> PolledStreams | ThreadedStreams:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
+from vecbackends.process import system
 from vecbench.host import kernel, messages
 from vecbench.host.systems import host
 
@@ -38,8 +39,8 @@ def run_and_exit(work: Callable[[], object]) -> NoReturn:
 def supervise_command(command: Sequence[str], link: Connection, lifeline: Connection) -> None:
     """Run a server that inherits `link`, where it can't be a fork. Returns once no descendant is left."""
     host.become_supervisor()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+    system.outlive_ctrl_c(lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: None)
     server = host.start(command, [link.fileno()], detached=False, stdin=sys.stdin, stdout=sys.stdout, stderr=sys.stderr)
     link.close()
 

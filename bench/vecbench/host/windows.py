@@ -50,7 +50,7 @@ class Windows(Portable):
             yield process
 
     def interrupt(self, leader: int) -> None:
-        signal.signal(signal.SIGINT, lambda *_: None)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         with suppress(OSError):
             os.kill(0, signal.CTRL_C_EVENT)  # To all on this console, which is the supervisor's own.
 

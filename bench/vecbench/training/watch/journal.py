@@ -13,7 +13,7 @@ from time import perf_counter, time
 
 from vecbench import sealing
 from vecbench.training.protection.replacing import directly
-from vecbench.training.watch import learning, sites
+from vecbench.training.watch import gpu, learning, sites
 from vecbench.training.watch.examiner import Examiner
 from vecbench.training.watch.messages import Build, Calls, Learning, Orders
 from vecbench.training.watch.turns import Turns
@@ -30,12 +30,6 @@ class Watched:
 def _is_evaluating() -> bool:
     names = (frame.f_code.co_name.lstrip("_").lower() for frame, _ in traceback.walk_stack(sys._getframe()))
     return any(name.startswith(("eval", "test")) for name in names)
-
-
-def _wait_for_gpu() -> None:
-    """Or its queue would be worked off the clock."""
-    if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized() and not cuda.is_current_stream_capturing():
-        cuda.synchronize()
 
 
 class Journal:
@@ -64,7 +58,7 @@ class Journal:
     def count(self) -> int:
         return len(self._all)
 
-    def note_update(self, optimizer: object = None, *_: object) -> None:
+    def note_update(self, optimizer: object = None) -> None:
         self.updates += 1
         if optimizer and self._orders.transcribes:
             self._examine(optimizer)
@@ -73,7 +67,7 @@ class Journal:
 
     def _examine(self, optimizer: object) -> None:
         if is_due := learning.weights_are_due(self.updates):
-            _wait_for_gpu()
+            gpu.wait()
         start_s = perf_counter()
         with suppress(Exception):  # Weights that are sharded or sparse can't be compared.
             if self._observer and (use := self._observer.after_update(optimizer)):
@@ -89,7 +83,7 @@ class Journal:
             self._turns = None
             return
         start_s = perf_counter()
-        _wait_for_gpu()
+        gpu.wait()
         waited_s = perf_counter() - start_s
         self.flush()
         turns.wait_for_next(waited_s)
