@@ -10,7 +10,7 @@ ALL := .venv/.installed-all
 EXTRAS_some := sb3,envpool,atari,mujoco,text
 EXTRAS_all := all,dev
 
-STUDIES := accuracy calibrate envpool_paper equal_work learning lockstep ppo private_parts ray_cluster scripts sharded tuning
+STUDIES := accuracy calibrate envpool_paper equal_work learning lockstep ppo private_parts ray_cluster restarts scripts sharded tuning
 
 .PHONY: install bench profile gate rivals test test-portable test-windows test-slow test-rivals test-lowest tools lint format docs notebooks microbench repeatability $(STUDIES)
 

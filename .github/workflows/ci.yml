@@ -24,8 +24,25 @@ jobs:
       - run: make lint
         if: matrix.python == '3.11'
       - run: make test test-portable test-slow
-      - run: make test-rivals test-lowest
-        if: matrix.python == '3.11'
+
+  # Each builds a Python environment with torch. Two of those, with CUDA's libraries, would fill a runner's disk.
+  other-environments:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-rivals, test-lowest]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          # The rivals need the first two. The last is `python3`.
+          python-version: |
+            3.14t
+            3.14
+            3.11
+      - run: make ${{ matrix.target }}
 
   other-systems:
     runs-on: ${{ matrix.system }}

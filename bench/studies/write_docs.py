@@ -76,7 +76,7 @@ def _backends() -> str:
 
 
 def _suites() -> str:
-    return _table([{"Suite": f"`{name}`", "What it measures": make.__doc__ or ""} for name, make in SUITES.items()])
+    return f"`vecbench list` says what each measures: {listed([f'`{name}`' for name in SUITES])}."
 
 
 def _answer_for_pong() -> str:

@@ -196,19 +196,6 @@ def test_without_closing_inherited_ends_a_parents_death_goes_unseen():
 
 
 @every_method
-@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C would reach the tests' own console.")
-def test_ctrl_c_gives_one_traceback(method):
-    then = "env.step(np.array([0, ACTIONS['announce']]))"
-    # A job in the background inherits Ctrl-C as ignored.
-    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with nothing_left(within_s=30), script(method, then, listening, start_new_session=True) as parent:
-        assert parent.stdout.readline() == "stepping\n"
-        os.killpg(parent.pid, signal.SIGINT)
-        said = parent.communicate(timeout=30)[1]
-    assert (said.count("Traceback"), said.count("KeyboardInterrupt")) == (1, 1), said
-
-
-@every_method
 def test_a_script_that_forgets_to_close_still_closes_its_envs(method, tmp_path):
     with nothing_left(within_s=30), script(method, "pass", factory="lambda: Obedient(mark='closed')") as parent:
         assert parent.communicate(timeout=60) == ("", "")

@@ -26,7 +26,7 @@ def cgroup_folders(root: Path, controller: str) -> Iterator[Path]:
     for line in read_text(root / "proc/self/cgroup").splitlines():
         _, controllers, own = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            # Version 1 may name a mount's controllers in another order than this line does, or link to it by one's name.
+            # In version 1, a mount's name may have the controllers in another order, or only one of them.
             top = root / "sys/fs/cgroup"
             mounts = [own for own in top.glob("*") if controller in own.name.split(",")] if controllers else [top]
             relative = Path(own.lstrip("/"))

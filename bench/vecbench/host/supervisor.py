@@ -17,7 +17,6 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from vecbackends.process import system
 from vecbench.host import kernel, messages
 from vecbench.host.systems import host
 
@@ -38,9 +37,9 @@ def run_and_exit(work: Callable[[], object]) -> NoReturn:
 
 def supervise_command(command: Sequence[str], link: Connection, lifeline: Connection) -> None:
     """Run a server that inherits `link`, where it can't be a fork. Returns once no descendant is left."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
     host.become_supervisor()
-    system.outlive_ctrl_c(lambda *_: None)
-    signal.signal(signal.SIGTERM, lambda *_: None)
     server = host.start(command, [link.fileno()], detached=False, stdin=sys.stdin, stdout=sys.stdout, stderr=sys.stderr)
     link.close()
 

@@ -55,6 +55,7 @@ class Windows(Portable):
             os.kill(0, signal.CTRL_C_EVENT)  # To all on this console, which is the supervisor's own.
 
     def become_supervisor(self) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # With any handler, Ctrl-C would end its wait.
         api.listen_to_ctrl_c()
         jobs.add_to_job(jobs.new_job(jobs.KILL_ON_CLOSE, f"vecbench-job-{os.getpid()}"), os.getpid())
 

@@ -13,7 +13,7 @@ def _cuda() -> Any:
 
 
 def wait() -> None:
-    """Or a queue would be worked off the clock. Waiting for a GPU that the script doesn't use would take memory there."""
+    """Or a queue would be worked off the clock. Waiting for an unused GPU would take memory there."""
     if (cuda := _cuda()) and not cuda.is_current_stream_capturing():
         for device in range(cuda.device_count()):
             if cuda.memory_reserved(device):
