@@ -34,6 +34,13 @@ class Failure:
     """What `step` returned, if that ended the episode and only the reset after it failed."""
 
 
+class Setback(Exception):
+    """An attempt at a restart has failed. It never leaves the engine, and no signal handler's error is taken for it."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 class DeadlinePassed(BaseException):
     """It never leaves the engine. It is no `Exception`, so that it can't be taken for an env's error."""
 

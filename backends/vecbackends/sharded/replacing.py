@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from vecbackends.process import system
 from vecbackends.process.helpers import Helpers
-from vecbackends.sharded.errors import DeadlinePassed, WorkerDiedError
+from vecbackends.sharded.errors import DeadlinePassed, Setback, WorkerDiedError
 from vecbackends.sharded.processes import Caller, WorkerProcess
 from vecbackends.sharded.worker import WorkerConfig
 from vecbackends.sharded.workers import Reply, WorkerProcesses
@@ -49,15 +49,15 @@ class ReplaceableWorkers(WorkerProcesses):
         return True, NO_RESULT
 
     def result(self, number: int, deadline_s: float) -> Any:
-        """For the requests of a restart. It raises whatever went wrong."""
+        """For the requests of a restart. Whatever goes wrong is a `Setback`."""
         try:
             succeeded, content = self.receive(number, deadline_s)
         except DeadlinePassed:
             self.kill(number, "took too long to restart")
         if number in self.lost:
-            raise copy(self.lost[number])
+            raise Setback(copy(self.lost[number]))
         if not succeeded:
-            raise content
+            raise Setback(content)
         return content
 
     def note_helpers(self, number: int) -> None:
@@ -92,7 +92,10 @@ class ReplaceableWorkers(WorkerProcesses):
         """Start the successor of a worker that has been retired."""
         config = self._configs[number]
         self._configs[number] = config = replace(config, predecessors=config.predecessors + 1)
-        process = WorkerProcess(self._method, config, self._memory, Caller.now(self._method))
+        try:
+            process = WorkerProcess(self._method, config, self._memory, Caller.now(self._method))
+        except (OSError, EOFError) as error:  # Memory is short, or the fork server has died too.
+            raise Setback(error.with_traceback(None)) from None
         old, self._processes[number] = self._processes[number], process
         self._channels[number] = self.pipe_channels[number] = process.channel
         self._helpers[number] = Helpers(process.process.pid or 0)

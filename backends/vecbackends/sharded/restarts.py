@@ -16,7 +16,7 @@ from typing import Any
 from vecbackends.sharded import infos as packing
 from vecbackends.sharded.base_pool import UNASKED_CLOSE_S
 from vecbackends.sharded.buffers import Buffers, Loose
-from vecbackends.sharded.errors import DeadlinePassed, Failure, TooLarge, WorkerError
+from vecbackends.sharded.errors import DeadlinePassed, Failure, Setback, TooLarge, WorkerError
 from vecbackends.sharded.histories import History
 from vecbackends.sharded.pool import Pool
 from vecbackends.sharded.replacing import NO_RESULT, ReplaceableWorkers
@@ -190,13 +190,12 @@ class RestartingPool(Pool):
                     given[index], self._loose[index] = result, result[2].get(index, {})
                 del failures[index]
                 owed.pop(index, None)
-            except Exception as error:
-                setbacks += 1
+            except Setback as setback:
+                error, setbacks = setback.error, setbacks + 1
                 if reason_to_replace or isinstance(error, WorkerError) or setbacks >= _TRIES_IN_ONE_WORKER:
                     reason_to_replace = error
                 if not self._allows_restart(error, envs if reason_to_replace else [index]):
-                    raise
-                error.__traceback__ = None  # It would keep the shared block.
+                    raise copy(error) from None
                 sleep(min(_FIRST_PAUSE_S * 2 ** min(setbacks - 1, 10), _LONGEST_PAUSE_S))
         workers.note_helpers(number)
         self._only_waits = self._only_waits and bool(workers.inboxes)
@@ -225,7 +224,7 @@ class RestartingPool(Pool):
         reply: tuple[ShardResult | None, list[bytes] | None] = self.workers.result(number, deadline_s)
         result, dumped = reply
         if result and (again := failures_in(result, [index])):  # Its first observation may not fit its space.
-            raise again[index].error
+            raise Setback(again[index].error)
         if dumped:
             self.buffers.load(dumped, row)
         return result
