@@ -35,7 +35,8 @@ class AutoresetError(ValueError):
     def __init__(self, env: Any, fault: str) -> None:
         super().__init__(
             f"{type(env).__name__} {fault}, so it can't give Stable-Baselines3 an episode's last observation and the "
-            "next one's first. Use a vector env with autoreset_mode=AutoresetMode.SAME_STEP."
+            "next one's first. Use a vector env that resets in the same step, such as SyncVectorEnv with "
+            "autoreset_mode='SameStep', and Stable-Baselines3's own wrappers, such as VecNormalize and VecMonitor."
         )
 
 
@@ -75,9 +76,7 @@ class GymnasiumVecEnv(VecEnv):
             raise ValueError(f"Each step must take {self.num_envs} actions, one for each env. Leave out batch_size.")
         if any(isinstance(own, gym.wrappers.vector.DictInfoToList) for own in _wrappers(vector_env)):
             raise ValueError("Leave out DictInfoToList. GymnasiumVecEnv makes the list itself.")
-        mode = _autoreset_mode(self._core)
-        self._resets_itself = mode is AutoresetMode.SAME_STEP
-        self._may_ignore_masks = mode is AutoresetMode.NEXT_STEP and not isinstance(self._core, _HOLD_PYTHON_ENVS)
+        self._resets_itself = _autoreset_mode(self._core) is AutoresetMode.SAME_STEP
         if not self._resets_itself:
             self._require_partial_resets()
 
@@ -85,16 +84,16 @@ class GymnasiumVecEnv(VecEnv):
         for wrapper in _wrappers(self.vector_env):
             if type(wrapper).reset.__qualname__ not in _RESETS_WITHOUT_STATE:
                 raise AutoresetError(wrapper, "may lose its state when only some envs are reset")
-        if self._may_ignore_masks:
+        if not isinstance(self._core, _HOLD_PYTHON_ENVS):  # Those would notice a reset, and are known to pass.
             self._reset_some(np.arange(self.num_envs) == 0, deepcopy(self.vector_env.reset()[0]))
 
     def _reset_some(self, mask: np.ndarray, before: Any) -> tuple[Any, dict[str, Any]]:
         after, info = self.vector_env.reset(options={"reset_mask": mask.copy()})
-        if self._may_ignore_masks:
+        if not isinstance(self.vector_env, _HOLD_PYTHON_ENVS):
             try:
                 np.testing.assert_equal(_row(after, ~mask), _row(before, ~mask))
             except AssertionError:
-                raise AutoresetError(self._core, "resets on the next step and ignores reset_mask") from None
+                raise AutoresetError(self.vector_env, "changes the envs that a reset_mask leaves out") from None
         return after, info
 
     def reset(self) -> Any:

@@ -95,11 +95,21 @@ def test_gymnasiums_episode_statistics_reach_the_learner():
     assert (ours, len(ours) > 5) == (theirs, True)
 
 
+class Differences(gym.vector.VectorObservationWrapper):
+    before = 0
+
+    def observations(self, observations):
+        changes, self.before = observations - self.before, observations
+        return changes
+
+
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (partial(gym.make_vec, "CartPole-v1", 2, "vector_entry_point"), "CartPoleVectorEnv .* ignores reset_mask"),
-        (partial(BatchedClimb, 2, "NextStep", honours_masks=False), "ignores reset_mask"),
+        (partial(gym.make_vec, "CartPole-v1", 2, "vector_entry_point"), "CartPoleVectorEnv changes the envs"),
+        (partial(BatchedClimb, 2, "NextStep", honours_masks=False), "reset_mask leaves out"),
+        (partial(BatchedClimb, 2, "Disabled", honours_masks=False), "reset_mask leaves out"),
+        (lambda: Differences(SyncVectorEnv(CARTPOLES)), "Differences changes the envs"),
         (partial(BatchedClimb, 2, tells_last=False), "no 'final_obs'"),
         (partial(BatchedClimb, 2, None), "no 'autoreset_mode'"),
         (partial(AtariVectorEnv, "pong", 2, batch_size=1), "Leave out batch_size"),
@@ -147,4 +157,4 @@ def test_the_rest_of_the_vec_env_interface(kind):
 def test_the_ranking_takes_a_batched_env_that_suits_stable_baselines3_and_says_why_not_another(tmp_path):
     summary = measure(tmp_path, envs=["batched_envs:Climb-v0", "CartPole-v1"], backends="gym-native-sb3").summary
     assert one(summary, env="batched_envs:Climb-v0").status == "ok"
-    assert (row := one(summary, env="CartPole-v1")).status == "skipped" and "ignores reset_mask" in row.reason
+    assert (row := one(summary, env="CartPole-v1")).status == "skipped" and "reset_mask" in row.reason

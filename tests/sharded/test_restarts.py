@@ -147,7 +147,7 @@ def test_monitor_keeps_its_file_and_writes_only_whole_episodes():
     assert [path.name for path in Path("logs").iterdir()] == ["0.monitor.csv"]
 
 
-def test_a_file_that_the_factory_would_empty_is_kept():
+def test_a_file_that_the_new_env_would_empty_is_kept():
     with running([failing(Logging, step_2="die", step_3="raise")]) as env:
         for _ in range(7):
             step(env)
@@ -156,7 +156,39 @@ def test_a_file_that_the_factory_would_empty_is_kept():
         "before-restart-2.log.txt": 1,
         "log.txt": 4,
         "model.xml": 0,
+        **{"before-restart-1.1.dat": 1, "before-restart-2.1.dat": 1, "1.dat": 1},
+        **{"before-restart-1.2.dat": 2, "2.dat": 4},
     }
+
+
+class Filming(gym.wrappers.RecordVideo):
+    """It writes as ffmpeg does, unseen by Python's `open`."""
+
+    def __init__(self):
+        super().__init__(Telling(CHOICE), "videos", episode_trigger=lambda _: True)
+
+    def stop_recording(self):
+        Path("videos", f"{self._video_name}.mp4").touch(exist_ok=False)
+        self.recording, self.recorded_frames = False, []
+
+
+@pytest.mark.linux
+def test_videos_are_numbered_on():
+    with running([failing(Filming, step_1="raise", step_2="raise")]) as env:
+        step(env), step(env)
+    assert sorted(path.name for path in Path("videos").iterdir()) == [f"rl-video-episode-{own}.mp4" for own in range(3)]
+
+
+class Lives(Leaking):
+    """A game has four episodes."""
+
+    was_real_done = property(lambda self: len(self.kept) % 12 == 0)
+
+
+@pytest.mark.linux
+def test_a_worker_is_not_replaced_between_the_lives_of_a_game():
+    with running([Lives], max_memory_mb=45) as env:
+        assert [step(env)[3][0]["kept"] for _ in range(14)] == [*range(1, 13), 1, 2]
 
 
 @pytest.mark.parametrize("fault", ["die", "hang"])

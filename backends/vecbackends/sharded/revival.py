@@ -15,7 +15,7 @@ from vecbackends.process.helpers import Helpers
 from vecbackends.process.pickling import unship
 from vecbackends.sharded import errors
 from vecbackends.sharded.buffers import Path
-from vecbackends.sharded.kept_files import continue_monitors, keeping_files
+from vecbackends.sharded.kept_files import build_keeping_files
 from vecbackends.sharded.options import Options
 from vecbackends.sharded.shard import Env, EnvFn, Shard, ShardResult, Start, Targets
 
@@ -88,6 +88,11 @@ def _real(env: Env) -> Env:
     return env.env if isinstance(env, _StandIn) else env
 
 
+def _is_between_lives(env: Env) -> bool:
+    """Stable-Baselines3's `EpisodicLifeEnv` ends an episode with each life, and the game goes on."""
+    return env.has_wrapper_attr("was_real_done") and not env.get_wrapper_attr("was_real_done")
+
+
 class _Scale:
     """Weighs a worker with its helpers. What it had before it built its env counts only if that is its own."""
 
@@ -130,7 +135,7 @@ class RevivableShard(Shard):
         if type(env) is _StandIn:
             self._envs[row] = env.env
             start = env.begin(keywords)
-        elif scale and self._has_begun and (excess := scale.excess()):
+        elif scale and self._has_begun and not _is_between_lives(env) and (excess := scale.excess()):
             raise errors.TooLarge(excess)
         else:
             start = env.reset(**keywords)
@@ -148,15 +153,12 @@ class RevivableShard(Shard):
             old.close()
         self._made.discard(id(old.unwrapped))
         del old  # Its files and memory must go before the new one needs them.
-        with keeping_files() as aside:
-            self._envs[row] = env = self._checked(self._env_fns[row]())
-            continue_monitors(env, aside)
+        self._envs[row] = env = self._checked(build_keeping_files(self._env_fns[row]))
         for function, arguments in revival.settings:
             function(env, *unship(arguments))
         keywords: dict[str, Any] = revival.owed if isinstance(revival.owed, dict) else {}
         keywords["seed"] = revival.new_seed(env)
-        with keeping_files():
-            return env, env.reset(**keywords)
+        return env, env.reset(**keywords)
 
     def revive(self, revival: Revival) -> ShardResult | None:
         """Gives what the env owes, as the result of a shard that has no other."""
