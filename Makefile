@@ -48,7 +48,7 @@ test-portable: install
 
 test-windows: install
 	sh tests/windows/set_up.sh
-	tests/windows/python -m pytest --numprocesses 2 @tests/every_system.txt tests/windows
+	tests/windows/python -m pytest --numprocesses 2 tests/windows @tests/every_system.txt
 
 test-slow: tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)

@@ -120,7 +120,7 @@ class BasePool:
             with suppress(OSError):  # There is no room, so the pipes carry it all.
                 block = system.map_shared(memory, layout.size + MAILBOX_BYTES * len(self._numbers) + CELL_BYTES)
         self._shared = block is not None
-        self._whole = whole = block or bytearray(layout.size)
+        whole = block or bytearray(layout.size)
         self.buffers = Buffers(layout, range(self.num_envs), whole)
         self._rows = [Buffers(layout, envs, whole) for envs in self.workers.envs]
         self._usual_own_step = self._own.step if self._own else None
@@ -237,7 +237,7 @@ class BasePool:
                 warnings.warn("An env in the caller did not close within close_timeout.", stacklevel=3)
         finally:
             # The shared block goes with the last array that lies in it.
-            for name in ("buffers", "_rows", "_whole"):
+            for name in ("buffers", "_rows"):
                 vars(self).pop(name, None)
             self._own = None
             self._until_closed.close()

@@ -88,7 +88,7 @@ class Buffers:
         if memory is None:
             layout = Layout(layout.observation_space, layout.action_space, len(envs), layout.store)
             envs, memory = range(len(envs)), bytearray(layout.size)
-        self._layout, self._rows = layout, range(len(envs))
+        self._layout, self._rows, self.memory = layout, range(len(envs)), memory
         whole = [np.ndarray(shape, dtype, memory, offset) for shape, dtype, offset in layout.arrays]
         arrays = [array[envs.start : envs.stop] for array in whole]
         self.actions = arrays.pop() if layout.has_actions else None
@@ -139,10 +139,6 @@ class Buffers:
         """One env's, from its row and its loose parts. Before its first reset, those are None."""
         leaves = {path: array[row].copy() for path, array in zip(self._layout.fixed, self._fixed, strict=True)}
         return _assemble(self._layout.observation_space, dict.fromkeys(self._layout.loose) | leaves | loose)
-
-    def progress(self, row: int) -> list[memoryview]:
-        """The bytes that say where an env stands: whether its episode has ended, and its observation."""
-        return [array[row : row + 1].reshape(-1).view(np.uint8).data for array in (self.ended, *self._fixed)]
 
     def keep_last(self, row: int, observation: Any) -> list[Any]:
         """Store an episode's last observation. If `lasts` would change its type, it gives a copy in a list instead."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from vecbackends.sharded.batching import each_info
+from vecbackends.sharded.buffers import Buffers
 from vecbackends.sharded.pool import Pool, require_actions
 from vecbackends.sharded.shard import ShardResult
 from vecbackends.sharded.states import State
@@ -32,6 +33,8 @@ class FirstReadyPool(Pool):
         super().__init__(*arguments)
         assert isinstance(self.workers, WorkerProcesses) and self._options.batch_size
         self._streams, self._batch_size = make_streams(self.workers), self._options.batch_size
+        self.batch = Buffers(self.layout, range(self._batch_size))
+        """The rows of the envs that `receive` has given."""
 
     def _require(self, *states: State) -> None:
         super()._require(*states)
@@ -54,8 +57,8 @@ class FirstReadyPool(Pool):
             raise ValueError(f"Env {min(busy)} has had an action already. Wait until recv() gives its result.")
         return ids
 
-    def _before_stepping(self, ids: list[int]) -> None:
-        """The last moment at which those envs' rows hold what `receive` gave."""
+    def _before_first_send(self) -> None:
+        """No env is stepping, or has a result to give."""
 
     def send(self, actions: Any, env_ids: Any) -> None:
         """It never waits."""
@@ -75,7 +78,8 @@ class FirstReadyPool(Pool):
             share = None if fits else actions[own] if is_array else [actions[place] for place in own]
             first = self.shards[number].start
             requests[number] = self._action_request("step_each", share, [ids[place] - first for place in own])
-        self._before_stepping(ids)
+        if self.state is State.READY:
+            self._before_first_send()
         self.state = State.BROKEN  # Until every request is out.
         for number, request in requests.items():
             if number not in self._unanswered:
@@ -98,6 +102,11 @@ class FirstReadyPool(Pool):
             if dumped:
                 self._rows[number].load(dumped, slice(row, row + 1))
             self._ready.append((self.shards[number].start + row, result))
+            if result[2] or type(result[0]) is list:
+                self._after_unusual_result()
+
+    def _after_unusual_result(self) -> None:
+        """The last that is ready has more than the buffers hold."""
 
     def _listen(self, waits: bool) -> None:
         """Take the replies that have come, and kill the workers that are late."""
@@ -132,7 +141,7 @@ class FirstReadyPool(Pool):
         self.state = State.SENT
 
     def receive(self) -> tuple[np.ndarray, list[ShardResult]]:
-        """The ids of a batch, and a result for each. The rest is in `buffers`, until those envs get new actions."""
+        """The ids of a batch, and a result for each. The rest is in `batch`."""
         if self.state is State.RESETTING:
             self._take_resets()
         super()._require(State.READY, State.SENT)
@@ -145,4 +154,9 @@ class FirstReadyPool(Pool):
         ids, results = zip(*[self._ready.popleft() for _ in range(self._batch_size)], strict=True)
         self._taken.difference_update(ids)
         self.state = State.SENT if self._taken else State.READY
-        return np.array(ids, np.int32), list(results)
+        self.batch.take(self.buffers, rows := np.array(ids, np.int32))
+        self._after_batch(ids)
+        return rows, list(results)
+
+    def _after_batch(self, ids: tuple[int, ...]) -> None:
+        """`batch` has just got those envs' rows."""

@@ -54,7 +54,8 @@ class RestartingPool(Pool):
         kept = bytearray(self.layout.size)
         self._kept = Buffers(self.layout, range(self.num_envs), kept)
         """The results as they were before the pending call. A worker may die while it writes the next."""
-        self._keep_results = partial(memoryview(kept).__setitem__, slice(None), memoryview(self._whole)[: len(kept)])
+        live = memoryview(self.buffers.memory)[: len(kept)]
+        self._keep_results = partial(memoryview(kept).__setitem__, slice(None), live)
         self.workers.step_signals.insert(0, self._keep_results)
         self._loose: Loose = {}
         """Those of each env's last good observation."""

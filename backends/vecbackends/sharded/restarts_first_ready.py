@@ -1,10 +1,10 @@
 """Restarts while `send` and `recv` are in use."""
 
 import time
-from collections import deque
 from contextlib import suppress
 from typing import Any
 
+from vecbackends.sharded.buffers import Buffers
 from vecbackends.sharded.errors import Failure, WorkerError
 from vecbackends.sharded.first_ready import FirstReadyPool
 from vecbackends.sharded.restarts import RestartingPool, failures_in
@@ -18,26 +18,29 @@ class RestartingFirstReadyPool(FirstReadyPool, RestartingPool):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._failures: dict[int, Failure] = {}
-        rows = [(self._kept.progress(index), self.buffers.progress(index)) for index in range(self.num_envs)]
-        self._copies = [list(zip(*each, strict=True)) for each in rows]
-        self._until_closed.callback(self._copies.clear)  # They hold on to the shared block.
+        self._given: dict[int, tuple[tuple[int, ...], bytes]] = {}
+        """Each env's last batch: its ids and content. Copying rows while workers write beside them would cost more."""
 
-    def _before_stepping(self, ids: list[int]) -> None:
+    def _before_first_send(self) -> None:
+        self._keep_results()
+        self._given.clear()
+
+    def _after_batch(self, ids: tuple[int, ...]) -> None:
+        given, batch = self._given, (ids, bytes(self.batch.memory))
         for index in ids:
-            for kept, live in self._copies[index]:
-                kept[:] = live
+            given[index] = batch
 
-    def _take_reply(self, number: int, succeeded: bool, content: Any) -> None:
-        FirstReadyPool._take_reply(self, number, succeeded, content)
-        for row, result, _ in content if succeeded else ():
-            if type(result[0]) is list or result[2]:
-                self._look_into(self.shards[number].start + row, result)
+    def _recall_last_result(self, index: int) -> None:
+        ids, content = self._given.pop(index)
+        (batch := Buffers(self.layout, range(len(ids)))).memory[:] = content
+        self._kept.load(batch.dump(slice(place := ids.index(index), place + 1)), slice(index, index + 1))
 
-    def _look_into(self, index: int, result: ShardResult) -> None:
+    def _after_unusual_result(self) -> None:
+        index, result = self._ready[-1]
         if not (failure := failures_in(result, [index]).get(index)):
             self._loose |= result[2]
             return
-        self._ready = deque(own for own in self._ready if own[0] != index)
+        self._ready.pop()
         if self._allows_restart(failure.error, [index]):
             self._failures[index] = failure
         else:
@@ -63,6 +66,8 @@ class RestartingFirstReadyPool(FirstReadyPool, RestartingPool):
                     FirstReadyPool._listen(self, True)
                 continue
             stepping = self._taken.difference(index for index, _ in self._ready)
+            for index in stepping & self._given.keys():
+                self._recall_last_result(index)
             for index, result in self._restart_all(due, dict.fromkeys(stepping, "step")).items():
                 self._ready.append((index, result))
                 failures.pop(index, None)

@@ -13,7 +13,6 @@ from gymnasium.vector.utils import batch_space, iterate
 from vecbackends.sharded import async_arguments, operations, pools
 from vecbackends.sharded.async_arguments import ObservationMode
 from vecbackends.sharded.batching import InfoBatcher
-from vecbackends.sharded.buffers import Buffers
 from vecbackends.sharded.first_ready import FirstReadyPool
 from vecbackends.sharded.options import Keywords
 from vecbackends.sharded.shard import EnvFn, ShardResult
@@ -77,11 +76,9 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         self._actions_are_nested = isinstance(pool.action_space, spaces.Dict | spaces.Tuple)
         same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
         self._batcher = InfoBatcher(pool.buffers, pool.shards, same_step)
-        self._ready = Buffers(pool.layout, range(batch_size or 0))
-        """The rows of the batch that `recv` gives."""
-        self._ready_batcher = InfoBatcher(
-            self._ready, [range(row, row + 1) for row in range(batch_size or 0)], same_step
-        )
+        if isinstance(pool, FirstReadyPool):
+            rows = [range(row, row + 1) for row in range(batch_size or 0)]
+            self._ready_batcher = InfoBatcher(pool.batch, rows, same_step)
         self._results: list[ShardResult] = []
 
     __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # So that `help` shows these parameters.
@@ -153,9 +150,8 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
 
     def recv(self) -> Step:
         """The results of the first `batch_size` envs to finish. `info["env_id"]` says which they are."""
-        ids, results = self._first_ready().receive()
-        ready = self._ready
-        ready.take(self._pool.buffers, ids)
+        pool = self._first_ready()
+        (ids, results), ready = pool.receive(), pool.batch
         info = self._ready_batcher.of_step(results) | {"env_id": ids, "_env_id": np.ones(len(ids), bool)}
         return ready.observations(results), ready.rewards.copy(), ready.terminated.copy(), ready.truncated.copy(), info
 
