@@ -56,7 +56,7 @@ def test_the_other_cases_still_run(crashes):
 
 @pytest.mark.parametrize(
     ("env", "cause", "working"),
-    [("LambdaInfo", "pickle", [SERIAL, "bare"]), ("raises_in_workers", "licence", [SERIAL])],
+    [("LambdaInfo", "local object", [SERIAL, "bare"]), ("raises_in_workers", "licence", [SERIAL])],
 )
 def test_faults_that_only_workers_meet(crashes, env, cause, working):
     for row in crashes.summary[crashes.summary.env == env].itertuples():

@@ -5,6 +5,7 @@ c39ea69 stored those of format 1, and 9641fda those of format 2.
 
 import json
 import shutil
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -35,7 +36,8 @@ def test_a_report_gives_each_stored_table_again(stored, tmp_path):
         closeness = 1e-3 if stored.name == "explain" else 1e-5  # Its phases were timed apart from its total.
         pd.testing.assert_frame_equal(now[then.columns], then, rtol=closeness)
     if stored.name == "gate":
-        assert json.loads((folder / "gate.json").read_text()) == json.loads((stored / "gate.json").read_text())
+        rounded = partial(json.loads, parse_float=lambda text: f"{float(text):.9g}")  # `sum` is finer from 3.12 on.
+        assert rounded((folder / "gate.json").read_text()) == rounded((stored / "gate.json").read_text())
 
 
 @pytest.mark.parametrize("stored", sorted(FIXTURES.glob("format-*/tune-script")), ids=lambda folder: folder.parent.name)
