@@ -40,6 +40,11 @@ def test_contract(name):
     vecbench.check_backend(name)
 
 
+def test_the_workers_of_threads_are_no_processes():
+    with closing(build_small("threads")) as vector:
+        assert vector.raw.processes == []
+
+
 @pytest.mark.parametrize(("name", "rule"), [("overwriting", "reused buffer"), ("short", "each env gives")])
 def test_the_contract_names_the_rule_that_is_broken(plugins, name, rule):
     with pytest.raises(AssertionError, match=rule):

@@ -18,7 +18,7 @@ def test_the_trainer_chooses_the_backends_and_fixed_axes_stay_fixed():
     assert for_sb3 & for_gymnasium == {"sharded", "ale"}
     assert not (for_sb3 | for_gymnasium) & {"bare", "envpool-async", "sharded-pipe", "sharded-sb3", "ale-sb3", "ray"}
     assert {case.num_envs for case in cases(num_envs=6)} == {6}
-    assert {case.workers for case in cases(workers=3) if case.backend != "dummy"} == {3}
+    assert {case.workers for case in cases(workers=3) if case.backend not in ("dummy", "gym-native-sb3")} == {3}
     assert {(case.num_envs, case.workers) for case in cases(num_envs=8, envs_per_worker=4)} == {(8, 1), (8, 2)}
     for flags, message in [({"backends": "gym-sync"}, "not a backend for sb3"), ({"backends": "bare"}, "ceiling")]:
         with pytest.raises(InputError, match=message):

@@ -72,8 +72,6 @@ class WorkerActors(WorkerSet):
 class RayVectorEnv(ShardedVectorEnv):
     """With same-step reset. Without an `address` it starts a Ray of its own, and stops it when it is closed."""
 
-    _workers: WorkerActors
-
     def __init__(self, env_fns: Sequence[EnvFn], workers: int, address: str | None = None) -> None:
         with ExitStack() as stack:
             package = type(env_fns[0]).__module__.partition(".")[0]
@@ -81,6 +79,9 @@ class RayVectorEnv(ShardedVectorEnv):
             self._workers = WorkerActors()
             super().__init__(env_fns, context="spawn", autoreset_mode="SameStep", workers=workers, transport="pipe")
             self._session = stack.pop_all()
+
+    def _make_workers(self) -> WorkerActors:
+        return self._workers
 
     def placement(self) -> str:
         """How the actors are spread, without naming any host."""

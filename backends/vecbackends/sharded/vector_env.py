@@ -31,9 +31,6 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
     `send` and `recv`. The other options are those of `ShardedVecEnv`.
     """
 
-    _workers: WorkerSet | None = None
-    """A subclass's own, in place of processes."""
-
     def __class_getitem__(cls, types: Any) -> Any:
         """Programs may write `AsyncVectorEnv[ObsType, ActType]`."""
         return cls
@@ -67,8 +64,10 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         given = async_arguments.pool_options(shared_memory, context, max_concurrency, start_method, batch_size, options)
         if self.autoreset_mode is AutoresetMode.DISABLED and (batch_size or given.background_reset):
             raise ValueError("batch_size and background_reset need envs that reset themselves. Change autoreset_mode.")
-        kind, workers = pools.choose(given)
-        self._pool = pool = kind(env_fns, self.autoreset_mode, given, self._adopt_spaces, self._workers or workers)
+        kind, processes = pools.choose(given)
+        self._pool = pool = kind(
+            env_fns, self.autoreset_mode, given, self._adopt_spaces, self._make_workers() or processes
+        )
         self.num_envs, self.render_mode = pool.num_envs, pool.render_modes[0]
         self.metadata = pool.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = pool.observation_space, pool.action_space
@@ -82,6 +81,10 @@ class ShardedVectorEnv(VectorEnv[Any, Any, Any]):
         self._results: list[ShardResult] = []
 
     __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # So that `help` shows these parameters.
+
+    def _make_workers(self) -> WorkerSet | None:
+        """A subclass's own, in place of processes."""
+        return None
 
     def _adopt_spaces(self, observed: list[Space[Any]], acted: list[Space[Any]]) -> Space[Any]:
         self.observation_space, single = async_arguments.observation_spaces(self.observation_mode, observed, acted)
