@@ -176,14 +176,14 @@ def _turn(step: Callable[[], object], seconds: float) -> np.ndarray:
     return np.array([elapsed_s, calls])
 
 
-def cost() -> parts.Rows:
+def _costs(*fronts: str) -> parts.Rows:
     """The time of a call with `restarts` over that without, while nothing fails. Each round builds both anew."""
     from scipy import stats
 
     rng = random.Random(0)
     for env_id in ("CartPole-v1", "HalfCheetah-v5"):
         row = {"Env": env_id}
-        for front in ("`ShardedVecEnv`", "`ShardedVectorEnv`", "`send` and `recv`"):
+        for front in fronts:
             ratios = []
             for _ in range(_ROUNDS):
                 with ExitStack() as stack:
@@ -198,5 +198,15 @@ def cost() -> parts.Rows:
         yield row
 
 
+def cost() -> parts.Rows:
+    """What `restarts` costs in lock-step."""
+    return _costs("`ShardedVecEnv`", "`ShardedVectorEnv`")
+
+
+def cost_of_recv() -> parts.Rows:
+    """What `restarts` costs with a batch size of 4."""
+    return _costs("`send` and `recv`")
+
+
 if __name__ == "__main__":
-    parts.main(training, leaks, cost)
+    parts.main(training, leaks, cost, cost_of_recv)
