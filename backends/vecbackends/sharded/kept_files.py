@@ -16,7 +16,7 @@ import gymnasium as gym
 
 from vecbackends.sharded.shard import Env
 
-_NO_REAL_FILES = ("/dev/", "/proc/", "/sys/")
+_NO_REAL_FILES = ("/proc/", "/sys/")
 _emptied: dict[str, Path | None] = {}
 """Each file that Python has emptied since the last restart, and where its earlier content is."""
 
