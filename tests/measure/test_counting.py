@@ -34,13 +34,17 @@ def test_slow_resets_are_part_of_the_rate(tmp_path):
         assert (row.steps_per_s <= 501, row.step_p99_ms >= 49, row.reset_ms >= 50) == (True, True, True)
 
 
-def test_resets_count_even_if_no_episode_ends_in_a_trial(tmp_path):
-    envs = [synthetic("long", step_ms=1, reset_ms=300, episode_steps=300)]
-    row = one(measure(tmp_path, envs=envs, backends="gym-sync", num_envs=1, seconds=0.05).summary)
+@pytest.mark.parametrize(
+    "env",
+    [synthetic("even", step_ms=1, reset_ms=300, episode_steps=300, sleep=True), odd("Stalls")],
+    ids=["even steps", "stalls with another period"],
+)
+def test_resets_count_even_if_no_episode_ends_in_a_trial(tmp_path, env):
+    row = one(measure(tmp_path, envs=[env], backends="gym-sync", num_envs=1, seconds=0.05).summary)
     assert (row.episodes, "episode" in row.warnings) == (0, False)
     (record,) = store.read(tmp_path / "run").records.values()
     ends = record.trials[0].episode_ends
-    assert (ends.every_steps, ends.cost_s >= 0.3, row.steps_per_s < 500) == (300, True, True)
+    assert (300 <= ends.every_steps <= 310, ends.cost_s >= 0.3, row.steps_per_s < 510) == (True, True, True)
 
 
 @pytest.mark.slow

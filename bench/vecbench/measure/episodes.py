@@ -19,12 +19,17 @@ def parallel_slice_s(facts: EnvFacts, case: Case, call_s: float) -> float:
     return slicing.slice_length_s(slicing.PARALLEL_SLICE_S, stall_s, call_s if case.batch_size else 0)
 
 
+def stalls_at_episode_ends(facts: EnvFacts) -> bool:
+    """Whether whole periods of its stalls are whole episodes too. An env, or a busy machine, can stall more often."""
+    return facts.episodes_end_together and facts.stall_period == facts.episode_steps
+
+
 def stall_period(run: Run, case: Case) -> int | None:
     """In calls."""
     if case.batch_size:
         return None  # Its envs drift apart.
     facts = run.facts[case.env]
-    if facts.stall_period and run.record(case).resets_next_step and facts.stall_period == facts.episode_steps:
+    if facts.stall_period and run.record(case).resets_next_step and stalls_at_episode_ends(facts):
         return facts.stall_period + 1
     return facts.stall_period
 

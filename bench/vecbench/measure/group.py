@@ -199,7 +199,8 @@ class Group:
                 latency_bins = member.count(slices)
                 backend = self._harness.backend(member.case)
                 ends = episodes.episode_ends(self._harness.run, member.case, backend, member.reset_s, sum(slices.calls))
-                met_every_end = in_whole_periods and not left
+                facts = self._harness.run.facts[member.case.env]
+                met_every_end = in_whole_periods and not left and episodes.stalls_at_episode_ends(facts)
                 trials[member] = Trial(
                     round=self._round.number,
                     group=number,
