@@ -37,4 +37,4 @@ class Helpers:
         for process in (self._psutil.Process(self._pid), *self._found):
             with suppress(self._psutil.Error):
                 total += process.memory_info().rss
-        return total / 1e6
+        return total / 2**20
