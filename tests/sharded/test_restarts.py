@@ -1,7 +1,8 @@
 """What `restarts` and `max_memory_mb` promise, one case at a time."""
 
 import gc
-from contextlib import closing, contextmanager
+import tempfile
+from contextlib import chdir, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -159,6 +160,15 @@ def test_a_file_that_the_new_env_would_empty_is_kept():
         **{"before-restart-1.1.dat": 1, "before-restart-2.1.dat": 1, "1.dat": 1},
         **{"before-restart-1.2.dat": 2, "2.dat": 4},
     }
+
+
+@pytest.mark.linux
+def test_a_file_in_a_ram_disk_is_kept_too():
+    ours = Path(tempfile.gettempdir()).name  # Other tests' leak checks then leave the folder out.
+    with tempfile.TemporaryDirectory(prefix=ours, dir="/dev/shm") as folder, chdir(folder):
+        with running([failing(Logging, step_2="raise")], start_method="fork") as env:
+            step(env), step(env)
+        assert Path("before-restart-1.log.txt").read_text() == "step\n" * 2
 
 
 class Filming(gym.wrappers.RecordVideo):
