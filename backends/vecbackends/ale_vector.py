@@ -11,6 +11,7 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium import wrappers
 
 from vecbackends.envpool import edits
+from vecbackends.wrapping import wrappers_of
 
 _INERT = (wrappers.PassiveEnvChecker, wrappers.OrderEnforcing, wrappers.RecordEpisodeStatistics)
 _USUAL = {"frame_skip": 4, "screen_size": (84, 84), "grayscale_obs": True}
@@ -25,9 +26,7 @@ def _refuse(what: str) -> ValueError:
 
 def _options(env: Any) -> tuple[dict[str, Any], bool]:
     """Those of `AtariVectorEnv`, and whether the env records its episodes."""
-    layers = [env]
-    while isinstance(layers[-1], gym.Wrapper):
-        layers.append(layers[-1].env)
+    layers = [*wrappers_of(env), env.unwrapped]
     kinds = [type(layer) for layer in layers if type(layer) not in _INERT]
     if kinds != [wrappers.FrameStackObservation, wrappers.AtariPreprocessing, AtariEnv] or env.unwrapped.spec is None:
         raise _refuse("it must be from gym.make, with AtariPreprocessing, FrameStackObservation and nothing else")

@@ -4,20 +4,21 @@ A `VecEnv` begins an env's next episode in the step that ends the last. A vector
 that itself. Any other gets a `reset` of only the envs that have ended, through the option `reset_mask`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from vecbackends.sharded.vector_env import ShardedVectorEnv
-from vecbackends.vectors import info_of
+from vecbackends.vectors import batch_actions, info_of
+from vecbackends.wrapping import wrappers_of
 
 _HOLD_PYTHON_ENVS = (SyncVectorEnv, AsyncVectorEnv, ShardedVectorEnv)
 _RESETS_WITHOUT_STATE = {"VectorWrapper.reset", "VectorObservationWrapper.reset", "ArrayConversion.reset"}
@@ -46,12 +47,6 @@ def _row(batch: Any, index: Any) -> Any:
     return tuple(_row(part, index) for part in batch) if isinstance(batch, tuple) else batch[index]
 
 
-def _wrappers(env: Any) -> Iterator[Any]:
-    while isinstance(env, VectorWrapper):
-        yield env
-        env = env.env
-
-
 def _autoreset_mode(core: VectorEnv[Any, Any, Any]) -> AutoresetMode:
     """The attribute comes first, since all of ALE's vector envs share their metadata."""
     if (mode := getattr(core, "autoreset_mode", None) or core.metadata.get("autoreset_mode")) is None:
@@ -74,14 +69,14 @@ class GymnasiumVecEnv(VecEnv):
         self.metadata = dict(vector_env.metadata)
         if vector_env.action_space.shape != batch_space(self.action_space, self.num_envs).shape:
             raise ValueError(f"Each step must take {self.num_envs} actions, one for each env. Leave out batch_size.")
-        if any(isinstance(own, gym.wrappers.vector.DictInfoToList) for own in _wrappers(vector_env)):
+        if any(isinstance(own, gym.wrappers.vector.DictInfoToList) for own in wrappers_of(vector_env)):
             raise ValueError("Leave out DictInfoToList. GymnasiumVecEnv makes the list itself.")
         self._resets_itself = _autoreset_mode(self._core) is AutoresetMode.SAME_STEP
         if not self._resets_itself:
             self._require_partial_resets()
 
     def _require_partial_resets(self) -> None:
-        for wrapper in _wrappers(self.vector_env):
+        for wrapper in wrappers_of(self.vector_env):
             if type(wrapper).reset.__qualname__ not in _RESETS_WITHOUT_STATE:
                 raise AutoresetError(wrapper, "may lose its state when only some envs are reset")
         if not isinstance(self._core, _HOLD_PYTHON_ENVS):  # Those would notice a reset, and are known to pass.
@@ -111,11 +106,7 @@ class GymnasiumVecEnv(VecEnv):
     def step_async(self, actions: Any) -> None:
         if len(actions) != self.num_envs:
             raise ValueError(f"Expected {self.num_envs} actions, one for each env, not {len(actions)}.")
-        if self.action_space.shape is None:
-            empty: Any = create_empty_array(self.action_space, self.num_envs)
-            self._actions = concatenate(self.action_space, list(actions), empty)
-        else:
-            self._actions = np.asarray(actions)
+        self._actions = batch_actions(self.action_space, actions)
 
     def step_wait(self) -> VecEnvStepReturn:
         if self._actions is None:

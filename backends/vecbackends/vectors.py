@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from vecbackends.protocol import Job, Result, UnsupportedError, WrappableVector
@@ -73,11 +74,15 @@ class GymnasiumVector(WrappableVector):
         return list(self.raw.call(method))
 
     def batch(self, actions: Any) -> Any:
-        space = self.action_space
-        if space.shape is None:
-            empty: Any = create_empty_array(space, self.num_envs)
-            return concatenate(space, list(actions), empty)
-        return super().batch(actions)
+        return batch_actions(self.action_space, super().batch(actions))
+
+
+def batch_actions(space: Space[Any], actions: Any) -> Any:
+    """One action for each env, as a Gymnasium vector env takes them."""
+    if space.shape is not None:
+        return np.asarray(actions)
+    empty: Any = create_empty_array(space, len(actions))
+    return concatenate(space, list(actions), empty)
 
 
 def info_of(batched: Mapping[str, Any], index: int) -> dict[str, Any]:

@@ -12,7 +12,8 @@ import envpool
 import numpy as np
 
 from vecbackends.envpool import common_start, edits
-from vecbackends.envpool.translation import Env, Translation, layers, refuse
+from vecbackends.envpool.translation import Env, Translation, refuse
+from vecbackends.wrapping import wrappers_of
 
 _STEPS = 20
 _LEAST_TOLERANCE = 1e-3
@@ -50,7 +51,7 @@ def _first_difference(stock: Any, step: Callable[[Any], Sequence[Any]], steps: i
 def _require_stock(env: Env, stock: Any, is_atari: bool) -> None:
     core: Any = env.unwrapped
     changed: list[str] = []
-    for layer in (core, *layers(env)):
+    for layer in (core, *wrappers_of(env)):
         changed += [*edits.replaced_methods(layer), *edits.in_class(type(layer))]
     if not changed:
         _restart(core)

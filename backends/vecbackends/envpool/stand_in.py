@@ -11,7 +11,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from vecbackends.envpool import same_work
 from vecbackends.envpool.link import PublicLink
-from vecbackends.envpool.translation import Env, layers, translate
+from vecbackends.envpool.translation import Env, translate
+from vecbackends.wrapping import wrappers_of
 
 _NOOP, _OPENING = 0, (1, 2)
 """What Stable-Baselines3's wrappers play after a lost life, and then to get the game going."""
@@ -51,7 +52,7 @@ class StandIn:
             for make in env_fns:
                 envs.append(env := make())
                 files.callback(env.unwrapped.close)
-                monitors.append(next((layer for layer in layers(env) if type(layer) is Monitor), None))
+                monitors.append(next((layer for layer in wrappers_of(env) if type(layer) is Monitor), None))
                 if monitors[-1] and monitors[-1].results_writer:
                     files.callback(monitors[-1].results_writer.close)
                 translations.append(translate(env))
@@ -68,7 +69,7 @@ class StandIn:
             # The Python env's, so that a model trained here loads there.
             self.observation_space, self.action_space = env.observation_space, env.action_space
             self.metadata = dict(env.metadata)
-            self.wrappers = [type(layer) for layer in layers(env)]
+            self.wrappers = [type(layer) for layer in wrappers_of(env)]
             self._episodes, self._lives = _Episodes(monitors), np.zeros(len(envs), int)
             self.close = files.pop_all().close
 

@@ -9,6 +9,7 @@ from stable_baselines3.common import atari_wrappers as atari
 from stable_baselines3.common.monitor import Monitor
 
 from vecbackends.envpool import equal_work
+from vecbackends.wrapping import wrappers_of
 
 Env = gym.Env[Any, Any]
 _INERT = (gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing, atari.AtariWrapper)
@@ -45,15 +46,6 @@ class Translation:
 
 def refuse(what: str) -> ValueError:
     return ValueError(f"EnvPool can't stand in for this env: {what}. Use ShardedVecEnv, which runs any env.")
-
-
-def layers(env: Env) -> list[Any]:
-    """The wrappers, innermost first."""
-    found = []
-    while isinstance(env, gym.Wrapper):
-        found.append(env)
-        env = env.env
-    return found[::-1]
 
 
 def _plain(spec: Any, wrappers: list[Any]) -> Translation:
@@ -117,7 +109,7 @@ def translate(env: Env) -> Translation:
     spec = env.unwrapped.spec
     if spec is None:
         raise refuse(f"{type(env.unwrapped).__name__} is not a registered Gymnasium env")
-    wrappers = [layer for layer in layers(env) if type(layer) not in _INERT]
+    wrappers = [layer for layer in reversed(wrappers_of(env)) if type(layer) not in _INERT]
     limit = wrappers.pop(0)._max_episode_steps if wrappers and type(wrappers[0]) is gym.wrappers.TimeLimit else None
     places = [place for place, layer in enumerate(wrappers) if type(layer) is Monitor]
     if places not in ([], [0], [len(wrappers) - 1]):

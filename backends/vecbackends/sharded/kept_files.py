@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from itertools import count
@@ -15,6 +15,7 @@ from typing import Any
 import gymnasium as gym
 
 from vecbackends.sharded.shard import Env
+from vecbackends.wrapping import wrappers_of
 
 _NO_REAL_FILES = ("/proc/", "/sys/")
 _emptied: dict[str, Path | None] = {}
@@ -42,12 +43,6 @@ def _start_watching() -> None:
 
 def _kept() -> list[tuple[str, Path]]:
     return [(name, kept) for name, kept in _emptied.items() if kept]
-
-
-def _layers(env: Any) -> Iterator[Any]:
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
 
 
 def _continue_monitor(monitor: Any) -> None:
@@ -86,7 +81,7 @@ def build_keeping_files(env_fn: Callable[[], Env]) -> Env:
                 kept.replace(name)
         raise
     monitors = sys.modules.get("stable_baselines3.common.monitor")
-    for layer in _layers(env):
+    for layer in wrappers_of(env):
         if monitors and isinstance(layer, monitors.Monitor):
             _continue_monitor(layer)
         elif isinstance(layer, gym.wrappers.RecordVideo):

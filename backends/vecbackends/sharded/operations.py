@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium as gym
-
 from vecbackends.sharded.shard import Env
+from vecbackends.wrapping import wrappers_of
 
 
 def call_own(env: Env, method: str, *arguments: Any) -> Any:
@@ -38,8 +37,4 @@ def class_name(kind: type) -> tuple[str, str]:
 
 def is_wrapped(env: Env, name: tuple[str, str]) -> bool:
     """By name, since unpickling the class would import its library."""
-    while isinstance(env, gym.Wrapper):
-        if name in map(class_name, type(env).__mro__):
-            return True
-        env = env.env
-    return False
+    return any(name in map(class_name, type(wrapper).__mro__) for wrapper in wrappers_of(env))

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from vecbackends.wrapping import wrappers_of
 from vecbench.envs.families.family import Env
 
 _CONTAINERS = (gym.spaces.Dict, gym.spaces.Tuple)
@@ -29,16 +30,10 @@ def _leaves(space: Any) -> Iterator[Any]:
         yield from _leaves(part)
 
 
-def _wrappers(env: Env) -> Iterator[Env]:
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-
-
 def frame_skip(env: Any) -> int:
     """Simulator frames in one step: the env's own skip, times that of the wrappers known to add one."""
     skips = [getattr(env.unwrapped, "frame_skip", None) or getattr(env.unwrapped, "_frameskip", None)]
-    skips += [vars(layer).get(_SKIPPING_WRAPPERS.get(type(layer).__name__, "")) for layer in _wrappers(env)]
+    skips += [vars(layer).get(_SKIPPING_WRAPPERS.get(type(layer).__name__, "")) for layer in wrappers_of(env)]
     return math.prod(int(skip) for skip in skips if isinstance(skip, int | np.integer) and skip > 0)
 
 
@@ -65,7 +60,7 @@ def describe(env: Env) -> dict[str, Any]:
         "nested": any(isinstance(part, _CONTAINERS) for part in _parts(env.observation_space)),
         "obs_bytes": sum(int(np.prod(leaf.shape)) * np.dtype(leaf.dtype).itemsize for leaf in arrays),
         "sb3_policy": _sb3_policy(env),
-        "records_episodes": any(type(layer).__name__ in _EPISODE_RECORDERS for layer in _wrappers(env)),
+        "records_episodes": any(type(layer).__name__ in _EPISODE_RECORDERS for layer in wrappers_of(env)),
     }
 
 
@@ -95,7 +90,7 @@ def mask_hint(env: Env, info: Mapping[Any, Any]) -> str | None:
 def layers(env: Env) -> list[tuple[str, tuple[tuple[str, str], ...], str]]:
     """Each wrapper, outermost first, and then the env: its class, where its `step` and `reset` are, and its module."""
     found = []
-    for layer in (*_wrappers(env), env.unwrapped):
+    for layer in (*wrappers_of(env), env.unwrapped):
         codes = [getattr(inspect.unwrap(getattr(layer, name)), "__code__", None) for name in ("step", "reset")]
         places = tuple((code.co_filename, code.co_qualname) for code in codes if code)
         found.append((type(layer).__name__, places, type(layer).__module__))

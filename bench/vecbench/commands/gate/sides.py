@@ -32,6 +32,7 @@ _HARNESS = (
     "vecbackends",
     "vecbackends.protocol",
     "vecbackends.registry",
+    "vecbackends.wrapping",
     "vecbackends.adapters",
     "vecbackends.adapters.bare",
     "vecbackends.envpool",
