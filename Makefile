@@ -50,8 +50,9 @@ test-windows: install
 	sh tests/windows/set_up.sh
 	tests/windows/python -m pytest --numprocesses 2 tests/windows @tests/every_system.txt
 
+# xdist would leave the files with one test until last, and the longest test is one of those.
 test-slow: tools
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m slow $(ARGS)
 
 test-rivals: rivals
 	$(BIN)/pytest --numprocesses 2 -m rivals $(ARGS)

@@ -1,12 +1,16 @@
+import gc
 import multiprocessing.util
 import os
 import tempfile
+from functools import cache
 
 import cloudpickle
 import pytest
 from hypothesis import Phase, settings
 
 from vecbackends import registry
+from vecbackends.process import generators
+from vecbackends.sharded import factories
 from vecbench.host.systems import host
 
 pytest.register_assert_rewrite("support")
@@ -21,6 +25,11 @@ settings.register_profile(
     phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """After each fork, a collection would fault on every page of the libraries that the tests have imported."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -58,6 +67,14 @@ def _own_definitions_reach_workers(request):
     """A spawned worker can't import a test's module."""
     if not host.forks_safely:
         cloudpickle.register_pickle_by_value(request.module)
+
+
+@pytest.fixture(autouse=True)
+def _examples_share_one_search(request, monkeypatch):
+    """Before it forks, a sharded env searches all modules. With the 4,000 of a test run, that is most of an example."""
+    if request.node.get_closest_marker("hypothesis"):
+        monkeypatch.setattr(generators, "held_by_modules", cache(generators.held_by_modules))
+        monkeypatch.setattr(factories, "module_globals", cache(factories.module_globals))
 
 
 @pytest.fixture
