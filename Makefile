@@ -16,7 +16,11 @@ STUDIES := accuracy calibrate envpool_paper equal_work learning lockstep ppo pri
 
 install: $(ALL)
 
-.venv/.installed-%: pyproject.toml constraints.txt
+# Parallel jobs that each made this folder would collide.
+.venv:
+	mkdir $@
+
+.venv/.installed-%: pyproject.toml constraints.txt | .venv
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable '.[$(EXTRAS_$*)]'
 	touch $@ $(SOME)
@@ -59,7 +63,7 @@ test-rivals: rivals
 
 # The main job with the lowest version that pyproject.toml admits of each dependency.
 LOWEST := .venv/lowest
-test-lowest:
+test-lowest: | .venv
 	$(PYTHON) -m venv --clear $(LOWEST)
 	{ $(PYTHON) tests/lowest_versions.py; grep '^torch==' constraints.txt; } > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install --no-compile --progress-bar off --constraint $(LOWEST)/constraints.txt '.[$(EXTRAS_some)]'
