@@ -48,7 +48,7 @@ test: tools
 
 # The code that macOS runs, with what only Linux has taken away.
 test-portable: install
-	VECBENCH_PORTABLE=1 PYTHONPATH=$(CURDIR)/tests/fixtures $(BIN)/pytest --numprocesses 3 @tests/every_system.txt
+	VECBENCH_PORTABLE=1 PYTHONPATH=$(CURDIR)/tests/fixtures $(BIN)/pytest --numprocesses 3 @tests/every_system.txt $(ARGS)
 
 test-windows: install
 	sh tests/windows/set_up.sh

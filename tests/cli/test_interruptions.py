@@ -75,6 +75,7 @@ def test_a_signal_gives_one_message_and_a_run_to_resume(tmp_path, number):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_killing_the_runner_at_twenty_moments(tmp_path):
     """Each kill is timed from the start of a stage, so all stages are hit however the machine's speed changes."""
     with start("whole") as process:

@@ -19,7 +19,10 @@ def gate(base, candidate, *flags):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("change", gate_changes.CULPRITS)
+@pytest.mark.parametrize(
+    "change",
+    [own if own == "stall" else pytest.param(own, marks=pytest.mark.exhaustive) for own in gate_changes.CULPRITS],
+)
 def test_a_loss_that_the_first_steps_hide_is_a_regression_and_its_function_is_named(change):
     ms = 1 if change == "function" else 0.1  # The others need hundreds of steps to show.
     done, case = gate(*gate_changes.sources(change, ms), "--seconds", "0.1")
@@ -28,6 +31,7 @@ def test_a_loss_that_the_first_steps_hide_is_a_regression_and_its_function_is_na
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_in_a_real_env_the_function_that_grew_is_named_before_the_costliest(tmp_path, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "job.md"))
     base, candidate = gate_changes.cheetah_sources()

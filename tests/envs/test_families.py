@@ -20,6 +20,7 @@ from vecbench.measure.progress import Progress
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_envpool_agrees_with_every_classic_and_mujoco_env_and_with_atari_games():
     ids = [spec.id for spec in gym.registry.values() if classic.Classic().has(spec)]
     ids += [spec.id for spec in gym.registry.values() if mujoco.Mujoco().has(spec) and spec.version >= 4]

@@ -110,6 +110,7 @@ def test_a_lock_held_at_import_stops_fork_only(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.linux
+@pytest.mark.exhaustive
 def test_forty_cycles_under_a_low_descriptor_limit(tmp_path):
     (tmp_path / "suite.toml").write_text(
         f'envs = "synthetic"\nbackends = {["gym-async"] * 40}\n'

@@ -38,6 +38,7 @@ from vecbackends import ShardedVecEnv, ShardedVectorEnv
 @pytest.mark.parametrize("in_series", [3, 4, 6])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_twelve_envs_in_series(dtype, in_series):
     space = spaces.Box(0, 255, (3, 8), dtype)
     env_fns, options = (

@@ -35,6 +35,7 @@ def roles(script):
     return [(env.role, env.kind, env.num_envs) for env in script.watches[0].envs]
 
 
+@pytest.mark.exhaustive
 def test_tune_gives_a_single_file_ppo_a_diff_that_applies_and_trains(monkeypatch):
     monkeypatch.setattr("vecbench.training.schedule._HEATS", (1,))
     monkeypatch.setattr("vecbench.training.changes.more_envs._USUAL", 1)
@@ -51,6 +52,7 @@ def test_tune_gives_a_single_file_ppo_a_diff_that_applies_and_trains(monkeypatch
     assert "iteration 1:" in subprocess.check_output([*words, "--total-timesteps", "128"], text=True)
 
 
+@pytest.mark.exhaustive
 def test_profile_tells_apart_the_wrappers_and_the_evaluation_of_stable_baselines3():
     """It evaluates in every cycle, since an env that is yet to step is left out."""
     source = (FIXTURES / "trainers" / "sb3_ppo.py").read_text()
