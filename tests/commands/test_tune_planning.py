@@ -16,7 +16,8 @@ def test_the_trainer_chooses_the_backends_and_fixed_axes_stay_fixed():
     assert for_sb3 >= {"dummy", "subproc", "envpool", "gym-native-sb3"}
     assert for_gymnasium >= {"gym-sync", "gym-async", "envpool-native", "gym-native", "ale"}
     assert for_sb3 & for_gymnasium == {"sharded", "ale"}
-    assert not (for_sb3 | for_gymnasium) & {"bare", "envpool-async", "sharded-pipe", "sharded-sb3", "ale-sb3", "ray"}
+    never_tried = {"bare", "envpool-async", "sharded-pipe", "sharded-sb3", "ale-sb3", "torchrl", "ray"}
+    assert not (for_sb3 | for_gymnasium) & never_tried
     assert {case.num_envs for case in cases(num_envs=6)} == {6}
     assert {case.workers for case in cases(workers=3) if case.backend not in ("dummy", "gym-native-sb3")} == {3}
     assert {(case.num_envs, case.workers) for case in cases(num_envs=8, envs_per_worker=4)} == {(8, 1), (8, 2)}

@@ -35,16 +35,19 @@ def test_slow_resets_are_part_of_the_rate(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "env",
-    [synthetic("even", step_ms=1, reset_ms=300, episode_steps=300, sleep=True), odd("Stalls")],
+    ("env", "lengths", "most_per_s"),
+    [
+        (synthetic("even", step_ms=1, reset_ms=300, episode_steps=300, sleep=True), [300], 500),
+        (odd("Stalls"), [305, 310], 510),  # The mean of two episodes, or the first alone on a busy machine.
+    ],
     ids=["even steps", "stalls with another period"],
 )
-def test_resets_count_even_if_no_episode_ends_in_a_trial(tmp_path, env):
+def test_resets_count_even_if_no_episode_ends_in_a_trial(tmp_path, env, lengths, most_per_s):
     row = one(measure(tmp_path, envs=[env], backends="gym-sync", num_envs=1, seconds=0.05).summary)
     assert (row.episodes, "episode" in row.warnings) == (0, False)
     (record,) = store.read(tmp_path / "run").records.values()
     ends = record.trials[0].episode_ends
-    assert (300 <= ends.every_steps <= 310, ends.cost_s >= 0.3, row.steps_per_s < 510) == (True, True, True)
+    assert (ends.every_steps in lengths, ends.cost_s >= 0.3, row.steps_per_s < most_per_s) == (True, True, True)
 
 
 @pytest.mark.slow
